@@ -1,0 +1,27 @@
+"""Fast decision forests on raw tables, with scores you can believe."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from weald.errors import InputError as InputError
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the command line starts without scikit-learn or Numba.
+_HOMES = {
+    "InputError": "weald.errors",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'weald' has no attribute {name!r}")
+    found = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,18 @@
+"""The error that users are meant to read, and helpers for its wording."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A table, parameter or file that weald cannot use. The message names the cause and the remedy."""
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or lists the first few."""
+    names = [str(candidate) for candidate in known]
+    by_folded = {candidate.casefold().strip(): candidate for candidate in names}
+    nearest = difflib.get_close_matches(str(name).casefold().strip(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from {', '.join(map(repr, names[:8]))}{', ...' if len(names) > 8 else '.'}"

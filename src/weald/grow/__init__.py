@@ -1,0 +1,1 @@
+"""Growing one tree: ranks, split searches, partition and leaves."""

@@ -1,0 +1,1 @@
+"""Making ensembles out of trees: bags, forests and the choices of fitting."""

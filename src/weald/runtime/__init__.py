@@ -1,0 +1,1 @@
+"""Compiling, vector lanes, threads, random draws and progress."""

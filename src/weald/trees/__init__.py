@@ -1,0 +1,1 @@
+"""How trees are stored, and how rows travel through them."""
