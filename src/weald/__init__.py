@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from weald.errors import InputError as InputError
+    from weald.table.sample import sample_table as sample_table
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that the command line starts without scikit-learn or Numba.
 _HOMES = {
     "InputError": "weald.errors",
+    "sample_table": "weald.table.sample",
 }
 
 __all__ = list(_HOMES)
