@@ -1,0 +1,173 @@
+"""From a table to the matrix that models read: learn a schema once, then apply it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from weald.errors import InputError, suggestion
+from weald.runtime.threads import thread_map
+from weald.table.features import EXACT_IN_FLOAT64, Source, integer_span
+from weald.table.frames import Name, Table, as_table
+from weald.table.kinds import Declared, learn_column, read_column
+from weald.table.levels import UNSEEN
+from weald.table.schema import Column, Feature, Schema
+
+ColumnTypes = Mapping[Name, Declared]
+_Computed = tuple[np.ndarray, np.ndarray | None]  # A feature's entries, and each row's entry.
+
+_EXACT_IN_FLOAT32 = 2**24
+_ROWS_WORTH_THREADS = 8_000
+_BLOCK = 2**16
+
+
+def learn(table: Any, column_types: ColumnTypes | None = None, n_threads: int = 1) -> tuple[Schema, Any]:
+    """The table's schema, and its matrix as `encode` would give it."""
+    table = as_table(table)
+    table.require_cells()
+    declared = declared_types(table, column_types)
+    unused = tuple(sorted(table.set_aside.values()))
+    if table.matrix is not None and not declared:
+        matrix, exact = _as_floats(table.matrix)
+        if exact or not isinstance(matrix, np.ndarray):
+            return Schema.of_numbers(table.n_columns, unused), matrix
+
+    def learn_one(at: int) -> tuple[Column, list[Feature], list[_Computed]]:
+        name = table.labels[at]
+        source = Source(*learn_column(name, table.values(at), declared.get(at)))
+        features = source.features(at, str(name) if table.named else f"x{name}")
+        return source.column, features, [(source.compute(feature), source.rows) for feature in features]
+
+    n_threads = n_threads if table.n_rows >= _ROWS_WORTH_THREADS else 1
+    columns, features, computed = zip(*thread_map(learn_one, range(table.n_columns), n_threads), strict=True)
+    schema = Schema(columns, _named_apart([one for some in features for one in some]), table.named, unused)
+    return schema, _assemble([one for some in computed for one in some], table.n_rows, n_threads)
+
+
+def encode(schema: Schema, table: Any, n_threads: int = 1, first_row: int = 1) -> Any:
+    """Rows by features, with NaN for gaps: float32 if that holds every value exactly, and else float64.
+
+    An array of floats is returned as it is, and a sparse matrix stays sparse. An error counts rows from
+    `first_row`.
+    """
+    table = as_table(table)
+    positions = match_columns(schema, table)
+    if schema.is_identity and table.matrix is not None:
+        return _as_floats(table.matrix if len(positions) == table.n_columns else table.matrix[:, positions])[
+            0
+        ]
+    features = list(schema.features)
+    by_source = defaultdict(list)
+    for slot, feature in enumerate(features):
+        by_source[feature.source].append(slot)
+    computed: list[Any] = [None] * len(features)
+
+    def encode_one(at: int) -> None:
+        column = schema.columns[at]
+        source = Source(column, read_column(column, table.values(positions[at]), first_row))
+        for slot in by_source[at]:
+            computed[slot] = source.compute(features[slot]), source.rows
+
+    n_threads = n_threads if table.n_rows >= _ROWS_WORTH_THREADS else 1
+    thread_map(encode_one, by_source, n_threads)
+    return _assemble(computed, table.n_rows, n_threads)
+
+
+def unseen_counts(schema: Schema, table: Any) -> dict[Name, int]:
+    """For each column that has any, the number of rows whose level was never seen in training."""
+    table = as_table(table)
+    counts = {}
+    for column, at in zip(schema.columns, match_columns(schema, table), strict=True):
+        if column.kind == "levels":
+            counts[column.name] = int(
+                np.count_nonzero(read_column(column, table.values(at)).expand() == UNSEEN)
+            )
+    return {name: count for name, count in counts.items() if count}
+
+
+def declared_types(table: Table, column_types: ColumnTypes | None) -> dict[int, Declared]:
+    """`column_types` by position. It may name columns that `Table.without` has since set aside."""
+    if column_types is None:
+        return {}
+    if not isinstance(column_types, Mapping):
+        raise InputError("column_types must map names to types, as in column_types={'zip': 'text'}.")
+    return {
+        table.position(name): kind for name, kind in column_types.items() if str(name) not in table.set_aside
+    }
+
+
+def match_columns(schema: Schema, table: Table) -> Sequence[int]:
+    """The position in the table of each of the schema's columns."""
+    n_columns = len(schema.columns)
+    if schema.named and table.named:
+        found = [table.find(column.name) for column in schema.columns]
+        absent = [column.name for column, at in zip(schema.columns, found, strict=True) if at is None]
+        if absent:
+            spare = set(table.labels).difference(schema.names)
+            listed = ", ".join(map(repr, absent[:8])) + (f" and {len(absent) - 8} more" if absent[8:] else "")
+            hint = suggestion(absent[0], spare)
+            remedy = (
+                hint if hint.startswith("Did") else "Add what is missing, blank if the values are unknown."
+            )
+            raise InputError(f"The table lacks {listed}, which the model was fitted on. {remedy}")
+        return [at for at in found if at is not None]
+    if table.n_columns == n_columns:
+        return range(n_columns)
+    if table.n_columns == n_columns + len(schema.unused):
+        return schema.places
+    expected = n_columns if schema.named else n_columns + len(schema.unused)
+    raise InputError(
+        f"X has {table.n_columns} features, but the model is expecting {expected} features as input. "
+        "Columns without names are matched by position."
+    )
+
+
+def _named_apart(features: list[Feature]) -> tuple[Feature, ...]:
+    """A column may already be called "sold.year": the derived feature then gives way."""
+    if len({feature.name for feature in features}) < len(features):
+        taken: set[str] = set()
+        for at in sorted(
+            range(len(features)), key=lambda at: features[at].operation in ("date", "remainder")
+        ):
+            while features[at].name in taken:
+                features[at] = replace(features[at], name=features[at].name + "_")
+            taken.add(features[at].name)
+    return tuple(features)
+
+
+def _as_floats(matrix: Any) -> tuple[Any, bool]:
+    """A dense or sparse matrix of numbers as floats, and whether those are exact."""
+    if matrix.dtype in (np.float32, np.float64):
+        return matrix, True
+    values = matrix if isinstance(matrix, np.ndarray) else matrix.data
+    span = EXACT_IN_FLOAT64 if values.dtype.kind == "f" else integer_span(values)
+    return matrix.astype(np.float32 if span <= _EXACT_IN_FLOAT32 else np.float64), span <= EXACT_IN_FLOAT64
+
+
+def _fits_float32(values: np.ndarray) -> bool:
+    if values.dtype == np.float32 or (values.dtype.kind != "f" and integer_span(values) <= _EXACT_IN_FLOAT32):
+        return True
+    for start in range(0, len(values), _BLOCK):
+        block = values[start : start + _BLOCK]
+        changed = np.count_nonzero(block.astype(np.float32) != block)
+        if changed and changed > np.count_nonzero(block != block):
+            return False
+    return True
+
+
+def _assemble(computed: list[_Computed], n_rows: int, n_threads: int) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        narrow = all(_fits_float32(values) for values, _ in computed)
+    matrix = np.empty((n_rows, len(computed)), np.float32 if narrow else np.float64, order="F")
+
+    def fill(slot: int) -> None:
+        values, rows = computed[slot]
+        if rows is None:
+            matrix[:, slot] = values
+        else:  # The default mode would write to a buffer first.
+            values.astype(matrix.dtype, copy=False).take(rows, out=matrix[:, slot], mode="clip")
+
+    thread_map(fill, range(len(computed)), n_threads)
+    return matrix

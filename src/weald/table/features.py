@@ -1,0 +1,126 @@
+"""Which features a column gives, and the value of each. `Feature` defines the operations in words."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weald.table.cells import Cells, distinct, is_present
+from weald.table.frames import Values
+from weald.table.schema import Column, DatePart, Feature
+
+EXACT_IN_FLOAT64 = 2**53
+_REMAINDER_STEP = 4096  # Wider than the gap between neighbouring floats anywhere in 64-bit integers.
+_DAY = 86_400
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+class Source:
+    """A typed column in NumPy, from which features are computed. Row i has entry `rows[i]` of each."""
+
+    def __init__(self, column: Column, cells: Cells) -> None:
+        self.column = column
+        if column.kind == "date" and cells.rows is None and len(cells.values) > 256:
+            cells = distinct(cells.values)
+        self.rows = cells.rows
+        self.gaps: np.ndarray | None = None
+        self.values = self._clock(cells.values) if column.kind == "date" else self._numbers(cells.values)
+
+    def _numbers(self, values: Values) -> np.ndarray:
+        if isinstance(values, np.ndarray):
+            return values
+        if values.null_count and not pa.types.is_floating(values.type):
+            self.gaps = ~is_present(values)
+            values = (
+                values.fill_null(values[int(self.gaps.argmin())])
+                if not self.gaps.all()
+                else pa.array(self.gaps)
+            )
+        return values.to_numpy(zero_copy_only=False)
+
+    def _clock(self, dates: pa.Array) -> np.ndarray:
+        """Whole seconds since 1970 on the column's clocks."""
+        ticks = self._numbers((pc.local_timestamp(dates) if dates.type.tz else dates).view(pa.int64()))
+        seconds, rest = np.divmod(ticks.astype(np.int64, copy=False), _TICKS[dates.type.unit])
+        self.fraction = rest / _TICKS[dates.type.unit]
+        return seconds
+
+    @cached_property
+    def days(self) -> np.ndarray:
+        return (self.values // _DAY).astype("M8[D]")
+
+    @cached_property
+    def months(self) -> np.ndarray:
+        return self.days.astype("M8[M]")
+
+    def features(self, position: int, name: str) -> list[Feature]:
+        """The features worth making of this column, which is at `position` in the schema."""
+        if self.column.kind == "levels":
+            return [Feature(position, "code", name)]
+        if self.column.kind == "date":
+            return self._date_features(position, name)
+        number = Feature(position, "number", name)
+        if self.values.dtype.kind not in "iu" or integer_span(self.values) <= EXACT_IN_FLOAT64:
+            return [number]
+        exact = np.unique(self.values)
+        if np.diff(exact.astype(np.float64)).all():
+            return [number]
+        if int(exact[-1]) - int(exact[0]) <= EXACT_IN_FLOAT64:
+            return [Feature(position, "number", name, origin=int(exact[0]))]
+        return [number, Feature(position, "remainder", f"{name}.remainder", step=_REMAINDER_STEP)]
+
+    def _date_features(self, position: int, name: str) -> list[Feature]:
+        # Gaps hold a copy of a real date here, so they make no part vary.
+        varying = [part for part, read in CALENDAR.items() if np.ptp(read(self))]
+        origin = int(self.values.min()) if self.values.dtype.kind == "i" else 0
+        # The coarsest unit that keeps the count whole, and so most often exact in float32.
+        step = next(step for step in (_DAY, 3600, 60, 1) if not ((self.values - origin) % step).any())
+        parts = [Feature(position, "date", f"{name}.{part}", part) for part in varying]
+        return [*parts, Feature(position, "date", f"{name}.elapsed", "elapsed", origin, step)]
+
+    def compute(self, feature: Feature) -> np.ndarray:
+        """A feature's value for each entry, in any type of number that holds it."""
+        values = self.values
+        if feature.operation == "code":
+            return np.where(values < 0, np.float32("nan"), values.astype(np.float32))
+        if feature.operation == "score":
+            return np.array([*feature.scores, feature.otherwise], np.float64)[np.maximum(values, -1)]
+        if feature.operation == "remainder":
+            with np.errstate(invalid="ignore"):
+                values = values % np.int16(feature.step) if values.itemsize < 8 else values % feature.step
+        elif feature.part == "elapsed":
+            values = (values - float(feature.origin) + self.fraction) / feature.step
+        elif feature.part is not None:
+            values = CALENDAR[feature.part](self)
+        elif feature.origin:
+            values = _minus(values, feature.origin)
+        return values if self.gaps is None else np.where(self.gaps, np.nan, values)
+
+
+CALENDAR: dict[DatePart, Callable[[Source], np.ndarray]] = {
+    "year": lambda date: date.months.view(np.int64) // 12 + 1970,
+    "month": lambda date: date.months.view(np.int64) % 12 + 1,
+    "day": lambda date: (date.days - date.months).view(np.int64) + 1,
+    "weekday": lambda date: (date.days.view(np.int64) + 3) % 7,
+    "dayofyear": lambda date: (date.days - date.months.astype("M8[Y]")).view(np.int64) + 1,
+    "hour": lambda date: date.values // 3600 % 24,
+    "minute": lambda date: date.values // 60 % 60,
+}
+
+
+def integer_span(integers: np.ndarray) -> int:
+    """A bound on the size of the integers: from their type if that is narrow, and exact otherwise."""
+    if integers.itemsize <= 2 or not integers.size:
+        return 2**16
+    return max(-int(integers.min()), int(integers.max()))
+
+
+def _minus(values: np.ndarray, origin: int) -> np.ndarray:
+    """The difference, exact wherever float64 can hold it: the halves of each integer are subtracted apart."""
+    if values.dtype.kind in "iu" and values.itemsize == 8:
+        high, low = values >> 32, values & 0xFFFFFFFF
+    else:
+        high, low = values.astype(np.float64) / 2**32, np.zeros(len(values))
+    return (high - float(origin >> 32)) * 2**32 + (low - float(origin & 0xFFFFFFFF))

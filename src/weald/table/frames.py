@@ -1,0 +1,272 @@
+"""The one gateway for pandas, polars, Arrow, NumPy and SciPy tables."""
+
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weald.errors import InputError, suggestion
+
+Name = str | int
+Values = np.ndarray | pa.Array | pa.ChunkedArray
+"""One column. A NumPy array always holds numbers or booleans, with NaN for a gap."""
+
+
+class Table:
+    """Columns by name, read from the caller's table without changing it, and copied only where needed.
+
+    A table of numbers alone that came as an array stays whole in `matrix`. Any other column is converted
+    when first asked for, so that a column which nobody uses costs nothing and cannot fail.
+    """
+
+    def __init__(
+        self,
+        n_rows: int,
+        labels: Sequence[Name],
+        *,
+        named: bool,
+        sources: Sequence[Any] = (),
+        matrix: Any = None,
+        set_aside: Mapping[str, int] | None = None,
+    ) -> None:
+        self.n_rows = n_rows
+        self.n_columns = len(labels)
+        self.labels = labels  # The names, but a range for an array: a list of 20,000 is slow to build.
+        self.named = named
+        self.matrix = matrix
+        self.set_aside = set_aside or {}  # Where each column that `without` removed first stood.
+        self._sources = list(sources)
+
+    @cached_property
+    def names(self) -> list[Name]:
+        return list(self.labels)
+
+    @cached_property
+    def _positions(self) -> dict[Name, int]:
+        # A column named 0 in a frame is named "0" once it has been through a file.
+        as_text: dict[Name, int] = {str(name): at for at, name in enumerate(self.labels)}
+        return as_text | {name: at for at, name in enumerate(self.labels)}
+
+    def find(self, name: Name) -> int | None:
+        """The position of a column, or None."""
+        return self._positions.get(_as_name(name), self._positions.get(str(name)))
+
+    def position(self, name: Name) -> int:
+        """The position of a column that must be there."""
+        at = self.find(name)
+        if at is None:
+            raise InputError(f"The table has no column {name!r}. {suggestion(name, self.labels)}")
+        return at
+
+    def values(self, at: int) -> Values:
+        """The column at a position, in whichever form takes no copy."""
+        if self.matrix is None:
+            values = self._sources[at] = as_values(self._sources[at], self.labels[at])
+            return values
+        if isinstance(self.matrix, np.ndarray):
+            return self.matrix[:, at]
+        return self._by_column[:, [at]].toarray().ravel()
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.matrix.tocsc()
+
+    def column(self, name: Name) -> pa.Array:
+        """A column as one Arrow array, with every gap (NaN too) a null."""
+        values = as_arrow(self.values(self.position(name)))
+        return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+    def without(self, names: Iterable[Name]) -> "Table":
+        dropped = {self.position(name) for name in names}
+        if not dropped:
+            return self
+        kept = [at for at in range(self.n_columns) if at not in dropped]
+        places = places_left(self.n_columns, self.set_aside.values())
+        return Table(
+            self.n_rows,
+            [self.labels[at] for at in kept],
+            named=self.named,
+            sources=[self._sources[at] for at in kept] if self.matrix is None else (),
+            matrix=None if self.matrix is None else self.matrix[:, kept],
+            set_aside={**self.set_aside, **{str(self.labels[at]): places[at] for at in dropped}},
+        )
+
+    def take(self, rows: Any) -> "Table":
+        rows = np.arange(self.n_rows)[rows]  # Settles masks, slices and negative positions.
+        columns = map(self.values, range(self.n_columns)) if self.matrix is None else ()
+        return Table(
+            len(rows),
+            self.labels,
+            named=self.named,
+            sources=[values.take(rows) for values in columns],
+            matrix=None if self.matrix is None else self.matrix[rows],
+            set_aside=self.set_aside,
+        )
+
+    def require_cells(self) -> None:
+        """Refuse to learn from nothing. The words in brackets are those that scikit-learn uses."""
+        shape = f"(shape=({self.n_rows}, {self.n_columns})) while a minimum of 1 is required"
+        if not self.n_rows:
+            raise InputError(f"The table has no rows: found 0 sample(s) {shape}.")
+        if not self.n_columns:
+            raise InputError(f"The table has no feature columns: found 0 feature(s) {shape}.")
+
+
+def places_left(n_columns: int, set_aside: Collection[int]) -> Sequence[int]:
+    """Where the remaining columns stood before those at some positions were set aside."""
+    every = range(n_columns + len(set_aside))
+    return sorted(set(every).difference(set_aside)) if set_aside else every
+
+
+def as_table(X: Any) -> Table:
+    """A `Table` over a frame, an array, a sparse matrix or a list of rows."""
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, np.ndarray):
+        return _from_array(X)
+    # A library that was never imported cannot have made X, and importing one to ask is slow.
+    pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
+    if pandas and isinstance(X, pandas.DataFrame):
+        return _from_columns(len(X), X.columns.tolist(), [series for _, series in X.items()])
+    if isinstance(X, pa.Table | pa.RecordBatch):
+        return _from_columns(X.num_rows, X.schema.names, X.columns)
+    if sparse and sparse.issparse(X):
+        _require_real_matrix(X)
+        matrix = X if X.format in ("csr", "csc") else X.tocsr()
+        return Table(X.shape[0], range(X.shape[1]), named=False, matrix=matrix)
+    if hasattr(X, "collect") and not hasattr(X, "shape"):
+        raise InputError("The table is a lazy query. Call .collect() on it first.")
+    if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", "xy")) == 2:
+        return as_table(X.to_arrow() if hasattr(X, "get_columns") else pa.table(X))
+    if isinstance(X, list | tuple):
+        return _from_rows(X)
+    if hasattr(X, "__array__"):
+        return _from_array(np.asarray(X))
+    remedy = "Read a file with weald.read_table" if isinstance(X, str) else "Pass a frame or a 2D array"
+    raise InputError(f"Expected a table, but got a {type(X).__name__}. {remedy}.")
+
+
+def _as_name(label: object) -> Name:
+    return int(label) if isinstance(label, int | np.integer) and not isinstance(label, bool) else str(label)
+
+
+def _from_columns(n_rows: int, labels: list[Any], sources: Sequence[Any]) -> Table:
+    names = [label if type(label) is str else _as_name(label) for label in labels]
+    if len(set(names)) < len(names):
+        twice = Counter(names).most_common(1)[0][0]
+        first, second, *_ = (at + 1 for at, name in enumerate(names) if name == twice)
+        raise InputError(f"Columns {first} and {second} are both named {twice!r}. Rename or drop one.")
+    return Table(n_rows, names, named=True, sources=sources)
+
+
+def _from_rows(rows: Sequence[Any]) -> Table:
+    try:
+        array = np.asarray(rows) if len(rows) else np.empty((0, 0))
+    except ValueError:
+        lengths = [np.size(row) for row in rows]
+        odd = next((at for at, length in enumerate(lengths) if length != lengths[0]), 0)
+        raise InputError(
+            f"Row {odd + 1} has {lengths[odd]} values, but row 1 has {lengths[0]}. Make the rows equally long."
+        ) from None
+    # NumPy would spell every value of a mixed row as text, and round large integers beside floats.
+    altered = array.dtype.kind in "US" or (array.dtype.kind == "f" and (np.abs(array) >= 2**53).any())
+    return _from_array(np.asarray(rows, dtype=object) if altered else array)
+
+
+def _from_array(array: np.ndarray) -> Table:
+    _require_real_matrix(array)
+    n_rows, n_columns = array.shape
+    if array.dtype.kind in "biuf" and not isinstance(array, np.ma.MaskedArray):
+        return Table(n_rows, range(n_columns), named=False, matrix=_native(np.asarray(array)))
+    return Table(n_rows, range(n_columns), named=False, sources=list(array.T))
+
+
+def _require_real_matrix(array: Any) -> None:
+    if array.ndim != 2:
+        raise InputError(
+            f"Expected 2D array, got {array.ndim}D array instead. Reshape your data with X.reshape(-1, 1) "
+            "if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported. Pass the real and imaginary parts as columns.")
+
+
+def _native(array: np.ndarray) -> np.ndarray:
+    """Numbers in a type that both Arrow and the kernels know."""
+    if array.dtype.kind == "f" and array.itemsize not in (4, 8):
+        return array.astype(np.float32 if array.itemsize < 4 else np.float64)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def as_values(source: Any, name: Name) -> Values:
+    """A NumPy or Arrow column from a pandas series, or from either of those."""
+    if isinstance(source, pa.Array | pa.ChunkedArray):
+        return _plain_arrow(source)
+    if not isinstance(source.dtype, np.dtype):
+        return _from_extension(source.array, name)
+    if isinstance(source, np.ma.MaskedArray):
+        return _from_objects(np.where(np.ma.getmaskarray(source), np.array(None), source.data.astype(object)))
+    array = source if isinstance(source, np.ndarray) else source.values
+    if array.dtype.kind in "biuf":
+        return _native(array)
+    if array.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: split column {name!r} into real and imaginary parts.")
+    if array.dtype.kind in "mM":
+        unit = np.datetime_data(array.dtype)[0]
+        return pa.array(array if unit in ("s", "ms", "us", "ns") else array.astype(f"{array.dtype.kind}8[s]"))
+    return _from_objects(array.astype(object, copy=False))
+
+
+def _from_extension(array: Any, name: Name) -> Values:
+    import pandas as pd
+
+    if isinstance(array, pd.Categorical):
+        categories = array.categories
+        if isinstance(categories, pd.IntervalIndex):
+            categories = categories.astype(str)
+        levels = as_arrow(as_values(categories, name))
+        levels = levels.combine_chunks() if isinstance(levels, pa.ChunkedArray) else levels
+        return pa.DictionaryArray.from_arrays(
+            array.codes, levels, mask=array.codes < 0, ordered=array.ordered
+        )
+    if isinstance(array, pd.arrays.PeriodArray):
+        return pa.array(array.to_timestamp())
+    if isinstance(array, pd.arrays.SparseArray | pd.arrays.IntervalArray):
+        return as_values(np.asarray(array), name)
+    return _plain_arrow(array.__arrow_array__() if hasattr(array, "__arrow_array__") else pa.array(array))
+
+
+def _from_objects(objects: np.ndarray) -> Values:
+    try:
+        return pa.array(objects, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        import pandas as pd
+
+        # Values of several types meet as text, where the rules for text then decide.
+        return pa.array(list(map(str, objects)), pa.large_string(), mask=pd.isna(objects))
+
+
+def _plain_arrow(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Replace the layouts that few Arrow functions accept."""
+    kind = values.type
+    if pa.types.is_string_view(kind):
+        return values.cast(pa.large_string())
+    if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        return values.cast(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
+    if pa.types.is_float16(kind):
+        return values.cast(pa.float32())
+    return pc.run_end_decode(values) if pa.types.is_run_end_encoded(kind) else values
+
+
+def as_arrow(values: Values) -> pa.Array | pa.ChunkedArray:
+    """A column in Arrow, with every gap (NaN too) a null."""
+    if isinstance(values, np.ndarray):
+        return pa.array(values, from_pandas=True)
+    if pa.types.is_floating(values.type) and pc.any(gaps := pc.is_nan(values)).as_py():
+        return pc.if_else(gaps, None, values)
+    return values

@@ -1,0 +1,239 @@
+"""The schema: what each column is, and which features are made of it. It is data; `features` applies it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import MISSING, dataclass, field, fields, replace
+from functools import cached_property, partial
+from typing import Any, Literal, TypeVar, get_args
+
+import pyarrow as pa
+
+from weald.errors import InputError
+from weald.table.frames import Name, places_left
+
+Kind = Literal["number", "boolean", "levels", "date"]
+Operation = Literal["number", "remainder", "code", "score", "date"]
+DatePart = Literal["year", "month", "day", "weekday", "dayofyear", "hour", "minute", "elapsed"]
+Item = TypeVar("Item")
+
+MOST_COLUMNS = 2**31 - 1
+MOST_LEVELS = 2**24  # Every code is exact in float32.
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's type, and how its text is spelled."""
+
+    name: Name
+    kind: Kind = "number"
+    levels: tuple[str, ...] = field(default=(), repr=False)
+    ordered: bool = False
+    decimal: str = "."
+    """The decimal mark of numbers written as text."""
+    date_format: str | None = None
+    """How dates are written, where that could be in doubt, as in "%d/%m/%Y"."""
+    zone: str | None = None
+    """The time zone on whose clocks a date's parts are read."""
+    reason: str = field(default="", compare=False)
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        """Each level's code, which is its position."""
+        return dict(zip(self.levels, range(len(self.levels)), strict=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One operation on the column at position `source`. A gap stays a gap, except under "score".
+
+    number     the value minus `origin`; false is 0 and true is 1
+    remainder  the value modulo `step`, never negative: the digits of a huge integer that float64 drops
+    code       the level's position in `Column.levels`; an unseen level is a gap
+    score      `scores[code]`, or `otherwise` for a gap or an unseen level
+    date       `part` on the clocks of `Column.zone`. Monday is weekday 0; months and days count from 1;
+               "elapsed" is (seconds since 1970 on those clocks, minus `origin`) / `step`
+    """
+
+    source: int
+    operation: Operation
+    name: str
+    part: DatePart | None = None
+    origin: int = 0
+    step: int = 1
+    scores: tuple[float, ...] = field(default=(), repr=False)
+    otherwise: float = 0.0
+
+
+class _Lazy(Sequence[Item]):
+    """Items made on demand, so that the schema of a wide array costs nothing."""
+
+    def __init__(self, make: Callable[[int], Item], length: int) -> None:
+        self._make, self._length = make, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, at: Any) -> Any:
+        chosen = range(self._length)[at]
+        return tuple(map(self._make, chosen)) if isinstance(chosen, range) else self._make(chosen)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and tuple(self) == tuple(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
+    def __repr__(self) -> str:
+        return f"<{self._length} numbers>"
+
+
+def _array_column(places: Sequence[int], at: int) -> Column:
+    return Column(places[at], reason="an array of numbers")
+
+
+def _array_feature(places: Sequence[int], at: int) -> Feature:
+    return Feature(at, "number", f"x{places[at]}")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that a model reads, and the features that it sees, in the matrix's order."""
+
+    columns: Sequence[Column]
+    features: Sequence[Feature]
+    named: bool = True
+    """Whether the columns had names. If not, or if a later table has none, they are matched by position."""
+    unused: tuple[int, ...] = ()
+    """The positions, in the table first given, of columns that were set aside."""
+
+    @classmethod
+    def of_numbers(cls, n_columns: int, unused: tuple[int, ...] = ()) -> "Schema":
+        """The schema of an array whose columns are the features."""
+        places = places_left(n_columns, unused)
+        columns = _Lazy(partial(_array_column, places), n_columns)
+        return cls(columns, _Lazy(partial(_array_feature, places), n_columns), named=False, unused=unused)
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether this is the schema of an array whose columns are the features."""
+        return isinstance(self.features, _Lazy)
+
+    @property
+    def places(self) -> Sequence[int]:
+        """Each column's position in the table first given."""
+        return places_left(len(self.columns), self.unused)
+
+    @property
+    def names(self) -> list[Name]:
+        return list(self.places) if self.is_identity else [column.name for column in self.columns]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    def with_features(self, extra: Iterable[Feature]) -> "Schema":
+        """This schema with more features after its own."""
+        added = tuple(extra)
+        return replace(self, features=(*self.features, *added)) if added else self
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON data, without the fields that are at their defaults."""
+        if self.is_identity:
+            return {"numbers": len(self.columns), "unused": list(self.unused)}
+        return {
+            "columns": [_to_record(column) for column in self.columns],
+            "features": [_to_record(feature) for feature in self.features],
+            "named": self.named,
+            "unused": list(self.unused),
+        }
+
+    @classmethod
+    def from_dict(cls, data: Any) -> "Schema":
+        """The inverse of `to_dict`. The data may come from any file, so all of it is checked."""
+        _require(isinstance(data, dict) and _all_are(data.get("unused"), int), "its layout")
+        unused = tuple(data["unused"])
+        if "numbers" in data:
+            _require(type(data["numbers"]) is int and 0 < data["numbers"] <= MOST_COLUMNS, "its width")
+            _check_unused(unused, data["numbers"])
+            return cls.of_numbers(data["numbers"], unused)
+        _require(_all_are(data.get("columns"), dict) and _all_are(data.get("features"), dict), "its layout")
+        _require(type(data.get("named")) is bool, "its layout")
+        columns = tuple(map(_read_column, data["columns"]))
+        _require(len({column.name for column in columns}) == len(columns), "a repeated column")
+        _check_unused(unused, len(columns))
+        features = tuple(_read_feature(record, columns) for record in data["features"])
+        return cls(columns, features, data["named"], unused)
+
+
+def _to_record(item: Column | Feature) -> dict[str, Any]:
+    values = ((part, getattr(item, part.name)) for part in fields(item))
+    return {p.name: list(v) if isinstance(v, tuple) else v for p, v in values if v != p.default}
+
+
+# The JSON types that each field may hold; a list gives the types of a list's items.
+_FIELD_TYPES: dict[str, tuple[type, ...] | list[type]] = {
+    **dict.fromkeys(("kind", "decimal", "date_format", "zone", "reason", "operation", "part"), (str,)),
+    **dict.fromkeys(("source", "origin", "step"), (int,)),
+    "name": (str, int),
+    "ordered": (bool,),
+    "otherwise": (float, int),
+    "levels": [str],
+    "scores": [float, int],
+}
+_SOURCE_KINDS = {
+    "number": ("number", "boolean"),
+    "remainder": ("number",),
+    "code": ("levels",),
+    "score": ("levels",),
+    "date": ("date",),
+}
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise InputError(f"The stored description of the columns is damaged ({what}). Save the model again.")
+
+
+def _all_are(items: object, *types: type) -> bool:
+    return isinstance(items, list) and set(map(type, items)) <= set(types)
+
+
+def _check_unused(unused: tuple[int, ...], n_columns: int) -> None:
+    inside = all(0 <= at < n_columns + len(unused) for at in unused)
+    _require(inside and len(set(unused)) == len(unused), "its unused columns")
+
+
+def _from_record(cls: Any, record: dict[str, Any]) -> Any:
+    required = {part.name for part in fields(cls) if part.default is MISSING}
+    _require(required <= record.keys() <= {part.name for part in fields(cls)}, f"a {cls.__name__}'s fields")
+    for key, value in record.items():
+        types = _FIELD_TYPES[key]
+        _require(_all_are(value, *types) if isinstance(types, list) else type(value) in types, key)
+    return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in record.items()})
+
+
+def _read_column(record: dict[str, Any]) -> Column:
+    column: Column = _from_record(Column, record)
+    where = f"column {column.name!r}"
+    _require(column.kind in get_args(Kind) and column.decimal in (".", ","), where)
+    _require(len(column.codes) == len(column.levels) <= MOST_LEVELS, f"the levels of {where}")
+    if column.zone is not None:
+        try:
+            pa.scalar(0, pa.timestamp("s", column.zone)).cast(pa.string())
+        except (pa.ArrowException, ValueError):
+            _require(False, f"the time zone of {where}")
+    return column
+
+
+def _read_feature(record: dict[str, Any], columns: Sequence[Column]) -> Feature:
+    feature: Feature = _from_record(Feature, record)
+    where = f"feature {feature.name!r}"
+    _require(isinstance(feature.name, str) and 0 <= feature.source < len(columns), where)
+    column = columns[feature.source]
+    _require(column.kind in _SOURCE_KINDS.get(feature.operation, ()), where)
+    _require(feature.part in (get_args(DatePart) if feature.operation == "date" else (None,)), where)
+    _require(len(feature.scores) == (len(column.levels) if feature.operation == "score" else 0), where)
+    _require(0 < feature.step < 2**31 and -(2**63) <= feature.origin < 2**64, where)
+    return feature
