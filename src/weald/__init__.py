@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from weald.errors import InputError as InputError
+    from weald.estimators.encoder import TableEncoder as TableEncoder
+    from weald.table.description import describe as describe
     from weald.table.sample import sample_table as sample_table
 
 __version__ = "0.1.0"
@@ -12,6 +14,8 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command line starts without scikit-learn or Numba.
 _HOMES = {
     "InputError": "weald.errors",
+    "TableEncoder": "weald.estimators.encoder",
+    "describe": "weald.table.description",
     "sample_table": "weald.table.sample",
 }
 

@@ -23,14 +23,14 @@ _ROWS_WORTH_THREADS = 8_000
 _BLOCK = 2**16
 
 
-def learn(table: Any, column_types: ColumnTypes | None = None, n_threads: int = 1) -> tuple[Schema, Any]:
+def learn(table: Any, column_types: ColumnTypes | None = None, n_threads: int = 1, *, dtype: Any = None) -> tuple[Schema, Any]:
     """The table's schema, and its matrix as `encode` would give it."""
     table = as_table(table)
     table.require_cells()
     declared = declared_types(table, column_types)
     unused = tuple(sorted(table.set_aside.values()))
     if table.matrix is not None and not declared:
-        matrix, exact = _as_floats(table.matrix)
+        matrix, exact = _as_floats(table.matrix, dtype)
         if exact or not isinstance(matrix, np.ndarray):
             return Schema.of_numbers(table.n_columns, unused), matrix
 
@@ -43,14 +43,14 @@ def learn(table: Any, column_types: ColumnTypes | None = None, n_threads: int = 
     n_threads = n_threads if table.n_rows >= _ROWS_WORTH_THREADS else 1
     columns, features, computed = zip(*thread_map(learn_one, range(table.n_columns), n_threads), strict=True)
     schema = Schema(columns, _named_apart([one for some in features for one in some]), table.named, unused)
-    return schema, _assemble([one for some in computed for one in some], table.n_rows, n_threads)
+    return schema, _assemble([one for some in computed for one in some], table.n_rows, n_threads, dtype)
 
 
-def encode(schema: Schema, table: Any, n_threads: int = 1, first_row: int = 1) -> Any:
+def encode(schema: Schema, table: Any, n_threads: int = 1, first_row: int = 1, *, dtype: Any = None) -> Any:
     """Rows by features, with NaN for gaps: float32 if that holds every value exactly, and else float64.
 
     An array of floats is returned as it is, and a sparse matrix stays sparse. An error counts rows from
-    `first_row`.
+    `first_row`. Given a `dtype`, the matrix is always a new one of that type.
     """
     table = as_table(table)
     positions = match_columns(schema, table)
@@ -72,7 +72,7 @@ def encode(schema: Schema, table: Any, n_threads: int = 1, first_row: int = 1) -
 
     n_threads = n_threads if table.n_rows >= _ROWS_WORTH_THREADS else 1
     thread_map(encode_one, by_source, n_threads)
-    return _assemble(computed, table.n_rows, n_threads)
+    return _assemble(computed, table.n_rows, n_threads, dtype)
 
 
 def unseen_counts(schema: Schema, table: Any) -> dict[Name, int]:
@@ -119,7 +119,7 @@ def match_columns(schema: Schema, table: Table) -> Sequence[int]:
         return schema.places
     expected = n_columns if schema.named else n_columns + len(schema.unused)
     raise InputError(
-        f"X has {table.n_columns} features, but the model is expecting {expected} features as input. "
+        f"X has {table.n_columns} features, but weald is expecting {expected} features as input. "
         "Columns without names are matched by position."
     )
 
@@ -137,13 +137,14 @@ def _named_apart(features: list[Feature]) -> tuple[Feature, ...]:
     return tuple(features)
 
 
-def _as_floats(matrix: Any) -> tuple[Any, bool]:
+def _as_floats(matrix: Any, dtype: Any) -> tuple[Any, bool]:
     """A dense or sparse matrix of numbers as floats, and whether those are exact."""
     if matrix.dtype in (np.float32, np.float64):
-        return matrix, True
+        return (matrix if dtype is None else matrix.astype(dtype)), True
     values = matrix if isinstance(matrix, np.ndarray) else matrix.data
     span = EXACT_IN_FLOAT64 if values.dtype.kind == "f" else integer_span(values)
-    return matrix.astype(np.float32 if span <= _EXACT_IN_FLOAT32 else np.float64), span <= EXACT_IN_FLOAT64
+    dtype = dtype or (np.float32 if span <= _EXACT_IN_FLOAT32 else np.float64)
+    return matrix.astype(dtype), span <= EXACT_IN_FLOAT64
 
 
 def _fits_float32(values: np.ndarray) -> bool:
@@ -157,10 +158,10 @@ def _fits_float32(values: np.ndarray) -> bool:
     return True
 
 
-def _assemble(computed: list[_Computed], n_rows: int, n_threads: int) -> np.ndarray:
+def _assemble(computed: list[_Computed], n_rows: int, n_threads: int, dtype: Any) -> np.ndarray:
     with np.errstate(over="ignore"):
-        narrow = all(_fits_float32(values) for values, _ in computed)
-    matrix = np.empty((n_rows, len(computed)), np.float32 if narrow else np.float64, order="F")
+        dtype = dtype or (np.float32 if all(_fits_float32(values) for values, _ in computed) else np.float64)
+    matrix = np.empty((n_rows, len(computed)), dtype, order="F")
 
     def fill(slot: int) -> None:
         values, rows = computed[slot]

@@ -1,0 +1,148 @@
+"""weald's encoding of a raw table, as a transformer for any other model."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from weald.errors import InputError
+from weald.runtime.threads import thread_count, thread_map
+from weald.table.encode import ColumnTypes, encode, learn, unseen_counts
+from weald.table.frames import Name, as_table
+from weald.table.schema import Feature
+
+_GAP_CODE = -1
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Turns a table of numbers, text, booleans, dates and gaps into a matrix of numbers.
+
+    Text becomes codes that do not depend on the order of the rows, and a date becomes its calendar parts
+    and elapsed time. Gaps and unseen levels are NaN.
+
+    Parameters
+    ----------
+    column_types : dict, optional
+        For any column, "number", "text", "date", "boolean", a list of its levels in order, or a date format.
+    fill_gaps : bool, default False
+        Leave no NaN. A gap becomes the median of training, or the code -1 among levels. Each other column
+        that had gaps in training gains a flag, `name.missing`, after all the features.
+    dtype : numpy.float64 or numpy.float32, default numpy.float64
+    n_jobs : int, optional
+        Threads. The default is every core that the process may use.
+
+    Attributes
+    ----------
+    schema_ : Schema
+        Each column's type and levels, and the features made of it.
+    fills_ : ndarray or None
+        What a gap becomes in each feature of `schema_`.
+    """
+
+    def __init__(
+        self,
+        column_types: ColumnTypes | None = None,
+        *,
+        fill_gaps: bool = False,
+        dtype: Any = np.float64,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.column_types = column_types
+        self.fill_gaps = fill_gaps
+        self.dtype = dtype
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._learn(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        return self._fill(self._learn(X))
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self._fill(encode(self.schema_, X, thread_count(self.n_jobs), dtype=self.dtype))
+
+    def unseen_counts(self, X: Any) -> dict[Name, int]:
+        """For each column that has any, the number of rows whose level was never seen in training."""
+        check_is_fitted(self)
+        return unseen_counts(self.schema_, X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        schema = self.schema_
+        stems = [str(name) if schema.named else f"x{name}" for name in schema.names]
+        given = stems if input_features is None else list(map(str, input_features))
+        if hasattr(self, "feature_names_in_") and given != stems:
+            raise InputError("input_features is not equal to feature_names_in_.")
+        if len(given) != len(stems):
+            raise InputError(f"input_features should have length equal to the {len(stems)} columns fitted on.")
+        names = [given[one.source] + one.name.removeprefix(stems[one.source]) for one in schema.features]
+        taken = set(names)
+        for slot in self._flagged:
+            flag = f"{given[schema.features[slot].source]}.missing"
+            while flag in taken:
+                flag += "_"
+            names.append(flag)
+        return np.array(names, dtype=object)
+
+    def _learn(self, X: Any) -> Any:
+        if self.dtype not in (np.float32, np.float64, "float32", "float64", float):
+            raise InputError(f"dtype must be float32 or float64, not {self.dtype!r}.")
+        table, n_threads = as_table(X), thread_count(self.n_jobs)
+        self.schema_, matrix = learn(table, self.column_types, n_threads, dtype=self.dtype)
+        self.n_features_in_ = table.n_columns
+        vars(self).pop("feature_names_in_", None)
+        if table.named and all(isinstance(name, str) for name in table.names):
+            self.feature_names_in_ = np.array(table.names, dtype=object)
+        self.fills_: np.ndarray | None = None
+        self._flagged: list[int] = []
+        if self.fill_gaps:
+            features = list(self.schema_.features)
+            columns = zip(features, _dense(matrix).T, strict=True)
+            fills, gappy = zip(*thread_map(lambda pair: _filling(*pair), columns, n_threads), strict=True)
+            self.fills_ = np.array(fills)
+            # The parts of a date are missing together, so one flag serves them all.
+            self._flagged = list({features[slot].source: slot for slot in np.flatnonzero(gappy).tolist()}.values())
+        return matrix
+
+    def _fill(self, matrix: Any) -> Any:
+        if self.fills_ is None:
+            return matrix
+        fills, matrix = self.fills_, _dense(matrix)
+        filled = np.empty((len(matrix), len(fills) + len(self._flagged)), matrix.dtype, order="F")
+        flags = {slot: len(fills) + at for at, slot in enumerate(self._flagged)}
+
+        def fill(slot: int) -> None:
+            filled[:, slot] = matrix[:, slot]
+            gaps = np.isnan(filled[:, slot])
+            np.putmask(filled[:, slot], gaps, float(fills[slot]))
+            if slot in flags:
+                filled[:, flags[slot]] = gaps
+
+        thread_map(fill, range(len(fills)), thread_count(self.n_jobs) if len(matrix) > 50_000 else 1)
+        return filled
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.sparse = not self.fill_gaps
+        tags.transformer_tags.preserves_dtype = [np.dtype(self.dtype).name]
+        return tags
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    if not isinstance(matrix, np.ndarray):
+        raise InputError("fill_gaps does not take a sparse matrix. Leave it off, or pass X.toarray().")
+    return matrix
+
+
+def _filling(feature: Feature, values: np.ndarray) -> tuple[float, bool]:
+    """What a gap in this feature becomes, and whether it needs a flag."""
+    if feature.operation == "code":
+        return _GAP_CODE, False
+    finite = np.sort(values[np.isfinite(values)])  # With vector instructions, this beats np.median's selection.
+    median = finite[(len(finite) - 1) // 2] / 2 + finite[len(finite) // 2] / 2 if len(finite) else 0
+    return float(median), len(finite) < len(values) and bool(np.isnan(values).any())

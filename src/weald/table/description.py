@@ -1,0 +1,145 @@
+"""`describe`: a row for each column of a table."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weald.errors import InputError
+from weald.runtime.results import Result, printable
+from weald.runtime.threads import thread_count, thread_map
+from weald.table.cells import Cells, whole
+from weald.table.encode import ColumnTypes, declared_types
+from weald.table.frames import Name, as_arrow, as_table
+from weald.table.kinds import learn_column
+from weald.table.levels import spell
+from weald.table.schema import Column
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LEVELS_LISTED = 5
+_FEWEST_FOR_IDENTIFIER = 20
+_NAMED_LIKE_IDENTIFIER = re.compile(r"(?:^|[\W_])(?i:id|key)$|[a-z](?:Id|ID)$")
+_ADVICE = {
+    "unreadable": "cannot be fitted on",
+    "identifier": "name rows rather than describe them; consider ignoring",
+    "constant": "hold one value",
+    "empty": "hold no values",
+}
+
+
+class _Row(NamedTuple):
+    column: Name
+    type: str
+    gaps: float = float("nan")
+    distinct: int = 0
+    values: str = ""
+    flag: str = ""
+    why: str = ""
+
+
+@dataclass(frozen=True, repr=False)
+class Description(Result):
+    """`table` is indexed by column, and has its `type`, share of `gaps`, number of `distinct` values, the
+    commonest levels or the range of its `values`, a `flag`, and `why` it has that type."""
+
+    table: "pd.DataFrame"
+    n_rows: int
+
+    def title(self) -> str:
+        types = ", ".join(f"{count:,} {kind}" for kind, count in Counter(self.table["type"]).most_common())
+        return f"{self.n_rows:,} rows, {len(self.table):,} columns" + (f": {types}" if types else "")
+
+    def shown(self) -> "pd.DataFrame":
+        table = self.table
+        if len(table) > self.most_rows_shown:
+            table = table.sort_values("flag", key=lambda flags: flags.isin(["", "constant", "empty"]), kind="stable")
+        return table.assign(
+            gaps=[_percent(share) for share in table["gaps"]],
+            values=[printable(values, 36) for values in table["values"]],
+            why=[printable(why, 48) for why in table["why"]],
+        ).rename(index=lambda name: printable(name, 28))
+
+    def notes(self) -> list[str]:
+        notes = list(self.table["why"][self.table["flag"] == "unreadable"][:3])
+        for flag, advice in _ADVICE.items():
+            if names := [printable(name, 28) for name in self.table.index[self.table["flag"] == flag]]:
+                more = f" and {len(names) - 6:,} more" if names[6:] else ""
+                notes.append(f"Columns that {advice}: {', '.join(names[:6])}{more}")
+        return notes
+
+
+def describe(table: Any, column_types: ColumnTypes | None = None) -> Description:
+    """Each column's type and the reason for it, its gaps, and its levels or range, as a model would see them.
+
+    Constants and identifiers are flagged. So is a column that fitting would refuse, with the remedy.
+    """
+    import pandas as pd
+
+    table = as_table(table)
+    declared = declared_types(table, column_types)
+
+    def row(at: int) -> _Row:
+        try:
+            return _summarise(*learn_column(table.labels[at], table.values(at), declared.get(at)), table.n_rows)
+        except InputError as refusal:
+            return _Row(table.labels[at], "unknown", flag="unreadable", why=str(refusal))
+
+    rows = thread_map(row, range(table.n_columns), thread_count())
+    return Description(pd.DataFrame(rows, columns=_Row._fields).set_index("column"), table.n_rows)
+
+
+def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
+    if column.kind == "levels":
+        codes = cells.expand()
+        counts = np.bincount(codes[codes >= 0], minlength=len(column.levels))
+        n_present, n_distinct = int(counts.sum()), np.count_nonzero(counts)
+        order = range(len(counts)) if column.ordered else np.argsort(-counts, kind="stable")
+        listed = [column.levels[code] for code in order[:_LEVELS_LISTED]] + ["..."] * (len(counts) > _LEVELS_LISTED)
+        values = (" < " if column.ordered else ", ").join(listed)
+        identifies = n_distinct >= 0.95 * n_present
+    else:
+        present = whole(as_arrow(cells.expand())).drop_null()
+        different = pc.unique(present)
+        n_present, n_distinct = len(present), len(different)
+        values = _range(different)
+        identifies = column.kind == "number" and n_distinct == n_present > 0 and _counts_rows(column.name, present)
+    flag = ""
+    if n_distinct == 0:
+        flag = "empty"
+    elif n_distinct == 1 and n_present == n_rows:  # With gaps, being present may be what matters.
+        flag = "constant"
+    elif identifies and n_present >= _FEWEST_FOR_IDENTIFIER:
+        flag = "identifier"
+    kind = "text" if column.kind == "levels" else column.kind
+    return _Row(column.name, kind, 1 - n_present / n_rows if n_rows else 0.0, n_distinct, values, flag, column.reason)
+
+
+def _range(values: pa.Array) -> str:
+    if not len(values):
+        return ""
+    ends = pa.array(pc.min_max(values).values(), values.type)
+    if pa.types.is_floating(values.type):
+        words = [f"{end:.0f}" if 1e6 <= abs(end) < 1e15 else f"{end:.6g}" for end in ends.to_pylist()]
+    else:
+        words = spell(ends).to_pylist()
+    return (", " if pa.types.is_boolean(values.type) else " to ").join(dict.fromkeys(words))
+
+
+def _counts_rows(name: Name, different: pa.Array) -> bool:
+    """Whether numbers that never repeat are serial numbers. Prices may never repeat either."""
+    numbers = different.to_numpy().astype(np.float64)
+    if not (np.isfinite(numbers).all() and (numbers == np.floor(numbers)).all()):
+        return False
+    return bool(_NAMED_LIKE_IDENTIFIER.search(str(name)) or np.ptp(numbers) < 2 * len(numbers))
+
+
+def _percent(share: float) -> str:
+    if not share > 0:
+        return ""
+    return "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
