@@ -55,9 +55,8 @@ def encode(schema: Schema, table: Any, n_threads: int = 1, first_row: int = 1, *
     table = as_table(table)
     positions = match_columns(schema, table)
     if schema.is_identity and table.matrix is not None:
-        return _as_floats(table.matrix if len(positions) == table.n_columns else table.matrix[:, positions])[
-            0
-        ]
+        chosen = table.matrix if len(positions) == table.n_columns else table.matrix[:, positions]
+        return _as_floats(chosen, dtype)[0]
     features = list(schema.features)
     by_source = defaultdict(list)
     for slot, feature in enumerate(features):
