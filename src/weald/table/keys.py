@@ -1,0 +1,58 @@
+"""The columns that say when a row happened and whom it is about, as arrays to sort and group by."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weald.errors import InputError
+from weald.table.cells import whole
+from weald.table.frames import Name, Table, as_arrow
+from weald.table.kinds import Declared, learn_column
+from weald.table.levels import spell
+
+
+def time_key(table: Table, name: Name, declared: Declared = None) -> np.ndarray:
+    """Numbers that rise with the time, from dates (also as text), numbers or ordered categories.
+
+    `declared` is the column's entry in `column_types`. A gap is an error: its row could be from the future.
+    """
+    values = table.values(table.position(name))
+    if declared is None and not isinstance(values, np.ndarray) and _is_unordered_category(values.type):
+        values = values.cast(values.type.value_type)
+    column, cells = learn_column(name, values, declared)
+    if column.kind == "levels" and not column.ordered:
+        raise InputError(
+            f"Column {name!r} cannot give the time, since it holds no dates or numbers ({column.reason}). "
+            "Correct it, or make it an ordered category."
+        )
+    read = cells.expand()
+    times = whole(pa.array(read, mask=read < 0) if column.kind == "levels" else as_arrow(read))
+    if times.null_count:
+        first = pc.index(times.is_null(), True).as_py() + 1
+        raise InputError(
+            f"Column {name!r} gives no time for {times.null_count:,} of the rows (the first is row {first}), "
+            "so they could be earlier or later than any other. Fill in their times, or drop them."
+        )
+    return (times.view(pa.int64()) if column.kind == "date" else times).to_numpy(zero_copy_only=False)
+
+
+def group_codes(table: Table, name: Name) -> np.ndarray:
+    """A code from 0 for each row's group, in order of first appearance.
+
+    Rows with a gap form one group, so that whatever they share cannot reach both sides of a split.
+    """
+    values = table.column(name)
+    if pa.types.is_nested(values.type):
+        raise InputError(f"Column {name!r} holds lists or records, so it cannot name groups. Give it labels.")
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if pa.types.is_null(values.type):
+        return np.zeros(len(values), np.int32)
+    coded = values.dictionary_encode(null_encoding="encode")
+    # As in a text feature, "A" and "A " are one label, and a blank is a gap.
+    merged = spell(coded.dictionary).fill_null("").dictionary_encode().indices.to_numpy()
+    return merged[coded.indices.to_numpy()]
+
+
+def _is_unordered_category(kind: pa.DataType) -> bool:
+    return pa.types.is_dictionary(kind) and not kind.ordered

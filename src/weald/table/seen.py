@@ -1,0 +1,96 @@
+"""A sketch of the training rows, by which a model notices them in another table, in any order or subset.
+
+    seen = sketch(matrix, target)       one uint32 array of at most 129 kB, to store with the model
+    seen_share(seen, matrix, target)    the share of these rows that were trained on; 0.0 if it is none
+
+`matrix` is what the encoder gives; features added after those that were sketched are ignored. `target` is
+numbers in the target's own units, or each class's position among the model's classes.
+
+The sketch keeps the least hashes of the rows. Any row whose hash is in their range can be looked up, which
+is every row of a table of up to 32,768, and a fair sample beyond.
+"""
+
+from typing import Any
+
+import numpy as np
+
+_MOST_HASHES = 2**15
+_MOST_COLUMNS = 32
+_ROWS_TO_CHOOSE_COLUMNS = 32
+_BLOCK_ROWS = 2**12
+_HEADER = 3  # The rows that the hashes stand for, those of them that have a twin, and the columns' count.
+
+# The legacy generator's stream is frozen, so a saved sketch stays readable.
+_WEIGHTS = np.random.RandomState(0).randint(2**64, size=2 * _MOST_COLUMNS, dtype=np.uint64) | np.uint64(1)
+
+
+def sketch(matrix: Any, target: np.ndarray) -> np.ndarray:
+    columns = _varied_columns(matrix)
+    hashes = np.sort(_hashes(matrix, columns, target))
+    edges = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1], [True]]))[: _MOST_HASHES + 1]
+    n_rows = edges[-1]
+    n_twins = n_rows - np.count_nonzero(np.diff(edges) == 1)
+    parts = [[n_rows, n_twins, len(columns)], columns, hashes[edges[:-1]]]
+    return np.concatenate(parts, dtype=np.uint32, casting="unsafe")
+
+
+def seen_share(seen: np.ndarray, matrix: Any, target: np.ndarray) -> float:
+    n_rows, n_twins, n_columns = seen[:_HEADER].tolist()
+    columns, known = np.split(seen[_HEADER:], [n_columns])
+    hashes = _hashes(matrix, columns, target)
+    if len(known) == _MOST_HASHES:
+        hashes = hashes[hashes <= known[-1]]
+    return copied_share(int(np.isin(hashes, known).sum()), len(hashes), n_twins, n_rows)
+
+
+def copied_share(n_matched: int, n_checked: int, n_twins: int, n_training: int) -> float:
+    """The share of rows that are copies of training rows, or 0.0 if chance explains those that match.
+
+    Where a table has few distinct rows, new ones match old ones all the time. A new row does so about as
+    often as a training row has a twin among the others (Good and Turing's estimate).
+    """
+    from scipy.special import bdtrc
+
+    chance = n_twins / max(1, n_training)
+    smoothed = (n_twins + 1) / (n_training + 2)
+    at_most = min(1.0, smoothed + 3 * np.sqrt(2 * smoothed * (1 - smoothed) / (n_training + 2)))
+    all_and_only = n_matched == n_checked and not n_twins
+    if not n_matched or not (all_and_only or bdtrc(n_matched - 1, n_checked, at_most) < 0.001):
+        return 0.0
+    return (n_matched / n_checked - chance) / (1 - chance)
+
+
+def _dense(block: Any) -> np.ndarray:
+    """As float32, with one pattern of bits for every NaN and one for both zeros."""
+    with np.errstate(over="ignore"):
+        values = np.add(block if isinstance(block, np.ndarray) else block.toarray(), 0, dtype=np.float32)
+    return np.fmin(values, np.inf, out=values)
+
+
+def _varied_columns(matrix: Any) -> np.ndarray:
+    """Hashing all of a wide table would cost a good part of a fit, and a few columns tell rows apart."""
+    n_rows, n_columns = matrix.shape
+    if n_columns <= _MOST_COLUMNS:
+        return np.arange(n_columns)
+    sample = _dense(matrix[:: -(-n_rows // _ROWS_TO_CHOOSE_COLUMNS)])
+    changes = (sample[1:] != sample[:-1]).sum(axis=0)
+    return np.sort(np.argpartition(changes, -_MOST_COLUMNS)[-_MOST_COLUMNS:])
+
+
+def _hashes(matrix: Any, columns: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Multiply-shift hashing: the high half of a weighted sum of the values' bits."""
+    n_rows = matrix.shape[0]
+    target = target.reshape(n_rows, -1)[:, :_MOST_COLUMNS]
+    chosen = slice(None) if len(columns) == matrix.shape[1] else columns
+    if not isinstance(matrix, np.ndarray):
+        matrix, chosen = matrix[:, columns].tocsr(), slice(None)
+
+    def weighted(block: Any, weights: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,j->i", _dense(block).view(np.uint32), weights[: block.shape[1]])
+
+    hashes = np.empty(n_rows, np.uint32)
+    for start in range(0, n_rows, _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
+        sums = weighted(matrix[rows, chosen], _WEIGHTS) + weighted(target[rows], _WEIGHTS[_MOST_COLUMNS:])
+        hashes[rows] = sums >> np.uint64(32)
+    return hashes
