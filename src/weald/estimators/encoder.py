@@ -78,7 +78,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if hasattr(self, "feature_names_in_") and given != stems:
             raise InputError("input_features is not equal to feature_names_in_.")
         if len(given) != len(stems):
-            raise InputError(f"input_features should have length equal to the {len(stems)} columns fitted on.")
+            raise InputError(
+                f"input_features should have length equal to the {len(stems)} columns fitted on."
+            )
         names = [given[one.source] + one.name.removeprefix(stems[one.source]) for one in schema.features]
         taken = set(names)
         for slot in self._flagged:
@@ -94,7 +96,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         table, n_threads = as_table(X), thread_count(self.n_jobs)
         self.schema_, matrix = learn(table, self.column_types, n_threads, dtype=self.dtype)
         self.n_features_in_ = table.n_columns
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if table.named and all(isinstance(name, str) for name in table.names):
             self.feature_names_in_ = np.array(table.names, dtype=object)
         self.fills_: np.ndarray | None = None
@@ -105,7 +107,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             fills, gappy = zip(*thread_map(lambda pair: _filling(*pair), columns, n_threads), strict=True)
             self.fills_ = np.array(fills)
             # The parts of a date are missing together, so one flag serves them all.
-            self._flagged = list({features[slot].source: slot for slot in np.flatnonzero(gappy).tolist()}.values())
+            self._flagged = list(
+                {features[slot].source: slot for slot in np.flatnonzero(gappy).tolist()}.values()
+            )
         return matrix
 
     def _fill(self, matrix: Any) -> Any:
@@ -143,6 +147,8 @@ def _filling(feature: Feature, values: np.ndarray) -> tuple[float, bool]:
     """What a gap in this feature becomes, and whether it needs a flag."""
     if feature.operation == "code":
         return _GAP_CODE, False
-    finite = np.sort(values[np.isfinite(values)])  # With vector instructions, this beats np.median's selection.
+    finite = np.sort(
+        values[np.isfinite(values)]
+    )  # With vector instructions, this beats np.median's selection.
     median = finite[(len(finite) - 1) // 2] / 2 + finite[len(finite) // 2] / 2 if len(finite) else 0
     return float(median), len(finite) < len(values) and bool(np.isnan(values).any())

@@ -6,7 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weald.table.frames import Values
+from weald.errors import InputError
+from weald.runtime.results import printable
+from weald.table.frames import Name, Values, as_arrow
 
 # Among numbers, dates and booleans these are gaps, in any case. Among text only a blank is.
 GAP_WORDS = (
@@ -23,9 +25,12 @@ GAP_WORDS = (
     "-",
     "--",
     ".",
-    "\u2013",
-    "\u2014",
+    *"\u2013\u2014",
 )
+TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+_LONGEST_GAP_WORD = max(len(word.encode()) for word in GAP_WORDS)
+_GLANCE = 1024
 
 
 class Cells(NamedTuple):
@@ -37,9 +42,20 @@ class Cells(NamedTuple):
     def expand(self) -> Values:
         return self.values if self.rows is None else self.values.take(self.rows)
 
+    def holding(self, values: Values) -> "Cells":
+        """The same rows, with each value replaced."""
+        return Cells(values, self.rows)
+
     def first_row(self, at: int) -> int:
         """The first row that holds `values[at]`."""
         return at if self.rows is None else int(np.argmax(self.rows == at))
+
+    def shown(self, at: int) -> str:
+        """`values[at]`, for a message."""
+        value = self.values[at].as_py()
+        if not isinstance(value, str):
+            return str(value)
+        return repr(value if len(value) <= 40 else value[:37] + "...")
 
 
 class Unreadable(Exception):
@@ -49,26 +65,45 @@ class Unreadable(Exception):
         self.at, self.why = at, why
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return pa.types.is_large_string(kind) or pa.types.is_string(kind)
+def fold(name: Name, values: Values, *, always: bool = False) -> Cells:
+    """Any column as Arrow cells, with repeats folded `always`, or else where that saves work."""
+    if always or isinstance(values, np.ndarray):
+        values = as_arrow(values)
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        return categories(values)
+    if not (is_text(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind)) or kind == pa.null():
+        try:
+            values = values.cast(pa.large_string())
+        except pa.ArrowException:
+            raise InputError(
+                f"Column {name!r} holds {printable(kind, 60)}, not numbers, text, booleans or dates. "
+                "Split it into plain columns, or ignore it."
+            ) from None
+    return distinct(values) if always or (is_text(values.type) and _repeats(values)) else Cells(whole(values))
 
 
-def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """One array, with no copy where there is one chunk."""
-    if isinstance(values, pa.Array):
-        return values
-    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+def _repeats(text: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether enough of the text repeats, at a glance, to repay hashing it."""
+    if len(text) < 16 * _GLANCE:
+        return len(text) > 1
+    return len(pc.unique(text.slice(len(text) // 2, _GLANCE))) < 0.97 * _GLANCE
 
 
 def distinct(values: pa.Array | pa.ChunkedArray) -> Cells:
-    coded = whole(pc.dictionary_encode(values, null_encoding="encode"))
+    coded = pc.dictionary_encode(values, null_encoding="encode")
+    if isinstance(coded, pa.ChunkedArray) and coded.num_chunks > 1:  # The chunks share one dictionary.
+        return Cells(
+            coded.chunk(0).dictionary, np.concatenate([one.indices.to_numpy() for one in coded.chunks])
+        )
+    coded = whole(coded)
     return Cells(coded.dictionary, coded.indices.to_numpy())
 
 
 def categories(values: pa.Array | pa.ChunkedArray, *, keep_unused: bool = False) -> Cells:
     """A dictionary array as cells. Categories that no row holds become nulls, unless kept."""
     coded = whole(values)
-    levels = pa.concat_arrays([coded.dictionary, pa.nulls(1, coded.dictionary.type)])
+    levels = pa.concat_arrays([as_arrow(coded.dictionary), pa.nulls(1, coded.dictionary.type)])
     indices = coded.indices
     if indices.null_count:
         indices = indices.cast(pa.int32()).fill_null(len(levels) - 1)
@@ -81,6 +116,20 @@ def categories(values: pa.Array | pa.ChunkedArray, *, keep_unused: bool = False)
     return Cells(levels, rows)
 
 
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_large_string(kind) or pa.types.is_string(kind)
+
+
+def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array, with no copy where there is one chunk."""
+    if isinstance(values, pa.Array):
+        return values
+    if values.num_chunks == 1:
+        return values.chunk(0)
+    too_long = pa.types.is_string(values.type) and values.nbytes >= 2**31
+    return (values.cast(pa.large_string()) if too_long else values).combine_chunks()
+
+
 def to_mask(flags: pa.Array) -> np.ndarray:
     """Arrow booleans in NumPy, with a null as false."""
     return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
@@ -90,11 +139,29 @@ def is_present(values: pa.Array) -> np.ndarray:
     return to_mask(values.is_valid()) if values.null_count else np.ones(len(values), bool)
 
 
+def bytes_of(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """All the values' bytes, which are far quicker to search than the values, and the bounds of each."""
+    _, offsets, data = text.buffers()
+    if data is None or not len(text):
+        return np.empty(0, np.uint8), np.zeros(len(text) + 1, np.int32)
+    bounds = np.frombuffer(offsets, np.int64 if pa.types.is_large_string(text.type) else np.int32)
+    bounds = bounds[text.offset : text.offset + len(text) + 1]
+    return np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0] if bounds[0] else bounds
+
+
 def trimmed(text: pa.Array) -> pa.Array:
     """Text without spaces at its ends or words that stand for a gap, to be read as another type."""
-    text = pc.utf8_trim_whitespace(text)
-    gaps = pc.is_in(pc.ascii_lower(text), pa.array(GAP_WORDS, text.type))
-    return pc.if_else(gaps, None, text) if gaps.true_count else text
+    characters, bounds = bytes_of(text)
+    if text.null_count or characters.view(np.int8).min(initial=127) <= ord(" "):  # Past ASCII is negative.
+        text = pc.utf8_trim_whitespace(text)
+        characters, bounds = bytes_of(text)
+    short = np.flatnonzero(np.diff(bounds) <= _LONGEST_GAP_WORD)
+    found = pc.is_in(pc.ascii_lower(text.take(short)), pa.array(GAP_WORDS, text.type))
+    if not found.true_count:
+        return text
+    gaps = np.zeros(len(text), bool)
+    gaps[short] = to_mask(found)
+    return text.take(pa.array(np.arange(len(text)), mask=gaps))  # if_else would leave their bytes behind.
 
 
 def require_read(text: pa.Array, read: np.ndarray, why: str = "") -> None:

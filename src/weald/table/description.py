@@ -13,20 +13,25 @@ from weald.errors import InputError
 from weald.runtime.results import Result, printable
 from weald.runtime.threads import thread_count, thread_map
 from weald.table.cells import Cells, whole
+from weald.table.date_text import looks_like_date
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import Name, as_arrow, as_table
 from weald.table.kinds import learn_column
 from weald.table.levels import spell
+from weald.table.number_text import looks_like_number
 from weald.table.schema import Column
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _LEVELS_LISTED = 5
+_GLANCE = 200
 _FEWEST_FOR_IDENTIFIER = 20
 _NAMED_LIKE_IDENTIFIER = re.compile(r"(?:^|[\W_])(?i:id|key)$|[a-z](?:Id|ID)$")
 _ADVICE = {
     "unreadable": "cannot be fitted on",
+    "mostly numbers": "would be numbers but for a few values",
+    "mostly dates": "would be dates but for a few values",
     "identifier": "name rows rather than describe them; consider ignoring",
     "constant": "hold one value",
     "empty": "hold no values",
@@ -58,7 +63,9 @@ class Description(Result):
     def shown(self) -> "pd.DataFrame":
         table = self.table
         if len(table) > self.most_rows_shown:
-            table = table.sort_values("flag", key=lambda flags: flags.isin(["", "constant", "empty"]), kind="stable")
+            table = table.sort_values(
+                "flag", key=lambda flags: flags.isin(["", "constant", "empty"]), kind="stable"
+            )
         return table.assign(
             gaps=[_percent(share) for share in table["gaps"]],
             values=[printable(values, 36) for values in table["values"]],
@@ -86,7 +93,9 @@ def describe(table: Any, column_types: ColumnTypes | None = None) -> Description
 
     def row(at: int) -> _Row:
         try:
-            return _summarise(*learn_column(table.labels[at], table.values(at), declared.get(at)), table.n_rows)
+            return _summarise(
+                *learn_column(table.labels[at], table.values(at), declared.get(at)), table.n_rows
+            )
         except InputError as refusal:
             return _Row(table.labels[at], "unknown", flag="unreadable", why=str(refusal))
 
@@ -98,9 +107,11 @@ def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
     if column.kind == "levels":
         codes = cells.expand()
         counts = np.bincount(codes[codes >= 0], minlength=len(column.levels))
-        n_present, n_distinct = int(counts.sum()), np.count_nonzero(counts)
+        n_present, n_distinct = int(counts.sum()), int(np.count_nonzero(counts))
         order = range(len(counts)) if column.ordered else np.argsort(-counts, kind="stable")
-        listed = [column.levels[code] for code in order[:_LEVELS_LISTED]] + ["..."] * (len(counts) > _LEVELS_LISTED)
+        listed = [column.levels[code] for code in order[:_LEVELS_LISTED]] + ["..."] * (
+            len(counts) > _LEVELS_LISTED
+        )
         values = (" < " if column.ordered else ", ").join(listed)
         identifies = n_distinct >= 0.95 * n_present
     else:
@@ -108,16 +119,31 @@ def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
         different = pc.unique(present)
         n_present, n_distinct = len(present), len(different)
         values = _range(different)
-        identifies = column.kind == "number" and n_distinct == n_present > 0 and _counts_rows(column.name, present)
-    flag = ""
+        identifies = (
+            column.kind == "number" and n_distinct == n_present > 0 and _counts_rows(column.name, present)
+        )
+    flag = _nearly_typed(column, codes) if column.kind == "levels" else ""
     if n_distinct == 0:
         flag = "empty"
     elif n_distinct == 1 and n_present == n_rows:  # With gaps, being present may be what matters.
         flag = "constant"
-    elif identifies and n_present >= _FEWEST_FOR_IDENTIFIER:
+    elif identifies and not flag and n_present >= _FEWEST_FOR_IDENTIFIER:
         flag = "identifier"
     kind = "text" if column.kind == "levels" else column.kind
-    return _Row(column.name, kind, 1 - n_present / n_rows if n_rows else 0.0, n_distinct, values, flag, column.reason)
+    return _Row(
+        column.name, kind, 1 - n_present / n_rows if n_rows else 0.0, n_distinct, values, flag, column.reason
+    )
+
+
+def _nearly_typed(column: Column, codes: np.ndarray) -> str:
+    """One stray word turns a column of numbers or dates into text."""
+    present = codes[codes >= 0]
+    words = [column.levels[code] for code in present[:: len(present) // _GLANCE + 1]]
+    if len(words) >= 10 and column.reason.endswith(("text", "is not a number", "is not a date")):
+        for kind, looks_like in (("numbers", looks_like_number), ("dates", looks_like_date)):
+            if sum(map(looks_like, words)) >= 0.9 * len(words):
+                return f"mostly {kind}"
+    return ""
 
 
 def _range(values: pa.Array) -> str:

@@ -11,9 +11,10 @@ from weald.errors import InputError, suggestion
 from weald.runtime.threads import thread_map
 from weald.table.features import EXACT_IN_FLOAT64, Source, integer_span
 from weald.table.frames import Name, Table, as_table
-from weald.table.kinds import Declared, learn_column, read_column
+from weald.table.kinds import Declared, learn_column
 from weald.table.levels import UNSEEN
 from weald.table.schema import Column, Feature, Schema
+from weald.table.stored import read_column
 
 ColumnTypes = Mapping[Name, Declared]
 _Computed = tuple[np.ndarray, np.ndarray | None]  # A feature's entries, and each row's entry.
@@ -23,7 +24,9 @@ _ROWS_WORTH_THREADS = 8_000
 _BLOCK = 2**16
 
 
-def learn(table: Any, column_types: ColumnTypes | None = None, n_threads: int = 1, *, dtype: Any = None) -> tuple[Schema, Any]:
+def learn(
+    table: Any, column_types: ColumnTypes | None = None, n_threads: int = 1, *, dtype: Any = None
+) -> tuple[Schema, Any]:
     """The table's schema, and its matrix as `encode` would give it."""
     table = as_table(table)
     table.require_cells()

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weald.table.cells import Cells, distinct, is_present
+from weald.table.cells import TICKS_A_SECOND, Cells, distinct, is_present
 from weald.table.frames import Values
+from weald.table.levels import GAP
 from weald.table.schema import Column, DatePart, Feature
 
 EXACT_IN_FLOAT64 = 2**53
 _REMAINDER_STEP = 4096  # Wider than the gap between neighbouring floats anywhere in 64-bit integers.
 _DAY = 86_400
-_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class Source:
@@ -31,20 +31,19 @@ class Source:
     def _numbers(self, values: Values) -> np.ndarray:
         if isinstance(values, np.ndarray):
             return values
+        if values.null_count == len(values):
+            self.gaps = np.ones(len(values), bool)
+            return np.zeros(len(values), np.int64)
         if values.null_count and not pa.types.is_floating(values.type):
             self.gaps = ~is_present(values)
-            values = (
-                values.fill_null(values[int(self.gaps.argmin())])
-                if not self.gaps.all()
-                else pa.array(self.gaps)
-            )
+            values = values.fill_null(values[int(self.gaps.argmin())])
         return values.to_numpy(zero_copy_only=False)
 
     def _clock(self, dates: pa.Array) -> np.ndarray:
         """Whole seconds since 1970 on the column's clocks."""
         ticks = self._numbers((pc.local_timestamp(dates) if dates.type.tz else dates).view(pa.int64()))
-        seconds, rest = np.divmod(ticks.astype(np.int64, copy=False), _TICKS[dates.type.unit])
-        self.fraction = rest / _TICKS[dates.type.unit]
+        seconds, rest = np.divmod(ticks, TICKS_A_SECOND[dates.type.unit])
+        self.fraction = rest / TICKS_A_SECOND[dates.type.unit]
         return seconds
 
     @cached_property
@@ -74,7 +73,7 @@ class Source:
     def _date_features(self, position: int, name: str) -> list[Feature]:
         # Gaps hold a copy of a real date here, so they make no part vary.
         varying = [part for part, read in CALENDAR.items() if np.ptp(read(self))]
-        origin = int(self.values.min()) if self.values.dtype.kind == "i" else 0
+        origin = int(self.values.min())
         # The coarsest unit that keeps the count whole, and so most often exact in float32.
         step = next(step for step in (_DAY, 3600, 60, 1) if not ((self.values - origin) % step).any())
         parts = [Feature(position, "date", f"{name}.{part}", part) for part in varying]
@@ -86,10 +85,10 @@ class Source:
         if feature.operation == "code":
             return np.where(values < 0, np.float32("nan"), values.astype(np.float32))
         if feature.operation == "score":
-            return np.array([*feature.scores, feature.otherwise], np.float64)[np.maximum(values, -1)]
+            return feature.score_by_code[np.maximum(values, GAP)]
         if feature.operation == "remainder":
             with np.errstate(invalid="ignore"):
-                values = values % np.int16(feature.step) if values.itemsize < 8 else values % feature.step
+                values = (values if values.itemsize == 8 else values.astype(np.float64)) % feature.step
         elif feature.part == "elapsed":
             values = (values - float(feature.origin) + self.fraction) / feature.step
         elif feature.part is not None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 _MOST_ROWS = 256
-_FEWEST_ROWS = 16
+_FEWEST_ROWS = 4
 _MOST_CELLS = 2**13
 
 

@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 from weald.errors import InputError, suggestion
 
 Name = str | int
-Values = np.ndarray | pa.Array | pa.ChunkedArray
+Values: TypeAlias = np.ndarray | pa.Array | pa.ChunkedArray
 """One column. A NumPy array always holds numbers or booleans, with NaN for a gap."""
+
+MOST_COLUMNS = 2**24
 
 
 class Table:
@@ -115,6 +117,8 @@ class Table:
             raise InputError(f"The table has no rows: found 0 sample(s) {shape}.")
         if not self.n_columns:
             raise InputError(f"The table has no feature columns: found 0 feature(s) {shape}.")
+        if self.n_columns > MOST_COLUMNS:
+            raise InputError(f"The table has {self.n_columns:,} columns, and the limit is {MOST_COLUMNS:,}.")
 
 
 def places_left(n_columns: int, set_aside: Collection[int]) -> Sequence[int]:
@@ -134,6 +138,10 @@ def as_table(X: Any) -> Table:
     if pandas and isinstance(X, pandas.DataFrame):
         return _from_columns(len(X), X.columns.tolist(), [series for _, series in X.items()])
     if isinstance(X, pa.Table | pa.RecordBatch):
+        if X.schema.metadata:  # Arrow keeps the unnamed index of a pandas frame as a column.
+            X = X.select(
+                [at for at, name in enumerate(X.schema.names) if not name.startswith("__index_level_")]
+            )
         return _from_columns(X.num_rows, X.schema.names, X.columns)
     if sparse and sparse.issparse(X):
         _require_real_matrix(X)
@@ -171,7 +179,7 @@ def _from_rows(rows: Sequence[Any]) -> Table:
         lengths = [np.size(row) for row in rows]
         odd = next((at for at, length in enumerate(lengths) if length != lengths[0]), 0)
         raise InputError(
-            f"Row {odd + 1} has {lengths[odd]} values, but row 1 has {lengths[0]}. Make the rows equally long."
+            f"Row {odd + 1} has {lengths[odd]} values, but row 1 has {lengths[0]}. Give each row as many."
         ) from None
     # NumPy would spell every value of a mixed row as text, and round large integers beside floats.
     altered = array.dtype.kind in "US" or (array.dtype.kind == "f" and (np.abs(array) >= 2**53).any())

@@ -7,14 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weald.table.cells import is_text
-from weald.table.number_text import BOOLEAN_WORDS, PADDED
-from weald.table.schema import Column
+from weald.errors import InputError
+from weald.table.cells import is_text, to_mask
+from weald.table.frames import Name
+from weald.table.number_text import BOOLEAN_WORDS, plain_numbers
+from weald.table.schema import MOST_LEVELS, Column
 
 GAP, UNSEEN = -1, -2
 
 _FEW = 200  # Below this many values, Python's sets beat the cost of calling Arrow.
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})")
+_PADDED = re.compile("[-+]?0[0-9]")
 _MIDNIGHT = r" 00:00:00(?:\.0+)?$|\.0+$"
 
 
@@ -31,25 +34,37 @@ def spell(values: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, _MIDNIGHT, "") if pa.types.is_timestamp(values.type) else text
 
 
-def learn_levels(values: pa.Array, *, in_order: bool) -> tuple[tuple[str, ...], np.ndarray]:
-    """The levels among these values, sorted unless already `in_order`, and the code of each value."""
+def learn_levels(name: Name, values: pa.Array, *, in_order: bool) -> tuple[tuple[str, ...], np.ndarray]:
+    """The levels among these values, and the code of each value.
+
+    Unless already `in_order`, levels are sorted: by size if all are numbers, and else by their characters.
+    """
     text = spell(values)
-    if len(text) > _FEW and is_text(values.type) and not in_order:
+    if in_order or len(text) <= _FEW:
+        words = text.to_pylist()
+        levels = list(dict.fromkeys(filter(None, words)) if in_order else sorted(set(filter(None, words))))
+        known = {level: code for code, level in enumerate(levels)}
+        codes = np.array([known.get(word, GAP) for word in words], np.int32)
+    else:
         # Sorting first puts equal values side by side, which spares a second round of hashing.
         order = pc.array_sort_indices(text).to_numpy()[: len(text) - text.null_count]
         ranked = text.take(order)
         new = pc.binary_length(ranked).to_numpy() > 0
-        new[1:] &= pc.not_equal(ranked[1:], ranked[:-1]).to_numpy(zero_copy_only=False)
+        new[1:] &= to_mask(pc.not_equal(ranked[1:], ranked[:-1]))
+        if np.count_nonzero(new) > MOST_LEVELS:
+            raise InputError(
+                f"Column {name!r} has over {MOST_LEVELS:,} levels, which is the limit. Ignore it."
+            )
         codes = np.full(len(text), GAP, np.int32)
         codes[order] = np.cumsum(new) - 1
-        return tuple(ranked.filter(new).to_pylist()), codes
-    words = text.to_pylist()
-    if is_text(values.type) and not in_order:
-        ranked = sorted(filter(None, words))
-    else:
-        ranked = filter(None, words if in_order else text.take(pc.array_sort_indices(values)).to_pylist())
-    known = {level: code for code, level in enumerate(dict.fromkeys(ranked))}
-    return tuple(known), np.array([known.get(word, GAP) for word in words], np.int32)
+        levels = ranked.filter(new).to_numpy(zero_copy_only=False).tolist()
+    if levels and not in_order and _NUMBER.fullmatch(levels[0]) and _NUMBER.fullmatch(levels[-1]):
+        sizes = plain_numbers(pa.array(levels, pa.large_string()))
+        if sizes is not None:
+            order = np.argsort(sizes.to_numpy(), kind="stable")
+            levels = [levels[at] for at in order.tolist()]
+            codes = np.append(order.argsort(), GAP).astype(np.int32)[codes]
+    return tuple(levels), codes
 
 
 def level_codes(column: Column, values: pa.Array) -> np.ndarray:
@@ -70,19 +85,19 @@ def level_codes(column: Column, values: pa.Array) -> np.ndarray:
     return codes
 
 
-def _meaning(word: str, padded_too: bool) -> Decimal | str | None:
+def _meaning(word: str, typed: bool) -> Decimal | str | None:
     if _NUMBER.fullmatch(word):
-        return Decimal(word) if padded_too or not re.match(PADDED, word) else None
-    return str(BOOLEAN_WORDS[word.lower()]) if word.lower() in BOOLEAN_WORDS else None
+        return Decimal(word) if typed or not _PADDED.match(word) else None
+    truth = BOOLEAN_WORDS.get(word.lower())
+    return None if truth is None else Decimal(truth) if typed else str(truth)
 
 
-def _codes_by_meaning(column: Column, padded_too: bool) -> dict[object, int]:
-    """Kept with the column, like `Column.codes`. A meaning that two levels share matches neither."""
-    key = f"_codes_by_meaning_{padded_too}"
-    if key not in vars(column):
+def _codes_by_meaning(column: Column, typed: bool) -> dict[object, int]:
+    """A meaning that two levels share matches neither."""
+    if typed not in column.aliases:
         codes: dict[object, int] = {}
         for code, level in enumerate(column.levels):
-            if (meaning := _meaning(level, padded_too)) is not None:
+            if (meaning := _meaning(level, typed)) is not None:
                 codes[meaning] = UNSEEN if meaning in codes else code
-        vars(column)[key] = codes
-    return vars(column)[key]
+        column.aliases[typed] = codes
+    return column.aliases[typed]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weald.table.cells import Unreadable, is_present, require_read, to_mask
+from weald.table.cells import Unreadable, bytes_of, is_present, require_read, to_mask
 
 BOOLEAN_WORDS = {"no": False, "yes": True, "false": False, "true": True}
 
@@ -32,7 +32,6 @@ def _pattern(decimal: str, thousands: str) -> str:
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _OTHER = {".": ",", ",": "."}
 _EITHER = re.compile("|".join(_PATTERNS.values()))
-PADDED = "^[-+]?0[0-9]"
 
 
 def looks_like_number(value: str) -> bool:
@@ -42,7 +41,7 @@ def looks_like_number(value: str) -> bool:
 def guess_numbers(text: pa.Array, decimal: str) -> tuple[pa.Array, str]:
     """Trimmed text as numbers, and its decimal mark: `decimal`, unless some value rules that out."""
     _refuse_padded(text)
-    numbers = _plain(text) if decimal == "." or not _holds(text, ".") else None
+    numbers = plain_numbers(text) if decimal == "." or not _holds(text, ".") else None
     if numbers is None:
         fits = _fit(text, decimal)
         if not _covers(text, fits):
@@ -63,7 +62,7 @@ def decimal_mark(text: pa.Array, likely: str) -> str:
 
 def read_numbers(text: pa.Array, decimal: str) -> pa.Array:
     """Trimmed text as numbers, by a known decimal mark."""
-    if (decimal == "." or not _holds(text, ".")) and (numbers := _plain(text)) is not None:
+    if (decimal == "." or not _holds(text, ".")) and (numbers := plain_numbers(text)) is not None:
         return numbers
     fits = _fit(text, decimal)
     if _covers(text, fits):
@@ -86,12 +85,7 @@ def read_booleans(text: pa.Array, *, digits: bool) -> pa.Array:
 
 
 def _bytes(text: pa.Array) -> np.ndarray:
-    """The bytes of all the values together: far quicker to search than value by value."""
-    _, offsets, data = text.buffers()
-    if data is None or not len(text):
-        return np.empty(0, np.uint8)
-    ends = np.frombuffer(offsets, np.int64 if pa.types.is_large_string(text.type) else np.int32)
-    return np.frombuffer(data, np.uint8)[ends[text.offset] : ends[text.offset + len(text)]]
+    return bytes_of(text)[0]
 
 
 def _holds(text: pa.Array, character: str) -> bool:
@@ -106,7 +100,7 @@ def _covers(text: pa.Array, fits: np.ndarray) -> bool:
     return np.count_nonzero(fits) == len(text) - text.null_count
 
 
-def _plain(text: pa.Array) -> pa.Array | None:
+def plain_numbers(text: pa.Array) -> pa.Array | None:
     """Numbers as programs write them: integers if all are, and floats otherwise. None for other text."""
     characters = _bytes(text)
     if ((characters < ord("+")) | (characters == ord(",")) | (characters > ord("y"))).any():
@@ -123,21 +117,23 @@ def _plain(text: pa.Array) -> pa.Array | None:
 
 def _spelled(text: pa.Array, decimal: str) -> pa.Array:
     """Numbers from text that fits the pattern for this decimal mark."""
-    if _holds(text, "$"):
-        text = pc.replace_substring_regex(text, "[A-Z]+\\$", "") if _bytes(text).max() > ord("9") else text
+    if _holds(text, "$") and _bytes(text).max() >= ord("A"):
+        text = pc.replace_substring_regex(text, "[A-Z]+\\$", "")
     present = np.bincount(_bytes(text), minlength=256) > 0
     swaps = dict.fromkeys(_CURRENCIES + _GROUP_MARKS + "%)" + _OTHER[decimal], "")
     for old, new in (swaps | {"(": "-", "\u2212": "-", decimal: "."}).items():
         if old != new and present[list(old.encode())].all():
             text = pc.replace_substring(text, old, new)
-    return _plain(text)
+    return plain_numbers(text)
 
 
 def _refuse_padded(text: pa.Array) -> None:
-    suspects = pc.starts_with(text, "0")
-    if suspects.true_count and pc.match_substring_regex(text.filter(suspects), PADDED).true_count:
-        padded = to_mask(pc.match_substring_regex(text, PADDED))
-        raise Unreadable(int(padded.argmax()), "starts with a zero, like an identifier")
+    characters, bounds = bytes_of(text)
+    if len(characters):
+        starts = bounds[:-1] + (characters.take(bounds[:-1], mode="clip") < ord("."))  # After any sign.
+        first, second = (characters.take(starts + at, mode="clip") for at in (0, 1))
+        padded = (first == ord("0")) & (second >= ord("0")) & (second <= ord("9")) & (starts + 1 < bounds[1:])
+        require_read(text, ~padded, "starts with a zero, like an identifier")
 
 
 def _refuse_long_integers(text: pa.Array, numbers: pa.Array) -> None:

@@ -5,22 +5,28 @@ from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, Literal, TypeVar, get_args
 
+import numpy as np
 import pyarrow as pa
 
 from weald.errors import InputError
-from weald.table.frames import Name, places_left
+from weald.table.frames import MOST_COLUMNS, Name, places_left
 
 Kind = Literal["number", "boolean", "levels", "date"]
 Operation = Literal["number", "remainder", "code", "score", "date"]
 DatePart = Literal["year", "month", "day", "weekday", "dayofyear", "hour", "minute", "elapsed"]
 Item = TypeVar("Item")
 
-MOST_COLUMNS = 2**31 - 1
 MOST_LEVELS = 2**24  # Every code is exact in float32.
 
 
+class _Record:
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, without the lookups cached beside them."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}  # type: ignore[arg-type]
+
+
 @dataclass(frozen=True)
-class Column:
+class Column(_Record):
     """A column's type, and how its text is spelled."""
 
     name: Name
@@ -40,12 +46,14 @@ class Column:
         """Each level's code, which is its position."""
         return dict(zip(self.levels, range(len(self.levels)), strict=True))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {part.name: getattr(self, part.name) for part in fields(self)}
+    @cached_property
+    def aliases(self) -> dict[bool, dict[object, int]]:
+        """Where `levels.level_codes` keeps the other forms that the levels may take."""
+        return {}
 
 
 @dataclass(frozen=True)
-class Feature:
+class Feature(_Record):
     """One operation on the column at position `source`. A gap stays a gap, except under "score".
 
     number     the value minus `origin`; false is 0 and true is 1
@@ -64,6 +72,17 @@ class Feature:
     step: int = 1
     scores: tuple[float, ...] = field(default=(), repr=False)
     otherwise: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.operation == "score":  # A learner may hand over NumPy's floats.
+            vars(self).update(
+                scores=tuple(np.asarray(self.scores, float).tolist()), otherwise=float(self.otherwise)
+            )
+
+    @cached_property
+    def score_by_code(self) -> np.ndarray:
+        """The scores, then `otherwise` for the code -1."""
+        return np.array([*self.scores, self.otherwise], np.float64)
 
 
 class _Lazy(Sequence[Item]):
@@ -178,9 +197,9 @@ _FIELD_TYPES: dict[str, tuple[type, ...] | list[type]] = {
     **dict.fromkeys(("source", "origin", "step"), (int,)),
     "name": (str, int),
     "ordered": (bool,),
-    "otherwise": (float, int),
+    "otherwise": (float,),
     "levels": [str],
-    "scores": [float, int],
+    "scores": [float],
 }
 _SOURCE_KINDS = {
     "number": ("number", "boolean"),
