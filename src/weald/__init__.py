@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from weald.errors import InputError as InputError
     from weald.estimators.encoder import TableEncoder as TableEncoder
     from weald.table.description import describe as describe
+    from weald.table.files.reading import read_table as read_table
+    from weald.table.files.writing import write_table as write_table
     from weald.table.sample import sample_table as sample_table
 
 __version__ = "0.1.0"
@@ -17,6 +19,8 @@ _HOMES = {
     "TableEncoder": "weald.estimators.encoder",
     "describe": "weald.table.description",
     "sample_table": "weald.table.sample",
+    "read_table": "weald.table.files.reading",
+    "write_table": "weald.table.files.writing",
 }
 
 __all__ = list(_HOMES)

@@ -1,0 +1,1 @@
+"""Tables in files: formats, dialects and layout. What the text of a cell means is not decided here."""

@@ -1,0 +1,178 @@
+"""A whole file as one typed table."""
+
+import warnings
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import filterfalse, islice
+from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weald.errors import InputError
+from weald.runtime.threads import thread_map
+from weald.table.cells import is_text, trimmed, whole
+from weald.table.date_text import looks_like_date
+from weald.table.encode import ColumnTypes, declared_types
+from weald.table.files.formats import STORED_TYPES, Layout, Source, raw_batches
+from weald.table.files.header import unnamed
+from weald.table.files.spelling import file_decimal
+from weald.table.frames import as_table
+from weald.table.kinds import guess, guess_and_convert
+from weald.table.levels import spell
+from weald.table.number_text import looks_like_number
+from weald.table.schema import Column
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_GLANCE = 200
+
+
+class TypedTable(NamedTuple):
+    table: pa.Table
+    columns: dict[str, Column]
+    """The type and spelling of each column that was read from text or declared, for `column_types`."""
+    decimal: str
+
+
+def read_raw(source: Source, layout: Layout) -> pa.Table:
+    """The whole file with its text still text. Columns with neither a name nor a value are left out."""
+    table = _stack(list(raw_batches(source, layout)))
+    spare = [
+        name
+        for place, name in enumerate(table.column_names)
+        if name == unnamed(place) and table.column(place).null_count == len(table)
+    ]
+    return table.drop_columns(spare) if spare else table
+
+
+def _stack(batches: list[pa.Table]) -> pa.Table:
+    """One table. In JSON Lines, batches may differ: values of several types meet as text."""
+    if all(batch.schema.equals(batches[0].schema) for batch in batches):
+        return pa.concat_tables(batches)
+    columns = {}
+    for name in batches[-1].column_names:
+        parts = [batch[name] if name in batch.schema.names else pa.nulls(len(batch)) for batch in batches]
+        kinds = {part.type for part in parts if part.null_count < len(part)}
+        kind = (
+            pa.float64()
+            if kinds == {pa.int64(), pa.float64()}
+            else kinds.pop()
+            if len(kinds) == 1
+            else pa.string()
+        )
+        chunks = [
+            pa.nulls(len(p), kind) if p.null_count == len(p) else whole(p).cast(kind, safe=False)
+            for p in parts
+        ]
+        columns[name] = pa.chunked_array(chunks)
+    return pa.table(columns)
+
+
+def read_typed(
+    source: Source, layout: Layout, column_types: ColumnTypes | None = None, leave: Collection[str] = ()
+) -> TypedTable:
+    """The file with its text typed by the rules of `weald.table.kinds`, except in the columns to `leave`.
+
+    Parquet and Feather keep the types that they store.
+    """
+    raw = read_raw(source, layout)
+    view = as_table(raw)
+    declared = declared_types(view, column_types)
+    left = {view.position(name) for name in leave}
+    guessed = set()
+    if STORED_TYPES not in (raw.schema.metadata or {}):
+        guessed = {at for at, kind in enumerate(raw.schema.types) if is_text(kind)} - declared.keys()
+    mark = layout.decimal or file_decimal(raw.select(sorted(guessed)))
+    names, arrays = raw.column_names, raw.columns
+    del raw, view  # Each column's text is freed as soon as it is converted.
+
+    def convert(place: int) -> Column:
+        name, text = names[place], arrays[place]
+        if place in guessed and (column := _surely_text(name, text, mark)):
+            arrays[place] = pa.chunked_array(map(_as_levels, text.chunks), pa.large_string())
+        else:
+            column, arrays[place] = guess_and_convert(name, text, declared.get(place), mark)
+        return column if column.ordered else replace(column, levels=())
+
+    places = sorted((guessed | declared.keys()) - left)
+    columns = dict(zip(places, thread_map(convert, places, pa.cpu_count()), strict=True))
+    for place in sorted(guessed - left):
+        if cause := nearly_typed(columns[place], arrays[place]):
+            warnings.warn(
+                f"{cause} Correct or blank such values, or give the column the type 'text'.", stacklevel=3
+            )
+    return TypedTable(pa.table(arrays, names=names), {names[at]: columns[at] for at in places}, mark)
+
+
+def _surely_text(name: str, text: pa.ChunkedArray, decimal: str) -> Column | None:
+    """A column whose first values fit no other type is text whatever follows, and need not be hashed."""
+    first = whole(text.slice(0, _GLANCE))
+    try:
+        column = guess(name, first, decimal=decimal)
+    except InputError:  # Dates that later rows may settle.
+        return None
+    has_words = trimmed(first).null_count < len(first)
+    return column if column.kind == "levels" and has_words else None
+
+
+def _as_levels(text: pa.Array) -> pa.Array:
+    levels = spell(text)
+    if not levels.equals(text) or pc.min(pc.binary_length(text)).as_py() == 0:
+        text = pc.if_else(pc.equal(levels, ""), None, levels)
+    return text.cast(pa.large_string())
+
+
+def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
+    """A sentence, if a stray word has turned a column of numbers or dates into text."""
+    if not column.reason.endswith(("is not a number", "is not a date")) and column.reason != "text":
+        return None
+    words = trimmed(whole(text.slice(0, _GLANCE))).drop_null().to_pylist()
+    for kind, looks_like in (("numbers", looks_like_number), ("dates", looks_like_date)):
+        odd = list(islice(filterfalse(looks_like, words), len(words) // 10 + 1))
+        if words and len(odd) <= len(words) // 10:
+            cause = f"it also holds {odd[0][:40]!r}" if odd else column.reason
+            return f"Column {column.name!r} is mostly {kind} but reads as text: {cause}."
+    return None
+
+
+def _to_pandas(table: pa.Table) -> "pd.DataFrame":
+    """Gaps would turn booleans into objects, and long integers into floats that merge them."""
+    import pandas as pd
+
+    frame = table.to_pandas(date_as_object=False)
+    nullable = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        has_gaps = column.null_count and column.type in nullable
+        if has_gaps and (column.type == pa.bool_() or frame[name].abs().max() >= 2**53):
+            frame[name] = column.to_pandas(types_mapper=nullable.get)
+    return frame
+
+
+def read_table(
+    path: Source,
+    *,
+    column_types: ColumnTypes | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header_row: int | None = None,
+    sheet: str | None = None,
+) -> "pd.DataFrame":
+    """Read CSV, TSV or JSON Lines (also gzipped), Parquet, Feather or xlsx as a typed pandas frame.
+
+    The format, the separator, the header's place and each column's type are found from the contents.
+
+    Args:
+        path: The file, or "-" for standard input.
+        column_types: By column: "number", "text", "date", "boolean", a date format such as "%d/%m/%Y",
+            or a list of levels in their order.
+        encoding: The encoding of a text file that is not UTF-8.
+        separator: The character between cells.
+        decimal: "." or ",", for columns whose values (1,234) would fit either.
+        header_row: The row that holds the column names, counting from 1.
+        sheet: The sheet to read from a workbook that has several.
+    """
+    layout = Layout(encoding, separator, decimal, header_row, sheet)
+    return _to_pandas(read_typed(path, layout, column_types).table)

@@ -1,0 +1,58 @@
+"""One sheet of an Excel workbook."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import IO
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from weald.errors import InputError, suggestion
+from weald.table.files.header import HEAD_ROWS, choose_header, column_names
+from weald.table.files.rows import data_rows
+from weald.table.files.typed_cells import cell_text, column_of
+
+MOST_CELLS = 100_000_000
+
+
+def sheet_batches(file: IO[bytes], sheet: str | None, header_row: int | None) -> Iterator[pa.Table]:
+    """The sheet as one batch: a workbook cannot be read in parts."""
+    try:
+        rows = _rows(CalamineWorkbook.from_filelike(file), sheet)
+    except CalamineError as error:
+        raise InputError(f"The file is no Excel workbook, or a damaged one ({error}).") from None
+
+    head = [[cell_text(cell) for cell in row] for row in rows[: HEAD_ROWS + max(header_row or 0, 0)]]
+    index = choose_header(head, header_row)
+    names = column_names(head[index], len(head[index]))
+    columns = [
+        column_of([_plain(row[place]) for row in islice(rows, index + 1, None)])
+        for place in range(len(names))
+    ]
+    return data_rows([pa.table(columns, names=names)], names, index + 1)
+
+
+def _plain(cell: object) -> object:
+    """Excel stores every number as a float, and an empty cell comes as empty text."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)
+    return None if cell == "" else cell
+
+
+def _rows(book: CalamineWorkbook, name: str | None) -> list[list]:
+    if name is None:
+        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        filled = {title: sheet for title in visible if (sheet := book.get_sheet_by_name(title)).height}
+        if len(filled) > 1:
+            titles = ", ".join(map(repr, filled))
+            raise InputError(f"The workbook has several sheets: {titles}. Name one with sheet= (--sheet).")
+        if not filled:
+            return []
+        (sheet,) = filled.values()
+    elif name in book.sheet_names:
+        sheet = book.get_sheet_by_name(name)
+    else:
+        raise InputError(f"The workbook has no sheet {name!r}. {suggestion(name, book.sheet_names)}")
+    if (sheet.total_height + 1) * (sheet.total_width + 1) > MOST_CELLS:
+        raise InputError(f"The sheet spans more than the limit of {MOST_CELLS:,} cells. Save it as CSV.")
+    return sheet.to_python(skip_empty_area=False)

@@ -1,0 +1,48 @@
+"""What a whole file says about the spelling of its numbers, where one column alone does not."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weald.errors import InputError
+from weald.table.cells import is_text, trimmed, whole
+from weald.table.number_text import decimal_mark, looks_like_number
+
+_GLANCE = 1000
+
+
+def file_decimal(table: pa.Table) -> str:
+    """The decimal mark to assume in a column whose values, such as 1,234, would fit either.
+
+    It is the mark that the other columns use. If none shows one it is a point, except between semicolons,
+    which are as much at home where the mark is a comma.
+    """
+    votes = {".": 0, ",": 0}
+    doubtful = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if marked := _marked_numbers(column.slice(0, _GLANCE)):
+            if mark := _settled_mark(marked):
+                votes[mark] += 1
+            else:
+                doubtful[name] = marked[0].as_py()
+    if votes["."] == votes[","] and (table.schema.metadata or {}).get(b"separator") == b";":
+        for name, value in doubtful.items():
+            if (marked := _marked_numbers(table[name])) and not _settled_mark(marked):
+                raise InputError(
+                    f"Column {name!r} holds numbers such as {value!r}, and nothing in the file shows whether "
+                    "that mark stands for decimals or thousands. Give decimal=',' or decimal='.' (--decimal)."
+                )
+    return max(votes, key=votes.__getitem__)
+
+
+def _marked_numbers(column: pa.ChunkedArray) -> pa.Array | None:
+    if not is_text(column.type):
+        return None
+    marked = whole(column.filter(pc.match_substring_regex(column, "[0-9][.,][0-9]")))
+    if not len(marked) or not looks_like_number(marked[0].as_py().strip()):
+        return None
+    return trimmed(marked)
+
+
+def _settled_mark(text: pa.Array) -> str | None:
+    mark = decimal_mark(text, ".")
+    return mark if mark == decimal_mark(text, ",") else None

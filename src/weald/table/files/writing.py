@@ -1,0 +1,129 @@
+"""Writing a table, whole or batch by batch, so that a failure leaves no half of it."""
+
+import gzip
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weald.errors import InputError
+from weald.runtime.atomic import check_writable, replacing
+from weald.table.cells import is_text, whole
+from weald.table.files.formats import Source
+from weald.table.files.formulas import guard
+from weald.table.frames import as_table
+
+Writer = Callable[[pa.Schema, Iterable[pa.Table], IO[bytes]], None]
+
+_CSV_ROWS = 1 << 16
+
+
+def write_table(table: Any, path: Source) -> None:
+    """Save a table as Parquet, Feather, CSV or TSV (also gzipped), as the path's ending says.
+
+    Parquet and Feather keep every type, and the order of levels. In CSV, text that a spreadsheet would run as
+    a formula is written after an apostrophe, which `read_table` takes off. A pandas index is not written.
+    """
+    columns = as_table(table)
+    write_batches([pa.table({str(name): columns.column(name) for name in columns.names})], path)
+
+
+def write_batches(batches: Iterable[pa.Table], path: Source) -> None:
+    """Write at least one batch, each with the first one's columns. The path "-" is CSV on standard output."""
+    write = _writer(path)
+    if path != "-":
+        check_writable(path)
+    rest = iter(batches)
+    first = next(rest)
+    if path == "-":
+        write(first.schema, chain([first], rest), sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+        return
+    with replacing(path) as draft, draft.open("wb") as file:
+        write(first.schema, chain([first], rest), file)
+
+
+def _writer(path: Source) -> Writer:
+    name = Path(path).name.lower()
+    if name.endswith((".parquet", ".pq")):
+        return _write_parquet
+    if name.endswith((".feather", ".arrow")):
+        return _write_feather
+    ending = Path(name.removesuffix(".gz")).suffix
+    if ending not in (".csv", ".tsv", ".txt", ""):
+        raise InputError(
+            f"Cannot write {os.fspath(path)!r}: end its name in .csv, .tsv, .csv.gz, .parquet or .feather."
+        )
+
+    def write(schema: pa.Schema, batches: Iterable[pa.Table], file: IO[bytes]) -> None:
+        lines = _csv_lines(schema, batches, "\t" if ending == ".tsv" else ",")
+        if not name.endswith(".gz"):
+            return file.writelines(lines)
+        with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed:
+            packed.writelines(lines)
+
+    return write
+
+
+def _write_parquet(schema: pa.Schema, batches: Iterable[pa.Table], file: IO[bytes]) -> None:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        for batch in batches:
+            writer.write_table(batch.cast(schema))
+
+
+def _write_feather(schema: pa.Schema, batches: Iterable[pa.Table], file: IO[bytes]) -> None:
+    with pa.ipc.new_file(file, schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+        for batch in batches:
+            writer.write_table(batch.cast(schema), max_chunksize=_CSV_ROWS)
+
+
+def _csv_lines(schema: pa.Schema, batches: Iterable[pa.Table], separator: str) -> Iterator[bytes]:
+    """Arrow's writer quotes all text or none; people expect quotes only where they are needed."""
+    yield _join([pa.array([name]) for name in schema.names], schema.names, separator)
+    for batch in batches:
+        for start in range(0, len(batch), _CSV_ROWS):
+            yield _join(list(map(whole, batch.slice(start, _CSV_ROWS).columns)), schema.names, separator)
+
+
+def _join(columns: list[pa.Array], names: list[str], separator: str) -> bytes:
+    def text(value: str) -> pa.Scalar:
+        return pa.scalar(value, pa.large_string())
+
+    cells = [
+        _cells(name, column).cast(pa.large_string()).fill_null("")
+        for name, column in zip(names, columns, strict=True)
+    ]
+    lines = pc.binary_join_element_wise(*cells, text(separator))
+    together = pa.LargeListArray.from_arrays([0, len(lines)], lines)
+    return pc.binary_join(together, text("\n"))[0].as_buffer().to_pybytes() + b"\n"
+
+
+def _cells(name: str, values: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(values.type):
+        return _cells(name, values.dictionary).take(values.indices)
+    if pa.types.is_timestamp(values.type):
+        text = pc.replace_substring_regex(values.cast(pa.string()), r"\.0+($|[-+Z])", r"\1")
+        has_times = (
+            values.type.tz or pc.any(pc.not_equal(pc.floor_temporal(values, unit="day"), values)).as_py()
+        )
+        return text if has_times else pc.utf8_slice_codeunits(text, 0, len("2021-04-03"))
+    if "binary" in str(values.type) or pa.types.is_nested(values.type):
+        raise InputError(f"Column {name!r} holds {values.type}, which CSV cannot. Use Parquet.")
+    if not is_text(values.type):
+        return values.cast(pa.string())
+    text = guard(values)
+    # Any separator is quoted, since a spreadsheet may split on another than ours and find a formula there.
+    needs_quotes = pc.match_substring_regex(text, '[",;|\t\r\n]')
+    if not needs_quotes.true_count:
+        return text
+    quoted = pc.replace_substring_regex(
+        pc.replace_substring(text, '"', '""'), "(?s)^(.*)$", r'"\1"', max_replacements=1
+    )
+    return pc.if_else(needs_quotes, quoted, text)
