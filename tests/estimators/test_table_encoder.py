@@ -56,3 +56,13 @@ def test_set_output_keeps_the_index_and_the_order_of_levels():
 def test_the_result_never_shares_memory_with_the_input():
     array = np.ones((3, 2))
     assert not np.shares_memory(TableEncoder().fit_transform(array), array)
+
+
+@pytest.mark.parametrize("n_rows", [20_000, 20_001])
+def test_medians_of_long_columns_are_exact(n_rows):
+    random = np.random.default_rng(n_rows)
+    columns = [random.normal(size=n_rows), np.arange(n_rows) % 2, np.arange(n_rows), np.ones(n_rows)]
+    columns += [random.integers(n_values, size=n_rows) for n_values in (2, 3, 10, 100)]
+    array = np.transpose(columns)
+    array = np.hstack([array, np.where(random.random(array.shape) < 0.3, np.nan, array)])
+    assert_array_equal(TableEncoder(fill_gaps=True).fit(array).fills_, np.nanmedian(array, axis=0))

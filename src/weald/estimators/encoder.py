@@ -14,6 +14,7 @@ from weald.table.frames import Name, as_table
 from weald.table.schema import Feature
 
 _GAP_CODE = -1
+_SAMPLE = 2048
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -122,7 +123,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         def fill(slot: int) -> None:
             filled[:, slot] = matrix[:, slot]
             gaps = np.isnan(filled[:, slot])
-            np.putmask(filled[:, slot], gaps, float(fills[slot]))
+            if gaps.any():
+                np.putmask(filled[:, slot], gaps, float(fills[slot]))
             if slot in flags:
                 filled[:, flags[slot]] = gaps
 
@@ -147,8 +149,26 @@ def _filling(feature: Feature, values: np.ndarray) -> tuple[float, bool]:
     """What a gap in this feature becomes, and whether it needs a flag."""
     if feature.operation == "code":
         return _GAP_CODE, False
-    finite = np.sort(
-        values[np.isfinite(values)]
-    )  # With vector instructions, this beats np.median's selection.
-    median = finite[(len(finite) - 1) // 2] / 2 + finite[len(finite) // 2] / 2 if len(finite) else 0
-    return float(median), len(finite) < len(values) and bool(np.isnan(values).any())
+    n_present = len(values) - int(np.count_nonzero(np.isnan(values)))
+    median = _median(values, n_present) if n_present else 0.0
+    return median if np.isfinite(median) else 0.0, n_present < len(values)
+
+
+def _median(values: np.ndarray, n_present: int) -> float:
+    """The exact median of the values that are not NaN. A sample brackets it, so that few are sorted."""
+    ranks = np.array([(n_present - 1) // 2, n_present // 2])
+    if n_present > 4 * _SAMPLE:
+        sample = np.sort(values[np.random.default_rng(0).integers(len(values), size=_SAMPLE)])
+        n_sampled = np.count_nonzero(sample == sample)
+        low, high = sample[int(0.46 * n_sampled)], sample[int(0.54 * n_sampled)]
+        # Ties with either end are only counted: in a column of few values they are most of the rows.
+        above_low, below_high = values > low, values < high
+        if np.count_nonzero(values < low) <= ranks[0] and ranks[1] < np.count_nonzero(values <= high):
+            middle = np.sort(np.append(values.compress(above_low & below_high), [low, high]))
+            n_up_to_low = n_present - np.count_nonzero(above_low)
+            return _midpoint(middle.take(ranks - n_up_to_low + 1, mode="clip"))
+    return _midpoint(np.sort(values)[ranks])
+
+
+def _midpoint(pair: np.ndarray) -> float:
+    return float(pair[0]) / 2 + float(pair[1]) / 2

@@ -36,10 +36,10 @@ _GLANCE = 1024
 class Cells(NamedTuple):
     """Row i holds `values[rows[i]]`, or `values[i]` where `rows` is None. Values may repeat or go unused."""
 
-    values: Values
+    values: pa.Array  # Or a NumPy array, for codes and for numbers that came as one.
     rows: np.ndarray | None = None
 
-    def expand(self) -> Values:
+    def expand(self) -> pa.Array:
         return self.values if self.rows is None else self.values.take(self.rows)
 
     def holding(self, values: Values) -> "Cells":
