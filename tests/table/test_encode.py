@@ -173,6 +173,11 @@ def test_date_parts_agree_with_pandas_on_the_clocks_of_training(zone):
         assert_array_equal(encode(schema, later.to_frame("x")), matrix)
 
 
+def test_dates_and_times_in_one_object_column_keep_their_times():
+    mixed = pd.Series([date(2020, 1, 1), datetime(2020, 1, 1, 5)], dtype=object)
+    assert_array_equal(codes(mixed, mixed)[:, 0], [0, 5])
+
+
 def test_a_spelling_learned_from_a_file_reaches_the_model():
     column, dates = guess_and_convert("x", pa.array(["25/04/2021", "03/04/2021"]))
     schema, matrix = learn(pa.table({"x": dates}), {"x": column})

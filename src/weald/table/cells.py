@@ -87,7 +87,9 @@ def _repeats(text: pa.Array | pa.ChunkedArray) -> bool:
     """Whether enough of the text repeats, at a glance, to repay hashing it."""
     if len(text) < 16 * _GLANCE:
         return len(text) > 1
-    return len(pc.unique(text.slice(len(text) // 2, _GLANCE))) < 0.97 * _GLANCE
+    counts = pc.value_counts(text.slice(len(text) // 2, _GLANCE)).field("counts").to_numpy()
+    rare = counts[counts <= 8]  # One common value, such as a gap, says nothing about the others.
+    return bool(rare.sum() < _GLANCE / 4 or len(rare) < 0.97 * rare.sum())
 
 
 def distinct(values: pa.Array | pa.ChunkedArray) -> Cells:

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -150,7 +151,10 @@ def as_table(X: Any) -> Table:
     if hasattr(X, "collect") and not hasattr(X, "shape"):
         raise InputError("The table is a lazy query. Call .collect() on it first.")
     if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", "xy")) == 2:
-        return as_table(X.to_arrow() if hasattr(X, "get_columns") else pa.table(X))
+        try:
+            return as_table(X.to_arrow() if hasattr(X, "get_columns") else pa.table(X))
+        except pa.ArrowInvalid as error:
+            raise InputError(f"The table cannot be read ({error}). Pass a frame of plain columns.") from None
     if isinstance(X, list | tuple):
         return _from_rows(X)
     if hasattr(X, "__array__"):
@@ -218,7 +222,9 @@ def as_values(source: Any, name: Name) -> Values:
     if not isinstance(source.dtype, np.dtype):
         return _from_extension(source.array, name)
     if isinstance(source, np.ma.MaskedArray):
-        return _from_objects(np.where(np.ma.getmaskarray(source), np.array(None), source.data.astype(object)))
+        return _from_objects(
+            np.where(np.ma.getmaskarray(source), np.array(None), source.data.astype(object)), name
+        )
     array = source if isinstance(source, np.ndarray) else source.values
     if array.dtype.kind in "biuf":
         return _native(array)
@@ -227,7 +233,7 @@ def as_values(source: Any, name: Name) -> Values:
     if array.dtype.kind in "mM":
         unit = np.datetime_data(array.dtype)[0]
         return pa.array(array if unit in ("s", "ms", "us", "ns") else array.astype(f"{array.dtype.kind}8[s]"))
-    return _from_objects(array.astype(object, copy=False))
+    return _from_objects(array.astype(object, copy=False), name)
 
 
 def _from_extension(array: Any, name: Name) -> Values:
@@ -249,14 +255,20 @@ def _from_extension(array: Any, name: Name) -> Values:
     return _plain_arrow(array.__arrow_array__() if hasattr(array, "__arrow_array__") else pa.array(array))
 
 
-def _from_objects(objects: np.ndarray) -> Values:
-    try:
-        return pa.array(objects, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        import pandas as pd
+def _from_objects(objects: np.ndarray, name: Name) -> Values:
+    """Values of several types meet as text, where the rules for text then decide."""
+    import pandas as pd
 
-        # Values of several types meet as text, where the rules for text then decide.
+    with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
+        values = pa.array(objects, from_pandas=True)
+        # Arrow would cut a time down to the date before it, and take a number among dates for one.
+        mixed = pa.types.is_temporal(values.type) and len(set(map(type, objects[pd.notna(objects)]))) > 1
+        if not (mixed or isinstance(values.type, pa.BaseExtensionType)):
+            return values
+    try:
         return pa.array(list(map(str, objects)), pa.large_string(), mask=pd.isna(objects))
+    except UnicodeError:
+        raise InputError(f"Column {name!r} holds broken text. Read its file in the right encoding.") from None
 
 
 def _plain_arrow(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -41,7 +41,7 @@ def looks_like_number(value: str) -> bool:
 def guess_numbers(text: pa.Array, decimal: str) -> tuple[pa.Array, str]:
     """Trimmed text as numbers, and its decimal mark: `decimal`, unless some value rules that out."""
     _refuse_padded(text)
-    numbers = plain_numbers(text) if decimal == "." or not _holds(text, ".") else None
+    numbers = plain_numbers(text, decimal)
     if numbers is None:
         fits = _fit(text, decimal)
         if not _covers(text, fits):
@@ -51,7 +51,7 @@ def guess_numbers(text: pa.Array, decimal: str) -> tuple[pa.Array, str]:
             decimal = _OTHER[decimal]
         _refuse_mixed_units(text)
         numbers = _spelled(text, decimal)
-    _refuse_long_integers(text, numbers)
+    _refuse_long_integers(text, numbers, decimal)
     return numbers, decimal
 
 
@@ -62,7 +62,7 @@ def decimal_mark(text: pa.Array, likely: str) -> str:
 
 def read_numbers(text: pa.Array, decimal: str) -> pa.Array:
     """Trimmed text as numbers, by a known decimal mark."""
-    if (decimal == "." or not _holds(text, ".")) and (numbers := plain_numbers(text)) is not None:
+    if (numbers := plain_numbers(text, decimal)) is not None:
         return numbers
     fits = _fit(text, decimal)
     if _covers(text, fits):
@@ -100,18 +100,18 @@ def _covers(text: pa.Array, fits: np.ndarray) -> bool:
     return np.count_nonzero(fits) == len(text) - text.null_count
 
 
-def plain_numbers(text: pa.Array) -> pa.Array | None:
+def plain_numbers(text: pa.Array, decimal: str = ".") -> pa.Array | None:
     """Numbers as programs write them: integers if all are, and floats otherwise. None for other text."""
     characters = _bytes(text)
-    if ((characters < ord("+")) | (characters == ord(",")) | (characters > ord("y"))).any():
+    if ((characters < ord("+")) | (characters == ord(_OTHER[decimal])) | (characters > ord("y"))).any():
         return None  # A cast that fails is slow, for it words an error for every value.
-    if not ((characters == ord(".")) | (characters > ord("9"))).any():
+    if not ((characters == ord(decimal)) | (characters > ord("9"))).any():
         unsigned = pc.ascii_ltrim(text, "+") if _holds(text, "+") else text
         for kind in (pa.int64(), pa.uint64()):
             with suppress(pa.ArrowInvalid):
                 return unsigned.cast(kind)
     with suppress(pa.ArrowInvalid):
-        return text.cast(pa.float64())
+        return (text if decimal == "." else pc.replace_substring(text, ",", ".")).cast(pa.float64())
     return None
 
 
@@ -136,12 +136,12 @@ def _refuse_padded(text: pa.Array) -> None:
         require_read(text, ~padded, "starts with a zero, like an identifier")
 
 
-def _refuse_long_integers(text: pa.Array, numbers: pa.Array) -> None:
+def _refuse_long_integers(text: pa.Array, numbers: pa.Array, decimal: str) -> None:
     """Integers that no integer type holds are identifiers, and as floats they would merge."""
     if (
         pa.types.is_floating(numbers.type)
         and _bytes(text).max(initial=0) <= ord("9")
-        and not _holds(text, ".")
+        and not _holds(text, decimal)
     ):
         huge = to_mask(pc.greater(pc.abs(numbers), 2.0**62))
         require_read(text, ~huge, "has too many digits for a number")
