@@ -24,9 +24,9 @@ PATIENCE_SECONDS = 1.0
 
 
 def least_times(*jobs: Callable[[], Any]) -> list[float]:
-    """Each job's least milliseconds. They take turns, at least twice, so that a busy spell slows all alike."""
+    """Each job's least milliseconds. They take turns, at least 3 times, so that a busy spell slows all alike."""
     rounds: list[list[float]] = []
-    while len(rounds) < 2 or (len(rounds) < 20 and np.sum(rounds) < PATIENCE_SECONDS):
+    while len(rounds) < 3 or (len(rounds) < 20 and np.sum(rounds) < PATIENCE_SECONDS):
         rounds.append([])
         for job in jobs:
             start = time.perf_counter()

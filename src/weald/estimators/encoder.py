@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from weald.errors import InputError
 from weald.runtime.threads import thread_count, thread_map
 from weald.table.encode import ColumnTypes, encode, learn, unseen_counts
-from weald.table.frames import Name, as_table
+from weald.table.frames import Name, Table, as_table
 from weald.table.schema import Feature
 
 _GAP_CODE = -1
@@ -64,7 +64,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self._fill(encode(self.schema_, X, thread_count(self.n_jobs), dtype=self.dtype))
+        table, n_threads = self._as_table(X), thread_count(self.n_jobs)
+        return self._fill(encode(self.schema_, table, n_threads, dtype=self.dtype, spare=len(self._flagged)))
 
     def unseen_counts(self, X: Any) -> dict[Name, int]:
         """For each column that has any, the number of rows whose level was never seen in training."""
@@ -91,45 +92,50 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             names.append(flag)
         return np.array(names, dtype=object)
 
+    def _as_table(self, X: Any) -> Table:
+        table = as_table(X)
+        if self.fill_gaps and not isinstance(table.matrix, np.ndarray | None):
+            raise InputError("fill_gaps does not take a sparse matrix. Leave it off, or pass X.toarray().")
+        return table
+
     def _learn(self, X: Any) -> Any:
         if self.dtype not in (np.float32, np.float64, "float32", "float64", float):
             raise InputError(f"dtype must be float32 or float64, not {self.dtype!r}.")
-        table, n_threads = as_table(X), thread_count(self.n_jobs)
-        self.schema_, matrix = learn(table, self.column_types, n_threads, dtype=self.dtype)
+        table, n_threads = self._as_table(X), thread_count(self.n_jobs)
+        most_flags = table.n_columns if self.fill_gaps else 0
+        self.schema_, matrix = learn(table, self.column_types, n_threads, dtype=self.dtype, spare=most_flags)
         self.n_features_in_ = table.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if table.named and all(isinstance(name, str) for name in table.names):
             self.feature_names_in_ = np.array(table.names, dtype=object)
         self.fills_: np.ndarray | None = None
         self._flagged: list[int] = []
-        if self.fill_gaps:
-            features = list(self.schema_.features)
-            columns = zip(features, _dense(matrix).T, strict=True)
-            fills, gappy = zip(*thread_map(lambda pair: _filling(*pair), columns, n_threads), strict=True)
-            self.fills_ = np.array(fills)
-            # The parts of a date are missing together, so one flag serves them all.
-            self._flagged = list(
-                {features[slot].source: slot for slot in np.flatnonzero(gappy).tolist()}.values()
-            )
-        return matrix
+        if not self.fill_gaps:
+            return matrix
+        features = self.schema_.features
+        found = thread_map(lambda at: _filling(features[at], matrix[:, at]), range(len(features)), n_threads)
+        self.fills_ = np.array([fill for fill, _ in found])
+        # The parts of a date are missing together, so one flag serves them all.
+        by_source = {features[slot].source: slot for slot, (_, gappy) in enumerate(found) if gappy}
+        self._flagged = list(by_source.values())
+        return matrix[:, : len(features) + len(by_source)]
 
     def _fill(self, matrix: Any) -> Any:
-        if self.fills_ is None:
+        """Fill the gaps in place, and write the flags in the columns left spare for them."""
+        fills = self.fills_
+        if fills is None:
             return matrix
-        fills, matrix = self.fills_, _dense(matrix)
-        filled = np.empty((len(matrix), len(fills) + len(self._flagged)), matrix.dtype, order="F")
         flags = {slot: len(fills) + at for at, slot in enumerate(self._flagged)}
 
         def fill(slot: int) -> None:
-            filled[:, slot] = matrix[:, slot]
-            gaps = np.isnan(filled[:, slot])
+            gaps = np.isnan(matrix[:, slot])
             if gaps.any():
-                np.putmask(filled[:, slot], gaps, float(fills[slot]))
+                np.putmask(matrix[:, slot], gaps, float(fills[slot]))
             if slot in flags:
-                filled[:, flags[slot]] = gaps
+                matrix[:, flags[slot]] = gaps
 
         thread_map(fill, range(len(fills)), thread_count(self.n_jobs) if len(matrix) > 50_000 else 1)
-        return filled
+        return matrix
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -137,12 +143,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags.input_tags.sparse = not self.fill_gaps
         tags.transformer_tags.preserves_dtype = [np.dtype(self.dtype).name]
         return tags
-
-
-def _dense(matrix: Any) -> np.ndarray:
-    if not isinstance(matrix, np.ndarray):
-        raise InputError("fill_gaps does not take a sparse matrix. Leave it off, or pass X.toarray().")
-    return matrix
 
 
 def _filling(feature: Feature, values: np.ndarray) -> tuple[float, bool]:

@@ -25,14 +25,19 @@ _BLOCK = 2**16
 
 
 def learn(
-    table: Any, column_types: ColumnTypes | None = None, n_threads: int = 1, *, dtype: Any = None
+    table: Any,
+    column_types: ColumnTypes | None = None,
+    n_threads: int = 1,
+    *,
+    dtype: Any = None,
+    spare: int = 0,
 ) -> tuple[Schema, Any]:
     """The table's schema, and its matrix as `encode` would give it."""
     table = as_table(table)
     table.require_cells()
     declared = declared_types(table, column_types)
     unused = tuple(sorted(table.set_aside.values()))
-    if table.matrix is not None and not declared:
+    if table.matrix is not None and not (declared or spare):
         matrix, exact = _as_floats(table.matrix, dtype)
         if exact or not isinstance(matrix, np.ndarray):
             return Schema.of_numbers(table.n_columns, unused), matrix
@@ -46,18 +51,23 @@ def learn(
     n_threads = n_threads if table.n_rows >= _ROWS_WORTH_THREADS else 1
     columns, features, computed = zip(*thread_map(learn_one, range(table.n_columns), n_threads), strict=True)
     schema = Schema(columns, _named_apart([one for some in features for one in some]), table.named, unused)
-    return schema, _assemble([one for some in computed for one in some], table.n_rows, n_threads, dtype)
+    return schema, _assemble(
+        [one for some in computed for one in some], table.n_rows, n_threads, dtype, spare
+    )
 
 
-def encode(schema: Schema, table: Any, n_threads: int = 1, first_row: int = 1, *, dtype: Any = None) -> Any:
+def encode(
+    schema: Schema, table: Any, n_threads: int = 1, first_row: int = 1, *, dtype: Any = None, spare: int = 0
+) -> Any:
     """Rows by features, with NaN for gaps: float32 if that holds every value exactly, and else float64.
 
     An array of floats is returned as it is, and a sparse matrix stays sparse. An error counts rows from
-    `first_row`. Given a `dtype`, the matrix is always a new one of that type.
+    `first_row`. Given a `dtype`, the matrix is always a new one of that type. It ends with `spare`
+    unwritten columns, in which a caller can add features without a copy.
     """
     table = as_table(table)
     positions = match_columns(schema, table)
-    if schema.is_identity and table.matrix is not None:
+    if schema.is_identity and table.matrix is not None and not spare:
         chosen = table.matrix if len(positions) == table.n_columns else table.matrix[:, positions]
         return _as_floats(chosen, dtype)[0]
     features = list(schema.features)
@@ -74,7 +84,7 @@ def encode(schema: Schema, table: Any, n_threads: int = 1, first_row: int = 1, *
 
     n_threads = n_threads if table.n_rows >= _ROWS_WORTH_THREADS else 1
     thread_map(encode_one, by_source, n_threads)
-    return _assemble(computed, table.n_rows, n_threads, dtype)
+    return _assemble(computed, table.n_rows, n_threads, dtype, spare)
 
 
 def unseen_counts(schema: Schema, table: Any) -> dict[Name, int]:
@@ -160,10 +170,10 @@ def _fits_float32(values: np.ndarray) -> bool:
     return True
 
 
-def _assemble(computed: list[_Computed], n_rows: int, n_threads: int, dtype: Any) -> np.ndarray:
+def _assemble(computed: list[_Computed], n_rows: int, n_threads: int, dtype: Any, spare: int) -> np.ndarray:
     with np.errstate(over="ignore"):
         dtype = dtype or (np.float32 if all(_fits_float32(values) for values, _ in computed) else np.float64)
-    matrix = np.empty((n_rows, len(computed)), dtype, order="F")
+    matrix = np.empty((n_rows, len(computed) + spare), dtype, order="F")
 
     def fill(slot: int) -> None:
         values, rows = computed[slot]
