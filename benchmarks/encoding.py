@@ -7,7 +7,6 @@ Each peer does the same job from the same pandas frame: dates to parts and text 
 """
 
 import argparse
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -18,21 +17,19 @@ import pandas as pd
 
 import weald
 from benchmarks import tables
+from benchmarks.race import best_time
 
 THREADS = 2
-PATIENCE_SECONDS = 1.0
+MOST_TURNS = 5
+PATIENCE_SECONDS = 0.3
 
 
 def least_times(*jobs: Callable[[], Any]) -> list[float]:
-    """Each job's least milliseconds. They take turns, at least 3 times, so that a busy spell slows all alike."""
-    rounds: list[list[float]] = []
-    while len(rounds) < 3 or (len(rounds) < 20 and np.sum(rounds) < PATIENCE_SECONDS):
-        rounds.append([])
-        for job in jobs:
-            start = time.perf_counter()
-            job()
-            rounds[-1].append(time.perf_counter() - start)
-    return list(1000 * np.min(rounds, axis=0))
+    """Each job's least milliseconds. Quick jobs take several turns, so that a busy spell slows all alike."""
+    turns: list[list[float]] = []
+    while len(turns) < MOST_TURNS and np.sum(turns) < PATIENCE_SECONDS:
+        turns.append([best_time(job)[0] for job in jobs])
+    return list(1000 * np.min(turns, axis=0))
 
 
 def with_weald(frame: pd.DataFrame, fill_gaps: bool = False) -> Any:
