@@ -11,7 +11,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import weald
-from weald.table.files import delimited, json_lines
+from weald.table.files import delimited, json_lines, packing
 
 CLEAN = (
     "name,sold,price,cab,zip\n"
@@ -117,7 +117,7 @@ def test_column_types_override_a_guess_and_order_levels(read):
 
 
 def test_late_rows_count_in_a_columns_type(read):
-    table = read("a,b,c\n" + "1,NA,03/04/2021\n" * 500 + "007,2,25/04/2021\n")
+    table = read("a,b,c\n" + "1,NA,03/04/2021\n" * 5000 + "007,2,25/04/2021\n")
     assert values(table.tail(2)) == {
         "a": ["1", "007"],
         "b": [None, 2],
@@ -249,3 +249,15 @@ def test_the_frame_can_be_edited_and_gaps_cost_no_digits(read):
     table = read("a,b,c\n9007199254740993,yes,1\n,,2\n")
     table.loc[0, "c"] = 5
     assert values(table) == {"a": [9007199254740993, None], "b": [True, None], "c": [5, 2]}
+
+
+def test_a_large_file_is_typed_as_its_columns_of_text_would_be(read, monkeypatch):
+    table = weald.sample_table(6000).astype(str)
+    table["late"] = [None] * 5000 + [" x "] * 1000
+    table["padded"] = [" a", " "] * 3000
+    table["unique"] = [str(row / 7) for row in range(6000)]
+    text = table.to_csv(index=False)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 150_000)
+    packed = read(text)
+    monkeypatch.setattr(packing.Packer, "pack", lambda self, batch: batch)
+    assert_frame_equal(packed, read(text))

@@ -23,7 +23,7 @@ from weald.table.files.blocks import (
 from weald.table.files.dialect import Dialect, find_dialect, split_rows
 from weald.table.files.formulas import unguard
 from weald.table.files.header import unnamed
-from weald.table.files.rows import data_rows
+from weald.table.files.rows import ORIGIN, data_rows
 
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 12
@@ -116,7 +116,7 @@ def _parse(block: memoryview, dialect: Dialect) -> pa.Table:
         columns = [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
     if b"'" in source:
         columns = [unguard(column) for column in columns]
-    return pa.table(columns, names=dialect.names, metadata={"separator": dialect.separator})
+    return pa.table(columns, names=dialect.names, metadata={ORIGIN: dialect.separator})
 
 
 def _parse_tidy(block: memoryview, dialect: Dialect) -> pa.Table:

@@ -21,16 +21,14 @@ from weald.errors import InputError, suggestion
 from weald.table.files.blocks import Read
 from weald.table.files.delimited import csv_batches
 from weald.table.files.header import check_names
+from weald.table.files.rows import ORIGIN
 
 Source = str | os.PathLike[str]
 
 FORMATS = "weald reads CSV, TSV and JSON Lines (also gzipped), Parquet, Feather and xlsx."
-STORED_TYPES = b"stored types"
 _BATCH_CELLS = 1 << 20
 _MAGIC_BYTES = 512
-_NO_TABLE = re.compile(
-    rb"%PDF|\x89PNG|\xff\xd8\xff|SQLite format|\s*<(!doctype|html|\?xml)|\s*\[\s*[{\[]", re.IGNORECASE
-)
+_NO_TABLE = re.compile(rb"%PDF|\x89PNG|\xff\xd8\xff|SQLite format|\s*<(!doctype|html|\?xml)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -116,6 +114,8 @@ def _batches(stream: _Peeked, layout: Layout, stack: ExitStack) -> Iterator[pa.T
         return sheet_batches(stream.seekable_file(stack), layout.sheet, layout.header_row)
     if layout.encoding is None and magic.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError("The text is UTF-16, not UTF-8. Give encoding='utf-16' (--encoding utf-16).")
+    if re.match(rb"\s*\[\s*[{\[]", magic):
+        raise InputError("The file is one JSON array. Save it as JSON Lines, with one {...} on each line.")
     if _NO_TABLE.match(magic) or (layout.encoding is None and b"\0" in magic.partition(b"\n")[0]):
         raise InputError(f"The file is no table: it opens with {repr(magic[:16])[1:]}. {FORMATS}")
 
@@ -159,4 +159,4 @@ def _feather_batches(file: IO[bytes]) -> Iterator[pa.Table]:
 def _as_stored(batch: pa.Table) -> pa.Table:
     """Marks a batch as typed already. The unnamed index that pandas saves is no column of the table."""
     index = [name for name in batch.column_names if name.startswith("__index_level_")]
-    return batch.drop_columns(index).replace_schema_metadata({STORED_TYPES: b""})
+    return batch.drop_columns(index).replace_schema_metadata({ORIGIN: "typed file"})

@@ -22,10 +22,6 @@ def guard(text: pa.Array) -> pa.Array:
 
 
 def unguard(text: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(text.type):
-        levels = text.dictionary
-        plain = unguard(levels)
-        return text if plain is levels else plain.take(text.indices).dictionary_encode()
     if not pc.any(pc.starts_with(text, "'")).as_py():
         return text
     return pc.if_else(pc.match_substring_regex(text, f"^'{_FORMULA}"), pc.utf8_slice_codeunits(text, 1), text)

@@ -66,6 +66,8 @@ def choose_header(rows: Sequence[Row], header_row: int | None) -> int:
             raise InputError(f"header_row is {header_row}, but there are no names in that row.")
         return header_row - 1
     index = find_header(rows)
+    if rows[index][0].startswith('{"'):
+        raise InputError(f"Row {index + 1} is JSON, but the rows above it are not. Delete those.")
     if _holds_values(rows[index]):
         raise InputError(
             f"Row {index + 1} holds numbers where column names are expected. Add a row of names, "

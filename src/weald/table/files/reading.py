@@ -7,19 +7,19 @@ from itertools import filterfalse, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from weald.errors import InputError
 from weald.runtime.threads import thread_map
 from weald.table.cells import is_text, trimmed, whole
 from weald.table.date_text import looks_like_date
 from weald.table.encode import ColumnTypes, declared_types
-from weald.table.files.formats import STORED_TYPES, Layout, Source, raw_batches
+from weald.table.files.formats import Layout, Source, raw_batches
 from weald.table.files.header import unnamed
+from weald.table.files.packing import Packer
+from weald.table.files.rows import origin
 from weald.table.files.spelling import file_decimal
 from weald.table.frames import as_table
-from weald.table.kinds import guess, guess_and_convert
-from weald.table.levels import spell
+from weald.table.kinds import guess_and_convert
 from weald.table.number_text import looks_like_number
 from weald.table.schema import Column
 
@@ -37,8 +37,12 @@ class TypedTable(NamedTuple):
 
 
 def read_raw(source: Source, layout: Layout) -> pa.Table:
-    """The whole file with its text still text. Columns with neither a name nor a value are left out."""
-    table = _stack(list(raw_batches(source, layout)))
+    """The whole file with its text still text."""
+    return _without_spare_columns(_stack(list(raw_batches(source, layout))))
+
+
+def _without_spare_columns(table: pa.Table) -> pa.Table:
+    """Leaves out columns with neither a name nor a value."""
     spare = [
         name
         for place, name in enumerate(table.column_names)
@@ -71,57 +75,54 @@ def _stack(batches: list[pa.Table]) -> pa.Table:
 
 
 def read_typed(
-    source: Source, layout: Layout, column_types: ColumnTypes | None = None, leave: Collection[str] = ()
+    source: Source,
+    layout: Layout,
+    column_types: ColumnTypes | None = None,
+    *,
+    leave: Collection[str] = (),
+    lenient: bool = False,
 ) -> TypedTable:
-    """The file with its text typed by the rules of `weald.table.kinds`, except in the columns to `leave`.
+    """The file with its text typed by the rules of `weald.table.kinds`. Parquet and Feather keep their types.
 
-    Parquet and Feather keep the types that they store.
+    The columns to `leave` stay raw, and so, if `lenient`, do those whose type the values leave in doubt.
     """
-    raw = read_raw(source, layout)
-    view = as_table(raw)
-    declared = declared_types(view, column_types)
-    left = {view.position(name) for name in leave}
+    packer = Packer(skip={*leave, *map(str, column_types or ())})
+    raw = _without_spare_columns(_stack(list(map(packer.pack, raw_batches(source, layout)))))
+    declared = declared_types(as_table(raw), column_types)
+    left = {at for at, name in enumerate(raw.column_names) if name in leave}
     guessed = set()
-    if STORED_TYPES not in (raw.schema.metadata or {}):
-        guessed = {at for at, kind in enumerate(raw.schema.types) if is_text(kind)} - declared.keys()
+    if origin(raw) != "typed file":
+        texts = (
+            at for at, kind in enumerate(raw.schema.types) if is_text(kind) or pa.types.is_dictionary(kind)
+        )
+        guessed = set(texts) - declared.keys()
     mark = layout.decimal or file_decimal(raw.select(sorted(guessed)))
     names, arrays = raw.column_names, raw.columns
-    del raw, view  # Each column's text is freed as soon as it is converted.
+    del raw  # Each column's text is freed as soon as it is converted.
 
-    def convert(place: int) -> Column:
-        name, text = names[place], arrays[place]
-        if place in guessed and (column := _surely_text(name, text, mark)):
-            arrays[place] = pa.chunked_array(map(_as_levels, text.chunks), pa.large_string())
-        else:
-            column, arrays[place] = guess_and_convert(name, text, declared.get(place), mark)
+    def convert(place: int) -> Column | None:
+        name = names[place]
+        try:
+            if place in guessed:
+                column, arrays[place] = packer.unpack(name, arrays[place], mark)
+            else:
+                column, arrays[place] = guess_and_convert(name, arrays[place], declared[place], mark)
+        except InputError:
+            if not (lenient and place in guessed):
+                raise
+            arrays[place] = arrays[place].cast(pa.large_string())
+            return None
         return column if column.ordered else replace(column, levels=())
 
     places = sorted((guessed | declared.keys()) - left)
-    columns = dict(zip(places, thread_map(convert, places, pa.cpu_count()), strict=True))
-    for place in sorted(guessed - left):
-        if cause := nearly_typed(columns[place], arrays[place]):
-            warnings.warn(
-                f"{cause} Correct or blank such values, or give the column the type 'text'.", stacklevel=3
-            )
-    return TypedTable(pa.table(arrays, names=names), {names[at]: columns[at] for at in places}, mark)
-
-
-def _surely_text(name: str, text: pa.ChunkedArray, decimal: str) -> Column | None:
-    """A column whose first values fit no other type is text whatever follows, and need not be hashed."""
-    first = whole(text.slice(0, _GLANCE))
-    try:
-        column = guess(name, first, decimal=decimal)
-    except InputError:  # Dates that later rows may settle.
-        return None
-    has_words = trimmed(first).null_count < len(first)
-    return column if column.kind == "levels" and has_words else None
-
-
-def _as_levels(text: pa.Array) -> pa.Array:
-    levels = spell(text)
-    if not levels.equals(text) or pc.min(pc.binary_length(text)).as_py() == 0:
-        text = pc.if_else(pc.equal(levels, ""), None, levels)
-    return text.cast(pa.large_string())
+    columns = {}
+    for place, column in zip(places, thread_map(convert, places, pa.cpu_count()), strict=True):
+        if column is not None:
+            columns[names[place]] = column
+            if place in guessed and (cause := nearly_typed(column, arrays[place])):
+                remedy = "Correct or blank such values, or give the column the type 'text'."
+                warnings.warn(f"{cause} {remedy}", stacklevel=3)
+    return TypedTable(pa.table(arrays, names=names), columns, mark)
 
 
 def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
@@ -141,6 +142,7 @@ def _to_pandas(table: pa.Table) -> "pd.DataFrame":
     """Gaps would turn booleans into objects, and long integers into floats that merge them."""
     import pandas as pd
 
+    pa.default_memory_pool().release_unused()  # What the reading threads freed is of no use to this one.
     frame = table.to_pandas(date_as_object=False)
     nullable = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     for name, column in zip(table.column_names, table.columns, strict=True):

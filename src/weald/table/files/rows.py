@@ -12,10 +12,17 @@ import pyarrow.compute as pc
 from weald.errors import InputError
 from weald.table.files.blocks import RowError
 
+# The key, in a batch's metadata, for where it came from: a CSV separator, "sheet", or "typed file".
+ORIGIN = b"origin"
+
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _UNIT = re.compile(r"[-–—]|[(\[].*[)\]]")  # noqa: RUF001
 _AMOUNT = re.compile(r"\W{0,3}\d[\d\W]*")
-_WORD_FOR_GAP = re.compile(r"[-?.]|#?n/?a|nan|null|none|unknown|missing", re.IGNORECASE)
+_WORD_FOR_GAP = re.compile(r"[?.]|--|#?n/?a|nan|null|none|unknown|missing", re.IGNORECASE)
+
+
+def origin(batch: pa.Table) -> str:
+    return (batch.schema.metadata or {}).get(ORIGIN, b"").decode()
 
 
 def data_rows(blocks: Iterable[pa.Table], names: Sequence[str], rows_above: int) -> Iterator[pa.Table]:
@@ -31,7 +38,7 @@ def data_rows(blocks: Iterable[pa.Table], names: Sequence[str], rows_above: int)
                 empty_above = rows_above - last_row
                 empty = empty_above + filled[-1] + 1 - len(filled)
                 if len(names) == 1:
-                    gaps = pa.table([pa.nulls(empty_above, block.schema.types[0])], names=names)
+                    gaps = pa.table([pa.nulls(empty_above, block.schema.types[0])], schema=block.schema)
                     batch = pa.concat_tables([gaps, block.slice(0, filled[-1] + 1)])
                 else:
                     batch = block if len(filled) == len(block) else block.take(filled)
@@ -70,7 +77,7 @@ def _cell(batch: pa.Table, row: int, place: int) -> str:
 def _refuse_units(batch: pa.Table, number: int) -> None:
     """A first row with nothing but words above columns of numbers, and dashes or brackets elsewhere."""
     below = range(1, min(len(batch), 20))
-    units = []
+    units, dashes = [], []
     for place in range(batch.num_columns):
         if not (cell := _cell(batch, 0, place)):
             continue
@@ -78,8 +85,9 @@ def _refuse_units(batch: pa.Table, number: int) -> None:
         above_numbers = len(values) > 2 and all(map(_AMOUNT.fullmatch, values))
         if cell[0].isdigit() or _AMOUNT.fullmatch(cell) or not (above_numbers or _UNIT.fullmatch(cell)):
             return
-        if above_numbers and not _WORD_FOR_GAP.fullmatch(cell) and "inf" not in cell.lower():
-            units.append(f"{cell!r} in column {batch.column_names[place]!r}")
+        if above_numbers and "inf" not in cell.lower() and not _WORD_FOR_GAP.fullmatch(cell):
+            (dashes if cell == "-" else units).append(f"{cell!r} in column {batch.column_names[place]!r}")
+    units += dashes[2:]  # A dash or two may be gaps.
     if units and batch.num_columns > 1:
         raise InputError(
             f"Row {number} looks like units or a second header, not data: it has {units[0]}, above numbers. "

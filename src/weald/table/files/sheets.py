@@ -5,11 +5,11 @@ from itertools import islice
 from typing import IO
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from weald.errors import InputError, suggestion
 from weald.table.files.header import HEAD_ROWS, choose_header, column_names
-from weald.table.files.rows import data_rows
+from weald.table.files.rows import ORIGIN, data_rows
 from weald.table.files.typed_cells import cell_text, column_of
 
 MOST_CELLS = 100_000_000
@@ -22,18 +22,20 @@ def sheet_batches(file: IO[bytes], sheet: str | None, header_row: int | None) ->
     except CalamineError as error:
         raise InputError(f"The file is no Excel workbook, or a damaged one ({error}).") from None
 
-    head = [[cell_text(cell) for cell in row] for row in rows[: HEAD_ROWS + max(header_row or 0, 0)]]
+    head = [[cell_text(_plain(cell)) for cell in row] for row in rows[: HEAD_ROWS + max(header_row or 0, 0)]]
     index = choose_header(head, header_row)
     names = column_names(head[index], len(head[index]))
     columns = [
         column_of([_plain(row[place]) for row in islice(rows, index + 1, None)])
         for place in range(len(names))
     ]
-    return data_rows([pa.table(columns, names=names)], names, index + 1)
+    return data_rows([pa.table(columns, names=names, metadata={ORIGIN: "sheet"})], names, index + 1)
 
 
 def _plain(cell: object) -> object:
-    """Excel stores every number as a float, and an empty cell comes as empty text."""
+    """Excel stores every number as a float. An error such as #N/A reads as it would in a CSV file."""
+    if isinstance(cell, CellError):
+        return cell.value
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return int(cell)
     return None if cell == "" else cell
@@ -42,7 +44,15 @@ def _plain(cell: object) -> object:
 def _rows(book: CalamineWorkbook, name: str | None) -> list[list]:
     if name is None:
         visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        filled = {title: sheet for title in visible if (sheet := book.get_sheet_by_name(title)).height}
+        filled = {
+            title: sheet
+            for title in visible
+            if (sheet := book.get_sheet_by_name(title, load_merged_cells=False)).height
+        }
+        # A sheet of one column or one row beside a table is a cover or a note.
+        filled = {
+            title: sheet for title, sheet in filled.items() if min(sheet.height, sheet.width) > 1
+        } or filled
         if len(filled) > 1:
             titles = ", ".join(map(repr, filled))
             raise InputError(f"The workbook has several sheets: {titles}. Name one with sheet= (--sheet).")
@@ -50,9 +60,9 @@ def _rows(book: CalamineWorkbook, name: str | None) -> list[list]:
             return []
         (sheet,) = filled.values()
     elif name in book.sheet_names:
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     else:
         raise InputError(f"The workbook has no sheet {name!r}. {suggestion(name, book.sheet_names)}")
     if (sheet.total_height + 1) * (sheet.total_width + 1) > MOST_CELLS:
         raise InputError(f"The sheet spans more than the limit of {MOST_CELLS:,} cells. Save it as CSV.")
-    return sheet.to_python(skip_empty_area=False)
+    return sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)

@@ -4,7 +4,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.table.cells import is_text, trimmed, whole
+from weald.table.cells import trimmed, whole
+from weald.table.files.rows import origin
 from weald.table.number_text import decimal_mark, looks_like_number
 
 _GLANCE = 1000
@@ -13,8 +14,8 @@ _GLANCE = 1000
 def file_decimal(table: pa.Table) -> str:
     """The decimal mark to assume in a column whose values, such as 1,234, would fit either.
 
-    It is the mark that the other columns use. If none shows one it is a point, except between semicolons,
-    which are as much at home where the mark is a comma.
+    It is the mark that the other columns use. If none shows one it is a point, except between semicolons or
+    in a sheet's text cells, which are as much at home where the mark is a comma.
     """
     votes = {".": 0, ",": 0}
     doubtful = {}
@@ -24,7 +25,7 @@ def file_decimal(table: pa.Table) -> str:
                 votes[mark] += 1
             else:
                 doubtful[name] = marked[0].as_py()
-    if votes["."] == votes[","] and (table.schema.metadata or {}).get(b"separator") == b";":
+    if votes["."] == votes[","] and origin(table) in (";", "sheet"):
         for name, value in doubtful.items():
             if (marked := _marked_numbers(table[name])) and not _settled_mark(marked):
                 raise InputError(
@@ -35,8 +36,7 @@ def file_decimal(table: pa.Table) -> str:
 
 
 def _marked_numbers(column: pa.ChunkedArray) -> pa.Array | None:
-    if not is_text(column.type):
-        return None
+    column = column.cast(pa.large_string())
     marked = whole(column.filter(pc.match_substring_regex(column, "[0-9][.,][0-9]")))
     if not len(marked) or not looks_like_number(marked[0].as_py().strip()):
         return None
