@@ -207,7 +207,10 @@ def test_a_workbook_reads_like_the_csv(read):
         return file.getvalue()
 
     assert values(read(saved())) == EXPECTED
-    book.create_sheet("Notes").append(["x"])
+    other = book.create_sheet("Other")
+    other.append(["A note"])
+    assert values(read(saved())) == EXPECTED
+    other.append(["now", "a table"])
     with pytest.raises(weald.InputError, match=r"several sheets.*sheet="):
         read(saved())
     assert values(read(saved(), sheet="Sheet")) == EXPECTED
