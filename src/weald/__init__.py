@@ -6,6 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from weald.errors import InputError as InputError
     from weald.estimators.encoder import TableEncoder as TableEncoder
+    from weald.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
+    from weald.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
+    from weald.estimators.forests import RandomForestClassifier as RandomForestClassifier
+    from weald.estimators.forests import RandomForestRegressor as RandomForestRegressor
+    from weald.estimators.saving import load as load
+    from weald.estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
+    from weald.estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
     from weald.table.description import describe as describe
     from weald.table.files.reading import read_table as read_table
     from weald.table.files.writing import write_table as write_table
@@ -17,6 +24,13 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "weald.errors",
     "TableEncoder": "weald.estimators.encoder",
+    "ExtraTreesClassifier": "weald.estimators.forests",
+    "ExtraTreesRegressor": "weald.estimators.forests",
+    "RandomForestClassifier": "weald.estimators.forests",
+    "RandomForestRegressor": "weald.estimators.forests",
+    "DecisionTreeClassifier": "weald.estimators.trees",
+    "DecisionTreeRegressor": "weald.estimators.trees",
+    "load": "weald.estimators.saving",
     "describe": "weald.table.description",
     "sample_table": "weald.table.sample",
     "read_table": "weald.table.files.reading",

@@ -16,3 +16,9 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     if nearest:
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     return f"Choose from {', '.join(map(repr, names[:8]))}{', ...' if len(names) > 8 else '.'}"
+
+
+def require_intact(holds: object, what: str) -> None:
+    """Refuses stored data that no weald could have written."""
+    if not holds:
+        raise InputError(f"The stored model is damaged ({what}). Copy or save it again.")

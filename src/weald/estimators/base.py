@@ -1,0 +1,197 @@
+"""What all estimators share. Each is a dataclass of its parameters, so none is listed twice."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, check_random_state
+
+from weald.errors import InputError
+from weald.estimators.parameters import RULES, Rules, check_parameters
+from weald.estimators.saving import save_estimator
+from weald.learn.labels import as_numbers, columns_of, read_labels, warn_if_column_vector
+from weald.learn.training import Roles, Training, prepare, read_weights
+from weald.model.file import PathLike
+from weald.model.model import Model, Transform
+from weald.runtime.threads import thread_count
+from weald.table.encode import ColumnTypes, unseen_counts
+from weald.table.frames import Name, as_table
+
+Settings = TypeVar("Settings")
+Class = TypeVar("Class", bound=type)
+
+
+@dataclass_transform(eq_default=False, kw_only_default=True)
+def parameters(cls: Class) -> Class:
+    """Makes a class's annotated fields, after those of its bases, the keywords of its constructor."""
+    return dataclass(eq=False, repr=False, kw_only=True)(cls)  # type: ignore[return-value]
+
+
+@parameters
+class Estimator(BaseEstimator):
+    """A subclass declares its parameters and implements `_learn`."""
+
+    _rules: ClassVar[Rules] = RULES
+    _saved_attributes: ClassVar[tuple[str, ...]] = ("n_features_in_", "feature_names_in_")
+
+    time: Name | None = None
+    group: Name | None = None
+    ignore: Any = None
+    column_types: ColumnTypes | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learns from a table. `y` and `sample_weight` are values, or the names of columns of `X`."""
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **extras: Any) -> Self:
+        check_parameters(type(self).__name__, self._parameters(), self._rules)
+        table = as_table(X)
+        warn_if_column_vector(y)
+        training = prepare(table, y, sample_weight, self._roles(), self._n_threads)
+        fitted = self._learn(training, **extras)
+        fitted["n_features_in_"] = len(training.given_columns)
+        if table.named and all(isinstance(name, str) for name in training.given_columns):
+            fitted["feature_names_in_"] = np.array(training.given_columns, object)
+        # Nothing of an earlier fit is touched until this one has succeeded, and then nothing of it remains.
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        vars(self).update(fitted)
+        return self
+
+    def _learn(self, training: Training) -> dict[str, Any]:
+        """The fitted attributes, `model_` among them. Every name ends in an underscore."""
+        raise NotImplementedError
+
+    def _roles(self) -> Roles:
+        return Roles(
+            isinstance(self, Classifier),
+            self.time,
+            self.group,
+            self.ignore,
+            self.column_types,
+            getattr(self, "target_transform", None),
+            getattr(self, "class_weight", None),
+        )
+
+    def _parameters(self) -> dict[str, Any]:
+        """As `get_params`, without inspecting the constructor, which takes as long as a small fit."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _settings(self, kind: type[Settings], **overrides: Any) -> Settings:
+        """A learner's settings, from the parameters that have the same names."""
+        shared = {
+            field.name: getattr(self, field.name) for field in fields(kind) if hasattr(self, field.name)
+        }  # type: ignore[arg-type]
+        return kind(**shared | overrides)
+
+    def _seed(self) -> int:
+        source = self.random_state
+        if isinstance(source, Integral):
+            return int(source)
+        if isinstance(source, np.random.Generator):
+            return int(source.integers(2**31))
+        return int(check_random_state(source).randint(2**31 - 1))
+
+    @property
+    def _n_threads(self) -> int:
+        return thread_count(self.n_jobs)
+
+    @property
+    def _model(self) -> Model:
+        if "model_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
+        return self.model_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A value in the target's own units, or a class, for each row. Columns are matched by name."""
+        return self._model.predict(X, self.n_jobs)
+
+    def unseen_counts(self, X: Any) -> dict[Name, int]:
+        """For each column that has any, the number of rows whose level was never seen in training."""
+        return unseen_counts(self._model.schema, X)
+
+    def save(self, path: PathLike) -> None:
+        """Writes one file of arrays and JSON, which `weald.load` reads."""
+        save_estimator(self, self._model, path)
+
+    def _actual(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[np.ndarray, np.ndarray | None]:
+        """The targets and weights to score against. With no `y`, the model's own target is read from `X`."""
+        table, outcome = as_table(X), self._model.outcome
+        if y is None and not outcome.names:
+            raise InputError("The model does not know its target's name. Pass y.")
+        y = y if y is not None else outcome.names[0] if len(outcome.names) == 1 else list(outcome.names)
+        names, columns = columns_of(table, y, "target")
+        actual = list(
+            map(read_labels if outcome.classes else as_numbers, columns, names or ["y"] * len(columns))
+        )
+        return actual[0] if len(actual) == 1 else np.column_stack(actual), read_weights(table, sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+@parameters
+class Regressor(RegressorMixin, Estimator):
+    target_transform: Transform | None = None
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R², in the target's own units. `y` is values or a column's name, by default the fitted target's."""
+        return float(super().score(X, *self._actual(X, y, sample_weight)))
+
+
+@parameters
+class Classifier(ClassifierMixin, Estimator):
+    class_weight: Any = None
+
+    @property
+    def classes_(self) -> Any:
+        """The classes in sorted order, which is that of the columns of `predict_proba`."""
+        return self._model.classes
+
+    @property
+    def n_classes_(self) -> Any:
+        heads = self._model.link.heads
+        return heads[0] if len(heads) == 1 else list(heads)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Rows by classes, or a list of such arrays for several targets."""
+        return self._model.predict_proba(X, self.n_jobs)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return [np.log(head) for head in shares] if isinstance(shares, list) else np.log(shares)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy. `y` is values or a column's name, by default the fitted target's."""
+        actual, weights = self._actual(X, y, sample_weight)
+        right = (self.predict(X) == actual).reshape(len(actual), -1).all(axis=1)
+        return float(np.average(right, weights=weights))
+
+
+class Staged(Estimator):
+    """For models whose members add up one after another."""
+
+    def _staged_raw(self, X: Any) -> Iterator[np.ndarray]:
+        return self._model.ensemble.staged_raw(self._model.encode(X, self.n_jobs), self._n_threads)
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """The prediction of the first member, of the first two, and so on, in one pass."""
+        return map(self._model.answers, self._staged_raw(X))
+
+
+class StagedClassifier(Staged):
+    def staged_predict_proba(self, X: Any) -> Iterator[Any]:
+        """The probabilities of the first member, of the first two, and so on, in one pass."""
+        return map(self._model.probabilities, self._staged_raw(X))

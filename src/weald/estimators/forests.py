@@ -1,0 +1,242 @@
+"""Random forests and extra trees."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import field, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import Tags
+
+from weald.errors import InputError
+from weald.estimators import parameters as allowed
+from weald.estimators.base import Classifier, Estimator, Regressor, Staged, StagedClassifier, parameters
+from weald.estimators.parameters import RULES, Rules
+from weald.estimators.trees import (
+    FOR_CLASSES,
+    FOR_NUMBERS,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    Grown,
+)
+from weald.learn.bags import rows_drawn
+from weald.learn.forest import learn_forest
+from weald.learn.revisit import Revisit, bags_of_model, revisit
+from weald.learn.settings import AUTO, ForestSettings, count_features, is_auto
+from weald.learn.training import Roles, Training
+
+_FOREST_RULES: Rules = RULES | {
+    **{name: (*RULES[name], allowed.AUTO) for name in ("n_estimators", "max_features", "min_samples_leaf")},
+    "splitter": (allowed.one_of("sampled", "best", "random"),),
+    "bootstrap": (allowed.FLAG, allowed.AUTO),
+    "max_samples": (allowed.whole(1), allowed.number(0, above=True, share=True), allowed.NONE, allowed.AUTO),
+    "oob_score": (allowed.FLAG, allowed.Allowed("a function", callable), allowed.AUTO),
+    "refine": (allowed.FLAG,),
+    "voting": (allowed.one_of("soft", "hard"),),
+    "class_weight": (allowed.one_of("balanced_subsample"), *RULES["class_weight"]),
+}
+_CHOSEN = ("n_estimators_", "max_features_", "min_samples_leaf_", "max_samples_")
+
+
+@parameters
+class Forest(Staged, Grown):
+    _member_kind: ClassVar[type[Estimator]]
+    _saved_attributes = (*Estimator._saved_attributes, *_CHOSEN, "oob_score_", "oob_errors_")
+
+    n_estimators: Any = field(default=AUTO, kw_only=False)
+    splitter: str = "sampled"
+    max_features: Any = AUTO
+    min_samples_leaf: Any = AUTO
+    bootstrap: Any = AUTO
+    max_samples: Any = AUTO
+    oob_score: Any = AUTO
+    refine: bool = True
+    warm_start: bool = False
+    verbose: int = 0
+
+    def _roles(self) -> Roles:
+        roles = super()._roles()
+        return replace(roles, class_weight=None) if self._balances_bags else roles
+
+    @property
+    def _balances_bags(self) -> bool:
+        chosen = getattr(self, "class_weight", None)
+        return isinstance(chosen, str) and chosen == "balanced_subsample"
+
+    @property
+    def _asks_for_score(self) -> bool:
+        return not is_auto(self.oob_score) and bool(self.oob_score)
+
+    def _forest_settings(self) -> ForestSettings:
+        return self._settings(ForestSettings, balance_bags=self._balances_bags)
+
+    def _learn(self, training: Training) -> dict[str, Any]:
+        settings, earlier = self._forest_settings(), None
+        if self._asks_for_score and not settings.bootstrap and settings.max_samples in (None, AUTO):
+            raise InputError("Out of bag estimation only available if bootstrap=True, or with max_samples.")
+        if self.warm_start and self.__sklearn_is_fitted__():
+            earlier, settings = self.model_, self._continued(settings)
+        forest = learn_forest(
+            training, settings, self._seed(), self._n_threads, score=self._asks_for_score, earlier=earlier
+        )
+        fitted = {
+            "model_": forest.model,
+            "n_estimators_": forest.model.ensemble.n_members,
+            "max_features_": count_features(forest.settings.max_features, len(forest.model.schema.features)),
+            "min_samples_leaf_": forest.settings.min_samples_leaf,
+            "max_samples_": round(forest.bags.n_draws * forest.bags.n_rows / forest.bags.n_units),
+            "_bags_": forest.bags,
+        }
+        if forest.out_of_bag is not None:
+            seen = Revisit(forest.model, forest.bags, training.features, training.targets, training.weights)
+            fitted |= self._out_of_bag_attributes(seen, forest.out_of_bag)
+        elif self._asks_for_score:
+            warnings.warn("No row is ever out of bag, so there is no out-of-bag score.", stacklevel=4)
+            fitted["oob_score_"] = np.nan
+        return fitted
+
+    def _continued(self, settings: ForestSettings) -> ForestSettings:
+        """New members grow as the earlier ones did, wherever the choice was left to the forest."""
+        wanted = self.n_estimators_ if is_auto(self.n_estimators) else self.n_estimators
+        if wanted < self.n_estimators_:
+            raise InputError(
+                f"n_estimators={wanted} must be larger or equal to len(estimators_)={self.n_estimators_} "
+                "when warm_start==True."
+            )
+        if wanted == self.n_estimators_:
+            warnings.warn(
+                "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=5
+            )
+        chosen = {name: vars(self)[f"{name}_"] for name in ("max_features", "min_samples_leaf")}
+        return replace(
+            settings, n_estimators=wanted, **{n: v for n, v in chosen.items() if is_auto(getattr(self, n))}
+        )
+
+    def _out_of_bag_attributes(self, seen: Revisit, raw: np.ndarray) -> dict[str, Any]:
+        actual, predicted = seen.actual(), seen.predicted(raw)
+        fitted: dict[str, Any] = {"_out_of_bag_": (actual, predicted)}
+        if self.oob_score is not False:
+            fitted["oob_decision_function_" if seen.model.link.heads else "oob_prediction_"] = predicted
+            fitted["oob_score_"] = seen.score(raw, self.oob_score if callable(self.oob_score) else None)
+        if self._asks_for_score:
+            fitted["oob_errors_"] = seen.member_errors(self._n_threads)
+            if n_unscored := int(np.isnan(raw[:, 0]).sum()):
+                warnings.warn(
+                    f"Some inputs do not have OOB scores: {n_unscored:,} rows are in every bag, so they are NaN "
+                    "and left out of the score. More trees would score them.",
+                    stacklevel=5,
+                )
+        return fitted
+
+    def out_of_bag(self, X: Any = None, y: Any = None) -> tuple[np.ndarray, Any]:
+        """The training rows' targets, and their predictions or probabilities from members that never saw them.
+
+        A row that is in every bag, or has no weight, has NaN. After `load`, or if the fit made no such
+        predictions, pass the training table.
+        """
+        if X is None:
+            if not hasattr(self, "_out_of_bag_"):
+                self._model  # noqa: B018
+                raise InputError("The model holds no out-of-bag predictions. Pass its training table.")
+            return self._out_of_bag_
+        seen = revisit(self._model, X, self._actual(X, y)[0], self._n_threads)
+        return seen.actual(), seen.predicted(seen.raw(self._n_threads))
+
+    @cached_property
+    def estimators_(self) -> list[Any]:
+        """The members, as trees that share the forest's arrays."""
+        members = [
+            self._member(self._member_kind, number) for number in range(self._model.ensemble.n_members)
+        ]
+        for number, member in enumerate(members):
+            member.max_features, member.min_samples_leaf = self.max_features_, self.min_samples_leaf_
+            if hasattr(self, "oob_errors_"):
+                member.oob_error_ = float(self.oob_errors_[number])
+        return members
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The positions of the rows that each member drew."""
+        model = self._model
+        if not hasattr(self, "_bags_") and model.origin.group is not None:
+            raise AttributeError(
+                "A model file does not hold the rows' groups, so their bags cannot be drawn again."
+            )
+        bags, kept = getattr(self, "_bags_", None) or bags_of_model(model, None), model.origin.kept_rows()
+        drawn = [rows_drawn(bags, seed) for seed in model.bagging.seeds]  # type: ignore[union-attr]
+        return drawn if kept is None else [kept[rows] for rows in drawn]
+
+    def predict_trees(self, X: Any) -> np.ndarray:
+        """Rows by members: each member's own prediction. For classes, a last axis holds its probabilities."""
+        model = self._model
+        raw = model.ensemble.raw_by_member(model.encode(X, self.n_jobs), self._n_threads)
+        return replace(model.link, power=1.0)(raw) if model.link.heads else model.answers(raw)
+
+    def __len__(self) -> int:
+        return self._model.ensemble.n_members
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, number: int) -> Any:
+        return self.estimators_[number]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+
+@parameters
+class ForestRegressor(Regressor, Forest):
+    _rules: ClassVar[Rules] = _FOREST_RULES | FOR_NUMBERS
+    _member_kind = DecisionTreeRegressor
+
+
+@parameters
+class ForestClassifier(Classifier, StagedClassifier, Forest):
+    _rules: ClassVar[Rules] = _FOREST_RULES | FOR_CLASSES
+    _member_kind = DecisionTreeClassifier
+
+    criterion: str = "gini"
+    voting: str = "soft"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class _CutsAtRandom(Forest):
+    def _forest_settings(self) -> ForestSettings:
+        """Random cuts make the trees differ, so they get every row unless something needs rows left out."""
+        settings = super()._forest_settings()
+        every_row = (
+            is_auto(self.bootstrap)
+            and is_auto(self.max_samples)
+            and not (self.refine or self._asks_for_score)
+        )
+        return replace(settings, bootstrap=False) if every_row else settings
+
+
+@parameters
+class RandomForestRegressor(ForestRegressor):
+    """A random forest that predicts numbers from a raw table."""
+
+
+@parameters
+class RandomForestClassifier(ForestClassifier):
+    """A random forest that predicts classes from a raw table."""
+
+
+@parameters
+class ExtraTreesRegressor(ForestRegressor, _CutsAtRandom):
+    """A forest that tries one random cut a column. See `RandomForestRegressor` for the parameters."""
+
+    splitter: str = "random"
+
+
+@parameters
+class ExtraTreesClassifier(ForestClassifier, _CutsAtRandom):
+    """A forest that tries one random cut a column. See `RandomForestClassifier` for the parameters."""
+
+    splitter: str = "random"

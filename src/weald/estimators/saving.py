@@ -1,0 +1,91 @@
+"""An estimator in a model file: its class's name, its parameters and a few fitted figures."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import weald
+from weald.errors import require_intact
+from weald.model.file import PathLike, read_file, save_model
+from weald.model.model import Model
+from weald.model.records import from_plain, to_plain
+from weald.table.schema import Column, Schema
+
+if TYPE_CHECKING:
+    from weald.estimators.base import Estimator
+
+
+def save_estimator(estimator: "Estimator", model: Model, path: PathLike) -> None:
+    kind = next(cls for cls in type(estimator).__mro__ if cls.__module__.startswith("weald."))
+    attributes = {name: vars(estimator)[name] for name in kind._saved_attributes if name in vars(estimator)}
+    described = {
+        "class": kind.__name__,
+        "parameters": {field.name: _to_json(getattr(estimator, field.name)) for field in fields(kind)},
+        "attributes": {name: _to_json(value) for name, value in attributes.items()},
+    }
+    save_model(model, path, described)
+
+
+def load(path: PathLike) -> Any:
+    """The estimator that `save` wrote. Nothing in the file is executed, and all of it is checked first."""
+    from weald.estimators.base import Classifier, Estimator
+
+    model, described = read_file(path)
+    described = from_plain(dict[str, Any], described, "its estimator")
+    name = from_plain(str, described.get("class"), "its estimator")
+    kind: Any = getattr(weald, name, None) if name.endswith(("Regressor", "Classifier")) else None
+    require_intact(isinstance(kind, type) and issubclass(kind, Estimator), "its estimator")
+    require_intact(issubclass(kind, Classifier) == bool(model.outcome.classes), "its estimator")
+
+    parameters, attributes = (
+        {
+            key: _from_json(value)
+            for key, value in from_plain(dict[str, Any], described.get(part), part).items()
+        }
+        for part in ("parameters", "attributes")
+    )
+    require_intact(parameters.keys() <= {field.name for field in fields(kind)}, "its parameters")
+    require_intact(attributes.keys() <= set(kind._saved_attributes), "its attributes")
+    estimator = kind(**parameters)
+    vars(estimator).update(attributes, model_=model)
+    return estimator
+
+
+def _to_json(value: Any) -> Any:
+    """A function or a random generator cannot be stored: the first becomes True, and the second None."""
+    if isinstance(value, np.ndarray):
+        return {"array": to_plain(value)}
+    if isinstance(value, Column):
+        return {"column": Schema((value,), (), True, ()).to_dict()}
+    if isinstance(value, Mapping):
+        return {"pairs": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
+    if isinstance(value, np.generic):
+        return _to_json(value.item())
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Iterable):
+        items = [_to_json(item) for item in value]
+        return {"tuple": items} if isinstance(value, tuple) else items
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None
+    return True if callable(value) else str(value)
+
+
+def _from_json(plain: Any) -> Any:
+    if isinstance(plain, list):
+        return [_from_json(item) for item in plain]
+    if not isinstance(plain, dict):
+        return plain
+    match plain:
+        case {"array": array}:
+            return from_plain(np.ndarray, array, "an attribute")
+        case {"column": schema} if columns := Schema.from_dict(schema).columns:
+            return columns[0]
+        case {"tuple": list(items)}:
+            return tuple(_from_json(items))
+        case {"pairs": list(pairs)} if all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+            require_intact(all(isinstance(key, str | int | float | None) for key, _ in pairs), "a parameter")
+            return {key: _from_json(item) for key, item in pairs}
+    return require_intact(False, "a parameter")

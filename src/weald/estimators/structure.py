@@ -1,0 +1,145 @@
+"""What any model made of trees tells of its structure, in the forms that scikit-learn uses."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+
+from weald.estimators.base import Estimator
+from weald.model.model import Model
+from weald.trees.nodes import Nodes
+from weald.trees.routing import find_leaves
+
+_UNDEFINED = -2  # scikit-learn's feature and threshold at a leaf.
+
+
+class MadeOfTrees(Estimator):
+    @property
+    def n_outputs_(self) -> int:
+        return len(self._model.link.heads) or self._model.core.n_outputs
+
+    @cached_property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the impurity removed. A date's parts count together, and unused columns 0.
+
+        It favours columns with many values; `weald.explain.importance` does not.
+        """
+        schema = self._model.schema
+        shares = self._model.ensemble.importances(len(schema.features))
+        if not schema.is_identity:
+            shares = np.bincount([feature.source for feature in schema.features], shares, len(schema.columns))
+        given = getattr(self, "feature_names_in_", None)
+        if given is None and len(shares) == self.n_features_in_:
+            return shares
+        by_name = dict(zip(schema.names, shares, strict=True))
+        return np.array(
+            [by_name.get(name, 0.0) for name in (range(self.n_features_in_) if given is None else given)]
+        )
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Rows by members: the node at which each row ends in each member's first tree."""
+        ensemble = self._model.ensemble
+        firsts = range(0, ensemble.n_trees, ensemble.trees_per_member)
+        leaves = find_leaves(
+            ensemble.trees.select(firsts), self._model.encode(X, self.n_jobs), self._n_threads
+        )
+        return np.column_stack(
+            [ensemble.nodes(tree).node_of_leaf[at] for tree, at in zip(firsts, leaves.T, strict=True)]
+        )
+
+    def decision_path(self, X: Any) -> Any:
+        """A sparse matrix of rows by nodes that marks the nodes passed, and where each member's nodes start."""
+        ensemble = self._model.ensemble
+        paths = [
+            _paths(ensemble.nodes(member * ensemble.trees_per_member), ends)
+            for member, ends in enumerate(MadeOfTrees.apply(self, X).T)
+        ]
+        return sparse.hstack(paths, format="csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+    def _member(self, kind: type[Estimator], number: int) -> Any:
+        """One member as an estimator of its own, on this one's arrays."""
+        model, own = self._model, self._parameters()
+        member = kind(
+            **{name: own[name] for name in kind()._parameters() if name in own and name != "splitter"}
+        )
+        link = replace(model.link, power=1.0)
+        vars(member).update(
+            {name: vars(self)[name] for name in Estimator._saved_attributes if name in vars(self)},
+            model_=Model(
+                model.schema, model.ensemble.members(number, number + 1), link, model.outcome, model.origin
+            ),
+        )
+        return member
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Views are made again on demand, and would each be pickled as a copy."""
+        return {
+            name: value
+            for name, value in super().__getstate__().items()
+            if name not in ("estimators_", "tree_")
+        }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _paths(nodes: Nodes, ends: np.ndarray) -> Any:
+    starts = np.concatenate([[0], (nodes.depth[ends] + 1).cumsum()])
+    passed = np.empty(starts[-1], np.int64)
+    at, node = starts[:-1], ends
+    while len(node):
+        passed[at + nodes.depth[node]] = node
+        at, node = at[node > 0], nodes.parent[node[node > 0]]
+    return sparse.csr_matrix((np.ones(len(passed), np.int64), passed, starts), (len(ends), nodes.n_nodes))
+
+
+class TreeView:
+    """A read-only tree with the attributes of scikit-learn's `tree_`. Features are the encoded ones."""
+
+    def __init__(self, model: Model) -> None:
+        nodes, heads = model.ensemble.nodes(0), model.link.heads
+        if heads:
+            by_target = model.link.by_target(model.link(nodes.value))
+            value = np.stack(
+                [np.pad(head, ((0, 0), (0, max(heads) - head.shape[1]))) for head in by_target], axis=1
+            )
+        else:
+            value = nodes.value[:, :, None]
+        attributes: dict[str, Any] = {
+            "node_count": nodes.n_nodes,
+            "capacity": nodes.n_nodes,
+            "n_leaves": nodes.n_nodes // 2 + 1,
+            "max_depth": int(nodes.depth.max()),
+            "n_features": len(model.schema.features),
+            "n_outputs": value.shape[1],
+            "n_classes": np.array(heads or [1] * value.shape[1]),
+            "max_n_classes": value.shape[2],
+            "children_left": nodes.left,
+            "children_right": nodes.right,
+            "feature": np.where(nodes.is_leaf, _UNDEFINED, nodes.feature),
+            "threshold": np.where(nodes.is_leaf, _UNDEFINED, nodes.cut),
+            "missing_go_to_left": (~nodes.gaps_right & ~nodes.is_leaf).astype(np.uint8),
+            "impurity": nodes.impurity,
+            "n_node_samples": nodes.size,
+            "weighted_n_node_samples": nodes.cover * model.origin.weight_unit,
+            "value": value,
+            "_depths": nodes.depth + 1,
+        }
+        for array in attributes.values():
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
+        vars(self).update(attributes)
+
+    def compute_node_depths(self) -> np.ndarray:
+        return self._depths
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"weald's tree_ has no attribute {name!r}.")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("tree_ is read-only.")

@@ -1,0 +1,99 @@
+"""Single decision trees."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Bunch, Tags
+
+from weald.estimators.base import Classifier, Regressor, parameters
+from weald.estimators.parameters import RULES, Rules, one_of
+from weald.estimators.structure import MadeOfTrees, TreeView
+from weald.grow.pruning import pruning_path
+from weald.learn.forest import learn_tree
+from weald.learn.settings import TreeSettings, count_features
+from weald.learn.training import Training
+
+# Friedman's improvement is a constant times that of squared error, so both choose the same splits.
+FOR_NUMBERS: Rules = {"criterion": (one_of("squared_error", "friedman_mse", "poisson"),)}
+FOR_CLASSES: Rules = {"criterion": (one_of("gini", "entropy", "log_loss"),)}
+
+
+@parameters
+class Grown(MadeOfTrees):
+    """The parameters that single trees and forests share."""
+
+    criterion: str = "squared_error"
+    splitter: str = "best"
+    max_features: Any = None
+    max_depth: int | None = None
+    min_samples_split: Any = 2
+    min_samples_leaf: Any = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic_cst: Any = None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class OneTree(MadeOfTrees):
+    @cached_property
+    def tree_(self) -> TreeView:
+        """The nodes, as read-only arrays under scikit-learn's names."""
+        return TreeView(self._model)
+
+    def get_depth(self) -> int:
+        return int(self._model.ensemble.nodes(0).depth.max())
+
+    def get_n_leaves(self) -> int:
+        return int(self._model.ensemble.trees.index["n_splits"][0]) + 1
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The node at which each row ends."""
+        return super().apply(X)[:, 0]
+
+    def decision_path(self, X: Any) -> Any:
+        """A sparse matrix of rows by nodes that marks the nodes which each row passes."""
+        return super().decision_path(X)[0]
+
+
+@parameters
+class DecisionTree(OneTree, Grown):
+    _saved_attributes = (*MadeOfTrees._saved_attributes, "max_features_")
+
+    def _learn(self, training: Training) -> dict[str, Any]:
+        model = learn_tree(training, self._settings(TreeSettings), self._seed(), self._n_threads)
+        return {"model_": model, "max_features_": count_features(self.max_features, training.n_features)}
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """The values of `ccp_alpha` at which the tree shrinks (`ccp_alphas`), and its leaves' `impurities`."""
+        full = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        alphas, impurities = pruning_path(full.model_.ensemble.nodes(0))
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+
+@parameters
+class DecisionTreeRegressor(Regressor, DecisionTree):
+    """Exact CART for numbers, on a raw table. The parameters are scikit-learn's, and those of every estimator."""
+
+    _rules: ClassVar[Rules] = RULES | FOR_NUMBERS
+
+
+@parameters
+class DecisionTreeClassifier(Classifier, DecisionTree):
+    """Exact CART for classes, on a raw table. The parameters are scikit-learn's, and those of every estimator."""
+
+    _rules: ClassVar[Rules] = RULES | FOR_CLASSES
+
+    criterion: str = "gini"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,165 @@
+"""The exact search: every cut of every column tried, in double precision, under any criterion."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.grow.bins import Channels, Entries, Histograms, Totals, best_cut, new_channels, new_histograms
+from weald.grow.inputs import NO_SPLIT, Classes, Limits, Means, Node, Split, padded
+from weald.grow.ranks import Ranks
+from weald.grow.search import find_split, read_column
+from weald.grow.targets import find_runs
+from weald.grow.tiles import Tile, Trial, new_tile, search_tiles
+from weald.runtime.draws import draw
+from weald.runtime.jit import generic, implements, inner
+from weald.runtime.lanes import LANES, convert, gather, store
+from weald.runtime.pointers import Buffer
+
+# Taking every row as a pivot costs the square of a node's size, and beats histograms up to here.
+_LARGEST_TILE = 24
+
+
+class Measures(NamedTuple):
+    """What each row of a node adds to a histogram."""
+
+    weights: Buffer
+    amounts: Buffer
+    channels: Channels
+
+
+class ExactSearch(NamedTuple):
+    ranks: Ranks
+    snaps: bool
+    largest_tile: int
+    tile: Tile
+    measures: Measures
+    histograms: Histograms
+    node_ranks: Buffer
+    candidates: Buffer
+
+
+def tiles_can_score(targets: Means | Classes, limits: Limits) -> bool:
+    several_or_poisson = isinstance(targets, Means) and (targets.n_outputs > 1 or limits.logarithmic)
+    return not several_or_poisson and not limits.min_leaf_share
+
+
+def new_measures(most_rows: int, targets: Means | Classes) -> Measures:
+    weights = padded(most_rows, np.float64)
+    if isinstance(targets, Classes):
+        return Measures(weights, weights, new_channels(targets.n_classes))
+    return Measures(
+        weights, padded(most_rows * targets.n_outputs, np.float64), new_channels(targets.n_outputs)
+    )
+
+
+def exact_search(ranks: Ranks, targets: Means | Classes, limits: Limits, *, at_random: bool) -> ExactSearch:
+    measures = new_measures(ranks.n_rows, targets)
+    tile = new_tile(ranks, limits, _LARGEST_TILE, precise=True)._replace(
+        weights=measures.weights,
+        amounts=measures.amounts,
+        run_ends=measures.channels.ends,
+        run_weights=measures.channels.totals,
+    )
+    return ExactSearch(
+        ranks,
+        not at_random,
+        _LARGEST_TILE if tiles_can_score(targets, limits) and not at_random else 0,
+        tile,
+        measures,
+        new_histograms(ranks.n_rows, int(ranks.columns["n_ranks"].max())),
+        padded(ranks.n_rows, np.int32),
+        np.empty(ranks.n_places, np.int64),
+    )
+
+
+@implements(find_split, ExactSearch)
+def _find_split(search: ExactSearch, targets: Means | Classes, limits: Limits, node: Node) -> Split:
+    ranks, measures, candidates = search.ranks, search.measures, search.candidates
+    totals = measure(targets, node, limits.logarithmic, measures)
+    if node.size <= search.largest_tile:
+        trial = Trial(
+            node.rows.ids,
+            node.size,
+            totals.weight,
+            totals.n_channels,
+            limits.min_leaf,
+            node.size,
+            node.stream,
+        )
+        return search_tiles(search.tile, ranks, targets, limits, trial)
+
+    entries = Entries(node.size, search.node_ranks, measures.weights, measures.amounts, measures.channels)
+    for place in range(ranks.n_places):
+        candidates[place] = ranks.features[place]
+    best, wanted = NO_SPLIT, limits.max_features
+    for remaining in range(ranks.n_places, 0, -1):
+        drawn = draw(node.stream, remaining)
+        feature, candidates[drawn] = candidates[drawn], candidates[remaining - 1]
+        column = read_column(ranks, feature, node)
+        for start in range(0, node.size, LANES):
+            store(
+                entries.ranks + start,
+                convert(gather(column.ranks, node.rows.ids + start, column.step), entries.ranks),
+            )
+        split, varies = best_cut(
+            entries, feature, totals, limits, node, not search.snaps, best.gain, search.histograms
+        )
+        best = split if split.feature >= 0 else best
+        wanted -= varies
+        if wanted <= 0 and best.feature >= 0:
+            break
+    return best
+
+
+@generic
+def measure(targets: Means | Classes, node: Node, logarithmic: bool, measures: Measures) -> Totals:
+    """Fills in `measures` for a node's rows."""
+    raise NotImplementedError
+
+
+@implements(measure, Classes)
+def _measure_classes(targets: Classes, node: Node, logarithmic: bool, measures: Measures) -> Totals:
+    channels = measures.channels
+    n_runs = find_runs(node.rows.keys, node.size, channels.ends)
+    whole, first, unit_weights = 0.0, 0, True
+    for run in range(n_runs):
+        weight, unit = _copy_weights(node, first, channels.ends[run], measures.weights)
+        channels.starts[run], channels.totals[run], first = first, weight, channels.ends[run]
+        whole += weight
+        unit_weights &= unit
+    return Totals(n_runs, whole, whole, unit_weights)
+
+
+@implements(measure, Means)
+def _measure_means(targets: Means, node: Node, logarithmic: bool, measures: Measures) -> Totals:
+    channels, weights, width = measures.channels, measures.weights, targets.n_outputs
+    whole, unit_weights = _copy_weights(node, 0, node.size, weights)
+    all_amounts = 0.0
+    for output in range(width):
+        amounts, column = measures.amounts + output * node.size, targets.values + output
+        # Squared error does not change with the origin, and from the node's mean no digits cancel.
+        origin, total = 0.0 if logarithmic else column[node.rows.ids[0] * width], 0.0
+        for i in range(node.size):
+            amounts[i] = weights[i] * (column[node.rows.ids[i] * width] - origin) * targets.scale
+            total += amounts[i]
+        if not logarithmic:
+            mean, total = total / whole, 0.0
+            for i in range(node.size):
+                amounts[i] -= weights[i] * mean
+        channels.ends[output], channels.offsets[output], channels.totals[output] = (
+            node.size,
+            output * node.size,
+            total,
+        )
+        all_amounts += total
+    return Totals(width, whole, all_amounts, unit_weights)
+
+
+@inner
+def _copy_weights(node: Node, first: int, last: int, weights: Buffer) -> tuple[float, bool]:
+    total, unit = 0.0, True
+    for i in range(first, last):
+        weights[i] = node.rows.weights[i]
+        total += weights[i]
+        unit &= weights[i] == 1
+    return total, unit

@@ -1,0 +1,87 @@
+"""What the grower is given, and what its stages pass to each other."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.runtime.jit import inner
+from weald.runtime.lanes import LANES
+from weald.runtime.pointers import Buffer
+
+GAP = 0  # The rank of a missing value. Present values count from one.
+PADDING = 2 * LANES  # Vectors read and write past the last element in use.
+
+
+class Limits(NamedTuple):
+    max_features: int
+    max_depth: int
+    min_split: int
+    min_leaf: int
+    min_leaf_share: float  # Of the tree's whole weight.
+    logarithmic: bool  # Entropy or Poisson deviance, and not Gini impurity or squared error.
+    monotonic: bool
+    directions: Buffer  # For each feature: 1 if the prediction must rise with it, -1 if fall, else 0.
+
+
+class Means(NamedTuple):
+    """Targets whose leaves are means: one number a row, or several."""
+
+    keys: Buffer  # The first output, centred and scaled, in single precision.
+    values: Buffer  # Rows by outputs.
+    n_outputs: int
+    scale: float
+
+    def take(self, rows: np.ndarray) -> "Means":
+        values = self.values.reshape(-1, self.n_outputs)[rows].ravel()
+        return self._replace(keys=self.keys[rows], values=values)
+
+
+class Classes(NamedTuple):
+    """Class numbers. Every node keeps its rows grouped by class, in runs."""
+
+    keys: Buffer
+    n_classes: int
+
+    def take(self, rows: np.ndarray) -> "Classes":
+        return self._replace(keys=self.keys[rows])
+
+
+class Rows(NamedTuple):
+    """The rows of a node. Weights and targets travel with them, so that a search reads them in order."""
+
+    ids: Buffer
+    weights: Buffer
+    keys: Buffer
+
+
+class Node(NamedTuple):
+    rows: Rows
+    size: int
+    min_leaf_weight: float
+    stream: Buffer
+
+
+class Split(NamedTuple):
+    """Rows whose rank in `feature` is above `cut` go right."""
+
+    gain: float
+    feature: int
+    cut: int
+    gaps_right: bool
+
+
+NO_SPLIT = Split(0.0, -1, 0, False)
+
+
+def padded(count: int, dtype: type | np.dtype) -> np.ndarray:
+    return np.zeros(count + PADDING, dtype)
+
+
+def empty_rows(count: int) -> Rows:
+    """Zeros, because vectors follow the stale row numbers that lie past a node's end."""
+    return Rows(padded(count, np.uint32), padded(count, np.float32), padded(count, np.float32))
+
+
+@inner
+def rows_from(rows: Rows, start: int) -> Rows:
+    return Rows(rows.ids + start, rows.weights + start, rows.keys + start)

@@ -1,0 +1,153 @@
+"""The way into the grower from Python: picks the search, owns each thread's scratch, and finishes trees."""
+
+import threading
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from weald.grow.exact import exact_search, tiles_can_score
+from weald.grow.grower import Roots, Shapes, grow, new_shapes, new_workspace
+from weald.grow.inputs import Classes, Limits, Means
+from weald.grow.leaves import finish
+from weald.grow.pruning import Pruning, affordable_splits, grown_splits
+from weald.grow.ranks import MOST_SHORT_RANKS, Ranks, most_ranks, rank_table
+from weald.grow.sampled import RANDOM_CUTS, Effort, sampled_search
+from weald.grow.sapling import Sapling
+from weald.trees.nodes import Impurity, Nodes
+from weald.trees.storage import Trees
+
+Splitter = Literal["sampled", "best", "random"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything about how a tree grows, but for its rows and their targets."""
+
+    limits: Limits
+    splitter: Splitter = "sampled"
+    pruning: Pruning = Pruning()  # noqa: RUF009
+    impurity: Impurity = Impurity()  # noqa: RUF009
+
+
+@dataclass(frozen=True)
+class Ranked:
+    features: Any
+    ranks: Ranks
+    merged: bool  # Some values share a rank, so a leaf that looks unsplittable may not be.
+
+    def ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's least and greatest value."""
+        columns = self.ranks.columns
+        return columns["least"].copy(), self.ranks.values[columns["first_value"] + columns["n_ranks"]]
+
+
+def rank(features: Any, splitter: Splitter, seed: int, n_threads: int) -> Ranked:
+    """Ranks a table once, for any number of nurseries."""
+    limit = features.shape[0] if splitter == "best" else most_ranks(*features.shape)
+    ranks = rank_table(features, limit, seed, n_threads)
+    return Ranked(features, ranks, bool(ranks.columns["merged"].any()))
+
+
+class Nursery:
+    """Grows batches of up to `most_trees` trees of up to `most_rows` rows each, from any thread."""
+
+    def __init__(self, ranked: Ranked, targets: Means | Classes, recipe: Recipe, most_rows: int) -> None:
+        self._ranked, self._targets, self._recipe, self._most_rows = ranked, targets, recipe, most_rows
+        self._noting = ranked.merged or recipe.limits.monotonic
+        self._pruned = recipe.pruning != Pruning()
+        self._scratch = threading.local()
+        self._halt = np.zeros(1, np.uint8)
+        self.takes_batches = not (self._noting or self._pruned)
+
+    def halt(self) -> None:
+        """Cuts short the trees that are growing now."""
+        self._halt[0] = True
+
+    def grow(self, roots: Roots) -> Trees:
+        """One tree for each root, of which there is only one unless the nursery `takes_batches`."""
+        limits, max_leaves = self._recipe.limits, self._recipe.pruning.max_leaves
+        if max_leaves is not None:
+            return self._grow_best_first(roots, max_leaves)
+        shapes, n_noted = self._grow_shapes(roots, limits)
+        if not n_noted and not self._pruned:
+            return finish(shapes, len(roots.buds), self._targets, limits.logarithmic)
+        sapling = self._regrow_unsplit(shapes, n_noted, limits)
+        return self._finish(self._prune(sapling)[0] if self._pruned else sapling)
+
+    def _grow_best_first(self, roots: Roots, max_leaves: int) -> Trees:
+        """Grows only as deep as the best splits turn out to reach."""
+        deepest, depth = min(self._recipe.limits.max_depth, max_leaves - 1), max_leaves.bit_length() + 3
+        while True:
+            limits = self._recipe.limits._replace(max_depth=min(depth, deepest))
+            sapling, reached = self._prune(self._regrow_unsplit(*self._grow_shapes(roots, limits), limits))
+            if reached < depth or depth >= deepest:
+                return self._finish(sapling)
+            depth *= 3
+
+    def _grow_shapes(self, roots: Roots, limits: Limits) -> tuple[Shapes, int]:
+        scratch, n_trees = self._scratch, len(roots.buds)
+        if not hasattr(scratch, "search"):
+            scratch.search, scratch.n_trees = self._new_search(), 0
+            scratch.workspace = new_workspace(self._most_rows, self._recipe.limits)
+        if n_trees > scratch.n_trees:
+            n_rows = min(n_trees * self._most_rows, len(roots.ids))
+            scratch.shapes = new_shapes(n_trees, n_rows, self._recipe.limits, noting=self._noting)
+            scratch.n_trees = n_trees
+        if not self._ranked.ranks.n_places:
+            limits = limits._replace(max_depth=0)
+        n_noted = grow(
+            scratch.search, self._targets, limits, roots, scratch.workspace, scratch.shapes, self._halt
+        )
+        return scratch.shapes, n_noted
+
+    def _new_search(self) -> Any:
+        ranks, targets, limits, splitter = (
+            self._ranked.ranks,
+            self._targets,
+            self._recipe.limits,
+            self._recipe.splitter,
+        )
+        if splitter == "best" or not tiles_can_score(targets, limits):
+            return exact_search(ranks, targets, limits, at_random=splitter == "random")
+        return sampled_search(ranks, targets, limits, RANDOM_CUTS if splitter == "random" else Effort())
+
+    def _regrow_unsplit(self, shapes: Shapes, n_noted: int, limits: Limits) -> Sapling:
+        """Ranks again the rows of leaves that merged ranks may have kept from splitting, and grows them on."""
+        sapling = Sapling.of(shapes, 1, n_noted)
+        unsplit = shapes.noted_buds["size"][:n_noted] > 0
+        if not self._ranked.merged or not unsplit.any():
+            return sapling
+        buds, leaves = shapes.noted_buds[:n_noted][unsplit], shapes.noted_leaves[:n_noted][unsplit]
+        shoots, n_splits = [], []
+        # Each lot is small enough for every value in it to get a rank of its own.
+        lots = buds["size"].cumsum() // (MOST_SHORT_RANKS // 2)
+        for lot in np.split(buds, np.flatnonzero(np.diff(lots)) + 1):
+            firsts = lot["size"].cumsum() - lot["size"]
+            at = np.repeat(lot["start"] - firsts, lot["size"]) + np.arange(lot["size"].sum())
+            lot["start"], ids = firsts, shapes.ids[at]
+            features = self._ranked.features[ids]
+            ranked = Ranked(features, rank_table(features, len(ids), 0, 1), merged=False)
+            nursery = Nursery(ranked, self._targets.take(ids), replace(self._recipe, limits=limits), len(ids))
+            roots = Roots(lot, np.arange(len(ids), dtype=np.uint32), shapes.weights[at])
+            grown, n_bounded = nursery._grow_shapes(roots, limits)
+            shoot = Sapling.of(grown, len(lot), n_bounded)
+            shoots.append(replace(shoot, ids=ids[shoot.ids]))
+            n_splits.append(grown.n_splits)
+        return sapling.graft(leaves, Sapling.joined(shoots), np.concatenate(n_splits))
+
+    def _prune(self, sapling: Sapling) -> tuple[Sapling, int]:
+        """The sapling cut back, and the depth that growth reached before costs were counted."""
+        pruning, n_outputs = self._recipe.pruning, getattr(self._targets, "n_classes", 0)
+        nodes = Nodes(self._finish(sapling), 0, n_outputs, self._recipe.impurity)
+        kept = grown_splits(nodes, pruning)
+        reached = int(nodes.depth[kept].max(initial=-1)) + 1
+        if pruning.cost_of_leaf:
+            kept = affordable_splits(nodes, kept, pruning.cost_of_leaf)
+        return sapling.cut_back(nodes, kept), reached
+
+    def _finish(self, sapling: Sapling) -> Trees:
+        trees = finish(sapling.as_shapes(self._targets), 1, self._targets, self._recipe.limits.logarithmic)
+        if self._recipe.limits.monotonic:
+            trees.values.clip(*sapling.bounds.T, out=trees.values)
+        return trees

@@ -1,0 +1,74 @@
+"""Moves a node's rows to its children, sixteen at a time and in their order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.grow.inputs import GAP, Node, Rows, Split
+from weald.grow.ranks import Ranks
+from weald.grow.search import Column, read_column
+from weald.runtime.jit import implements, inner
+from weald.runtime.lanes import (
+    LANES,
+    Lanes,
+    bits,
+    count_bits,
+    gather,
+    lane_numbers,
+    largest,
+    load,
+    maximum,
+    minimum,
+    smallest,
+    splat,
+    store_where,
+    where,
+)
+
+# Below this size the search has just brought the node's rows into the cache, and its column is not there.
+_LARGEST_BY_ROW = 1024
+
+
+class Sides(NamedTuple):
+    n_left: int
+    below: int  # The highest rank on the left,
+    above: int  # and the lowest on the right.
+    saw_gaps: bool
+
+
+@implements(read_column, Ranks)
+def _read_dense(ranks: Ranks, feature: int, node: Node) -> Column:
+    if node.size <= _LARGEST_BY_ROW:
+        return Column(ranks.by_row + ranks.places[feature], ranks.n_places)
+    return Column(ranks.by_column + feature * ranks.n_rows, 1)
+
+
+@inner
+def ranks_at(column: Column, rows: Rows, start: int, gap_rank: int) -> Lanes:
+    ranks = gather(column.ranks, rows.ids + start, column.step)
+    return where(ranks == GAP, gap_rank, ranks)
+
+
+@inner
+def partition(node: Node, column: Column, split: Split, top: int, left: Rows) -> Sides:
+    """Copies the rows that go left to `left`, and closes up the others where they are."""
+    rows, gap_rank = node.rows, top if split.gaps_right else GAP
+    n_left = n_right = gaps = 0
+    below, above = splat(GAP, column.ranks), splat(top, column.ranks)
+    for start in range(0, node.size, LANES):
+        ranks, in_node = ranks_at(column, rows, start, gap_rank), lane_numbers() < node.size - start
+        goes_left, goes_right = in_node & (ranks <= split.cut), in_node & (ranks > split.cut)
+        below = where(goes_left, maximum(below, ranks), below)
+        above = where(goes_right, minimum(above, ranks), above)
+        gaps |= bits(in_node & (ranks == gap_rank))
+
+        ids, weights, keys = load(rows.ids + start), load(rows.weights + start), load(rows.keys + start)
+        store_where(left.ids + n_left, ids, goes_left)
+        store_where(left.weights + n_left, weights, goes_left)
+        store_where(left.keys + n_left, keys, goes_left)
+        store_where(rows.ids + n_right, ids, goes_right)
+        store_where(rows.weights + n_right, weights, goes_right)
+        store_where(rows.keys + n_right, keys, goes_right)
+        n_left += count_bits(bits(goes_left))
+        n_right += count_bits(bits(goes_right))
+    return Sides(n_left, np.int64(largest(below)), np.int64(smallest(above)), gaps != 0)

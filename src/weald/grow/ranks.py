@@ -1,0 +1,223 @@
+"""Turns each column of a matrix into the ranks of its values, once for all the trees."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.grow.inputs import GAP, PADDING
+from weald.grow.sorting import FIBONACCI, Keyed, key_of, radix_sort, value_of
+from weald.runtime.jit import inner, kernel
+from weald.runtime.lanes import LANES
+from weald.runtime.pointers import Buffer, pointers
+from weald.runtime.threads import thread_map
+from weald.trees.matrix import Matrix, as_matrix
+
+MOST_SHORT_RANKS = 32_765  # With a code for gaps on either side, they fit a signed 16-bit lane.
+_HASH_BITS = 15
+_VALUES_A_THREAD = 30_000  # Less work than this does not repay waking a thread.
+
+COLUMN = np.dtype(
+    [
+        ("first_value", np.int64),
+        ("n_ranks", np.int64),
+        ("least", np.float64),
+        ("has_gaps", np.int64),
+        ("merged", np.int64),  # Neighbouring values share a rank, because there were too many.
+    ]
+)
+
+
+class Ranks(NamedTuple):
+    """The table twice over: by column for partitions of large nodes, and by row for the search.
+
+    A row is a run of blocks, each of `block_width` columns that one vector holds. Columns take their
+    places in it at random, so that neighbours, which are often alike, are not always tried together.
+    """
+
+    by_column: Buffer
+    by_row: Buffer
+    n_rows: int
+    n_blocks: int
+    block_width: int
+    features: Buffer  # The feature at each place of a row,
+    places: Buffer  # and the place of each feature. A constant one has none.
+    n_places: int
+    columns: Buffer
+    values: Buffer  # Column after column, the largest value of each rank.
+    top: int  # Above every rank: what a gap becomes when it is to go right.
+
+
+class _Scratch(NamedTuple):
+    items: Keyed
+    spare: Keyed
+    buckets: Buffer
+    hashed_keys: Buffer
+    hashed_ranks: Buffer
+
+
+def most_ranks(n_rows: int, n_features: int) -> int:
+    """Ranks a column for the sampled search: few enough that their values are small beside the table."""
+    return min(MOST_SHORT_RANKS, max(1024, max(1 << 20, 2 * n_rows) // n_features))
+
+
+def rank_table(features: np.ndarray, limit: int, seed: int, n_threads: int) -> Ranks:
+    """Ranks of 16 bits, or of 32 where `limit` allows more a column and some column needs them."""
+    n_rows, n_features = features.shape
+    n_threads = max(1, min(n_threads, features.size // _VALUES_A_THREAD))
+    limit = min(limit, n_rows)
+    by_column = np.empty(features.size + PADDING, np.int16 if limit <= MOST_SHORT_RANKS else np.int32)
+    columns, values = np.empty(n_features, COLUMN), np.empty(n_features * (limit + 1))
+    matrix = as_matrix(features)
+
+    def rank_some(span: tuple[int, int]) -> None:
+        _rank_columns(matrix, n_rows, *span, limit, _scratch(n_rows), by_column, columns, values)
+
+    brief = features.size < 10_000_000
+    thread_map(rank_some, _spans(n_features, 1 if n_threads == 1 else 2 * n_threads), n_threads, brief=brief)
+    if columns["n_ranks"].max() <= MOST_SHORT_RANKS:
+        by_column = by_column.astype(np.int16, copy=False)
+
+    varying = np.flatnonzero(columns["n_ranks"] + columns["has_gaps"] > 1)
+    order = varying[np.argsort((varying + seed % 1009) ** 2 * FIBONACCI, kind="stable")]
+    n_blocks = -(-len(order) // LANES)
+    block_width = -(-len(order) // max(1, n_blocks))
+    places = np.zeros(n_features, np.int64)
+    places[order] = np.arange(len(order))
+    by_row = np.empty(n_rows * len(order) + PADDING, by_column.dtype)
+    top = int(np.iinfo(by_column.dtype).max)
+    ranks = Ranks(
+        by_column, by_row, n_rows, n_blocks, block_width, order, places, len(order), columns, values, top
+    )
+    thread_map(lambda span: _transpose(ranks, *span), _spans(n_rows, n_threads), n_threads, brief=brief)
+    return ranks
+
+
+def _spans(count: int, n_spans: int) -> list[tuple[int, int]]:
+    step = -(-count // n_spans)
+    return [(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def _scratch(n_rows: int) -> _Scratch:
+    items, spare = (Keyed(np.empty(n_rows, np.int64), np.empty(n_rows, np.uint32)) for _ in range(2))
+    n_slots = 1 << _hash_bits(n_rows)
+    return _Scratch(
+        items, spare, np.empty(4096, np.uint32), np.empty(n_slots, np.int64), np.zeros(n_slots, np.int32)
+    )
+
+
+def _hash_bits(n_rows: int) -> int:
+    return min(_HASH_BITS, n_rows.bit_length() + 1)
+
+
+@kernel
+def _rank_columns(
+    matrix: Matrix,
+    n_rows: int,
+    first: int,
+    last: int,
+    limit: int,
+    scratch: _Scratch,
+    by_column: Buffer,
+    columns: Buffer,
+    values: Buffer,
+) -> None:
+    n_slots = len(scratch.hashed_keys)
+    source, space, described = pointers(matrix), pointers(scratch), pointers(columns)
+    first_value = first * (limit + 1)
+    for feature in range(first, last):
+        cells, ranks = source.cells + feature * source.feature_step, pointers(by_column) + feature * n_rows
+        count = _number_distinct(
+            cells, source.row_step, n_rows, min(limit, n_slots >> 3), n_slots, space, ranks
+        )
+        few = count >= 0
+        if not few:
+            count = n_rows
+            for row in range(n_rows):
+                space.items.keys[row], space.items.ids[row] = key_of(cells[row * source.row_step]), row
+        ordered = radix_sort(space.items, space.spare, count, space.buckets)
+
+        column = described[feature]
+        column.first_value = first_value
+        renumbered = space.buckets
+        if few:
+            _assign_ranks(ordered, count, limit, column, pointers(values) + first_value, renumbered)
+            for row in range(n_rows):
+                ranks[row] = renumbered[ranks[row]]
+        else:
+            _assign_ranks(ordered, count, limit, column, pointers(values) + first_value, ranks)
+        first_value += column.n_ranks + 1
+
+
+@inner
+def _number_distinct(
+    cells: Buffer, step: int, n_rows: int, most: int, n_slots: int, space: _Scratch, numbers: Buffer
+) -> int:
+    """Numbers the distinct values as they appear and lists them in `space.items`. Past `most`, gives -1.
+
+    Most real columns have few values, and sorting only those is several times quicker than sorting all.
+    """
+    slots_used, count, row = space.spare.ids, 0, 0
+    while row < n_rows:
+        key = key_of(cells[row * step])
+        slot = ((key ^ (key >> 32)) * FIBONACCI >> 48) & (n_slots - 1)
+        while space.hashed_ranks[slot] and space.hashed_keys[slot] != key:
+            slot = (slot + 1) & (n_slots - 1)
+        if not space.hashed_ranks[slot]:
+            if count == most:
+                break
+            space.items.keys[count], space.items.ids[count], slots_used[count] = key, count, slot
+            count += 1
+            space.hashed_keys[slot], space.hashed_ranks[slot] = key, count
+        numbers[row] = space.hashed_ranks[slot] - 1
+        row += 1
+    for i in range(count):
+        space.hashed_ranks[slots_used[i]] = 0
+    return count if row == n_rows else -1
+
+
+@inner
+def _assign_ranks(
+    ordered: Keyed, count: int, limit: int, column: Buffer, values: Buffer, ranks: Buffer
+) -> None:
+    """Ranks sorted keys. Past `limit` distinct values, a rank covers an equal share of the rows."""
+    gap = key_of(np.nan)
+    previous, n_distinct = gap, 0
+    for i in range(count):
+        n_distinct += ordered.keys[i] != previous
+        previous = ordered.keys[i]
+    rows_a_rank = 1 if n_distinct <= limit else (count + limit - 1) // limit
+
+    previous, rank, next_start = gap, GAP, 0
+    for i in range(count):
+        key = ordered.keys[i]
+        starts = (key != previous) & (i >= next_start)
+        rank += starts
+        next_start = i + rows_a_rank if starts else next_start
+        values[rank], ranks[ordered.ids[i]], previous = value_of(key), rank, key
+    first_present = 0
+    while first_present < count - 1 and ordered.keys[first_present] == gap:
+        first_present += 1
+    column.least = value_of(ordered.keys[first_present]) if rank else np.nan
+    values[GAP] = np.nan
+    column.n_ranks, column.has_gaps, column.merged = rank, ordered.keys[0] == gap, rows_a_rank > 1
+
+
+@kernel
+def _transpose(table: Ranks, first: int, last: int) -> None:
+    ranks = pointers(table)
+    for start in range(first, last, 128):
+        for place in range(ranks.n_places):
+            column = ranks.by_column + ranks.features[place] * ranks.n_rows
+            for row in range(start, min(start + 128, last)):
+                ranks.by_row[row * ranks.n_places + place] = column[row]
+
+
+@inner
+def cut_between(column: Buffer, values: Buffer, below: int, above: int) -> float:
+    """A value midway between two ranks of a column: at least the lower's values, and under the higher's."""
+    low = values[column.first_value + below]
+    high = values[column.first_value + above - column.merged]
+    if low == -np.inf and high > low:
+        return min(high - abs(high) - 1.0, 0.0) if high < np.inf else 0.0
+    middle = low / 2 + high / 2
+    return middle if low < middle < high else low

@@ -1,0 +1,101 @@
+"""One grown tree whose leaves are still lists of rows, so that it can be grafted onto or cut back."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from weald.grow.grower import BUD, Shapes
+from weald.grow.inputs import PADDING, Classes, Means
+from weald.trees.nodes import Nodes
+from weald.trees.storage import SPLIT
+
+
+@dataclass(frozen=True)
+class Sapling:
+    splits: np.ndarray
+    ids: np.ndarray
+    weights: np.ndarray
+    leaves: np.ndarray  # Each row's leaf.
+    bounds: np.ndarray  # Each leaf's lowest and highest prediction.
+
+    @classmethod
+    def of(cls, shapes: Shapes, n_trees: int, n_noted: int) -> "Sapling":
+        """Several trees keep their own numbering of children, which `graft` expects."""
+        n_splits = int(shapes.n_splits[:n_trees].sum())
+        sizes = np.diff(shapes.leaf_ends[: n_splits + n_trees].astype(np.int64), prepend=0)
+        leaves, noted = np.repeat(np.arange(len(sizes)), sizes), shapes.noted_buds[:n_noted]
+        bounds = np.tile([-np.inf, np.inf], (len(sizes), 1))
+        bounds[shapes.noted_leaves[:n_noted]] = np.column_stack([noted["lowest"], noted["highest"]])
+        rows = slice(len(leaves))
+        return cls(
+            shapes.splits[:n_splits].copy(),
+            shapes.ids[rows].copy(),
+            shapes.weights[rows].copy(),
+            leaves,
+            bounds,
+        )
+
+    @classmethod
+    def joined(cls, saplings: list["Sapling"]) -> "Sapling":
+        firsts = np.cumsum([0, *(len(sapling.bounds) for sapling in saplings)])
+        shifted = [
+            replace(sapling, leaves=sapling.leaves + firsts[at]) for at, sapling in enumerate(saplings)
+        ]
+        return cls(*(np.concatenate([getattr(one, field.name) for one in shifted]) for field in fields(cls)))
+
+    def as_shapes(self, targets: Means | Classes) -> Shapes:
+        by_class = targets.keys[self.ids].astype(np.int64) if isinstance(targets, Classes) else 0
+        order = np.argsort(self.leaves << 16 | by_class, kind="stable")
+        ends = np.bincount(self.leaves).cumsum().astype(np.uint32)
+        ids, weights = np.pad(self.ids[order], (0, PADDING)), self.weights[order]
+        return Shapes(
+            np.array([len(self.splits)]),
+            self.splits,
+            ends,
+            ids,
+            weights,
+            np.empty(0, np.int64),
+            np.empty(0, BUD),
+        )
+
+    def graft(self, leaves: np.ndarray, shoots: "Sapling", n_splits: np.ndarray) -> "Sapling":
+        """Replaces some leaves by trees grown on their rows, which `shoots` holds end to end."""
+        n_leaves, n_own = len(self.bounds), len(self.splits)
+        first_splits = n_own + n_splits.cumsum() - n_splits
+        first_leaves = n_leaves + first_splits - n_own + np.arange(len(leaves))
+        splits = np.concatenate([self.splits, shoots.splits])
+        own, added = splits["children"][:n_own], splits["children"][n_own:]
+        added += np.where(
+            added < 0, -first_leaves.repeat(n_splits)[:, None], first_splits.repeat(n_splits)[:, None]
+        )
+        replacement = ~np.arange(n_leaves)
+        replacement[leaves] = np.where(n_splits > 0, first_splits, ~first_leaves)
+        own[own < 0] = replacement[~own[own < 0]]
+
+        remains = np.ones(n_leaves + len(shoots.bounds), bool)
+        remains[leaves] = False
+        renumbered, children, rows = remains.cumsum() - 1, splits["children"], remains[self.leaves]
+        children[children < 0] = ~renumbered[~children[children < 0]]
+        return Sapling(
+            splits,
+            np.concatenate([self.ids[rows], shoots.ids]),
+            np.concatenate([self.weights[rows], shoots.weights]),
+            renumbered[np.concatenate([self.leaves[rows], n_leaves + shoots.leaves])],
+            np.concatenate([self.bounds, shoots.bounds])[remains],
+        )
+
+    def cut_back(self, nodes: Nodes, kept: np.ndarray) -> "Sapling":
+        """Keeps only the splits marked in `kept`, which must include their ancestors."""
+        is_leaf = ~kept & np.concatenate([[True], kept[nodes.parent[1:]]])
+        # In depth-first order, a dropped node lies under the last new leaf before it.
+        leaf_of_node = is_leaf.cumsum() - 1
+        stored = np.where(kept, kept.cumsum() - 1, ~leaf_of_node)
+        splits = np.empty(kept.sum(), SPLIT)
+        splits["cut"], splits["test"] = nodes.cut[kept], 2 * nodes.feature[kept] + nodes.gaps_right[kept]
+        splits["children"] = np.column_stack([stored[nodes.left[kept]], stored[nodes.right[kept]]])
+
+        new_leaves = leaf_of_node[nodes.node_of_leaf]
+        bounds = np.tile([np.inf, -np.inf], (len(splits) + 1, 1))
+        np.minimum.at(bounds[:, 0], new_leaves, self.bounds[:, 0])
+        np.maximum.at(bounds[:, 1], new_leaves, self.bounds[:, 1])
+        return Sapling(splits, self.ids, self.weights, new_leaves[self.leaves], bounds)

@@ -1,0 +1,30 @@
+"""What the grower asks of a split search and of the storage behind it."""
+
+from typing import Any, NamedTuple
+
+from weald.grow.inputs import Classes, Limits, Means, Node, Split
+from weald.runtime.jit import generic
+from weald.runtime.pointers import Buffer
+
+
+class Column(NamedTuple):
+    """The rank of row `i` is `ranks[i * step]`."""
+
+    ranks: Buffer
+    step: int
+
+
+@generic
+def find_split(search: Any, targets: Means | Classes, limits: Limits, node: Node) -> Split:
+    """A split that leaves at least the least rows and weight on each side, or else `NO_SPLIT`.
+
+    The search is a named tuple with a `ranks` field, which in turn has `columns`, `values` and `top`, and
+    a `snaps` field that says whether cuts move to the middle of the gap between the node's own values.
+    """
+    raise NotImplementedError
+
+
+@generic
+def read_column(ranks: Any, feature: int, node: Node) -> Column:
+    """A column, valid at least for the node's rows and until the next call."""
+    raise NotImplementedError

@@ -1,0 +1,295 @@
+"""The split search that runs across sixteen columns at once.
+
+A tile is one block of columns for some rows of a node. Any of those rows, taken as a pivot, gives a
+candidate cut in every column. Comparing each row with four pivots and adding under the mask scores
+sixty-four candidates with no sort, histogram or branch. The types of the buffers set the precision:
+16-bit integers for the sampled search, and doubles for the exact one.
+"""
+
+from functools import cache
+from math import gcd
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.grow.inputs import GAP, NO_SPLIT, Classes, Limits, Means, Split, padded
+from weald.grow.ranks import Ranks
+from weald.grow.scores import allowed_gain, channel_term, side_score
+from weald.runtime.draws import draw
+from weald.runtime.jit import generic, implements, inner
+from weald.runtime.lanes import (
+    LANES,
+    Lanes,
+    bits,
+    convert,
+    count_bits,
+    count_lane_bits,
+    fourfold,
+    joined,
+    lane,
+    lane_numbers,
+    largest,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where,
+)
+from weald.runtime.pointers import Buffer
+
+_N_SHUFFLES = 1024
+_UNDRAWN = 2.0**-30  # Scales the gains of columns not drawn, which so win only if no drawn one can split.
+
+
+class Tile(NamedTuple):
+    ranks: Buffer  # Rows by lanes.
+    weights: Buffer
+    amounts: Buffer  # Weighted deviations from the mean, which add up to zero.
+    run_ends: Buffer  # Where each class's rows end,
+    run_weights: Buffer  # and what they weigh.
+    shuffles: Buffer  # Random orders of the lanes: in each lane, a mask of those that come before it.
+    block_steps: Buffer  # Steps that visit every block once.
+    n_block_steps: int
+    blocks_planned: int
+    directions: Buffer  # By place.
+    precise: bool
+
+
+class Trial(NamedTuple):
+    """The rows that fill the tile, and how hard to search them."""
+
+    ids: Buffer
+    size: int
+    weight: float
+    n_runs: int
+    min_leaf: int
+    n_pivots: int  # Zero asks for one cut a column, at random.
+    stream: Buffer
+
+
+def new_tile(ranks: Ranks, limits: Limits, most_rows: int, *, precise: bool) -> Tile:
+    sums, scores = (np.float64, np.float64) if precise else (np.int16, np.float32)
+    steps = _block_steps(ranks.n_blocks)
+    # Taking nearly every column of a block would try the same few sets over and over.
+    blocks_planned = min(ranks.n_blocks, -(-8 * limits.max_features // (7 * max(1, ranks.block_width))))
+    directions = padded(ranks.n_places, scores)
+    if limits.monotonic:
+        directions[: ranks.n_places] = limits.directions[ranks.features]
+    return Tile(
+        np.empty((most_rows + 4) * LANES, ranks.by_row.dtype),
+        padded(most_rows, sums),
+        padded(most_rows, sums),
+        padded(most_rows, np.int64),
+        padded(most_rows, scores),
+        _shuffles(),
+        steps,
+        len(steps),
+        blocks_planned,
+        directions,
+        precise,
+    )
+
+
+@cache
+def _shuffles() -> np.ndarray:
+    priorities = np.random.default_rng(0).random((_N_SHUFFLES, LANES))
+    earlier = priorities[:, None, :] < priorities[:, :, None]
+    return (earlier << np.arange(LANES)).sum(axis=2).astype(np.uint16).ravel()
+
+
+@cache
+def _block_steps(n_blocks: int) -> np.ndarray:
+    return np.array([step for step in range(1, max(2, n_blocks)) if gcd(step, n_blocks) == 1])
+
+
+@inner
+def search_tiles(tile: Tile, ranks: Ranks, targets: Means | Classes, limits: Limits, trial: Trial) -> Split:
+    """The best split among `max_features` columns, drawn from those that vary among the trial's rows."""
+    best, wanted = NO_SPLIT, limits.max_features
+    block = draw(trial.stream, ranks.n_blocks)
+    step = tile.block_steps[draw(trial.stream, tile.n_block_steps)]
+    for visit in range(ranks.n_blocks):
+        block = block + step - ranks.n_blocks if block + step >= ranks.n_blocks else block + step
+        first = block * ranks.block_width
+        low, high = _fill(tile.ranks, ranks.by_row + first, ranks.n_places, trial)
+        varying = (high > low) & (lane_numbers() < min(ranks.block_width, ranks.n_places - first))
+        if not bits(varying):
+            continue
+
+        visits_left = max(1, tile.blocks_planned - visit)
+        quota = min(count_bits(bits(varying)), (wanted + visits_left - 1) // visits_left)
+        wanted -= quota
+        turn = count_lane_bits(load(tile.shuffles + LANES * draw(trial.stream, _N_SHUFFLES)) & bits(varying))
+        favour = _favour(convert(turn, tile.run_weights), quota, varying, tile.precise)
+
+        has_gaps = bits(varying & (low == GAP)) != 0
+        gain, lane_index, cut, gaps_right = _search_block(
+            tile,
+            targets,
+            limits,
+            trial,
+            low,
+            high,
+            favour,
+            load(tile.directions + first),
+            has_gaps,
+            ranks.top,
+        )
+        if gain > best.gain:
+            best = Split(gain, ranks.features[first + lane_index], cut, gaps_right)
+        if wanted <= 0 and best.feature >= 0:
+            break
+    return best
+
+
+@inner
+def _fill(tile: Buffer, block: Buffer, row_step: int, trial: Trial) -> tuple[Lanes, Lanes]:
+    low = high = load(block + trial.ids[0] * row_step)
+    for i in range(trial.size):
+        row = load(block + trial.ids[i] * row_step)
+        store(tile + i * LANES, row)
+        low, high = minimum(low, row), maximum(high, row)
+    return low, high
+
+
+@inner
+def _favour(turn: Lanes, quota: int, varying: Lanes, precise: bool) -> Lanes:
+    """What each column's gains are multiplied by. Ties go to the column drawn first."""
+    tie_break = 1 - turn * (2.0**-50 if precise else 2.0**-22)
+    return where(varying, where(turn < quota, tie_break, tie_break * _UNDRAWN), 0)
+
+
+@inner
+def _search_block(
+    tile: Tile,
+    targets: Means | Classes,
+    limits: Limits,
+    trial: Trial,
+    low: Lanes,
+    high: Lanes,
+    favour: Lanes,
+    directions: Lanes,
+    has_gaps: bool,
+    top: int,
+) -> tuple[float, int, int, bool]:
+    """The best gain in the filled tile, with its lane, its cut and the side for gaps."""
+    n_groups = max(1, (min(trial.n_pivots, trial.size) + 3) >> 2)
+    # The sampled search shares its pivots between the two sides for gaps; the exact one tries each on both.
+    n_rounds = 2 * n_groups if has_gaps and (tile.precise or n_groups == 1) else n_groups
+    gaps_move_at = n_rounds >> 1 if has_gaps else n_rounds
+    best_gain = fourfold(splat(0, tile.run_weights))
+    best_cut = best_round = fourfold(splat(0, tile.ranks))
+    last_cut = high - 1
+    for round_ in range(n_rounds):
+        if round_ == gaps_move_at:
+            last_cut = _move_gaps_right(tile.ranks, trial.size, top) - 1
+        if trial.n_pivots:
+            group = round_ if round_ < n_groups else round_ - n_groups
+            cuts = minimum(_pivots(tile.ranks, trial, group, n_groups), fourfold(last_cut))
+        else:
+            cuts = fourfold(_random_cuts(tile.ranks, trial, low, high))
+        gain, n_right, rise = score_cuts(targets, tile, limits, trial, cuts)
+        allowed = (n_right >= trial.min_leaf) & (n_right <= trial.size - trial.min_leaf)
+        if limits.monotonic:
+            allowed &= rise * fourfold(directions) >= 0
+        gain = allowed_gain(gain, allowed)
+        better = gain > best_gain
+        best_gain = maximum(gain, best_gain)
+        best_cut, best_round = where(better, cuts, best_cut), where(better, round_, best_round)
+
+    best_gain *= fourfold(favour)
+    gain = largest(best_gain)
+    winner = lowest_bit(bits(best_gain == gain)) & (4 * LANES - 1)
+    return (
+        np.float64(gain),
+        winner % LANES,
+        np.int64(lane(best_cut, winner)),
+        lane(best_round, winner) >= gaps_move_at,
+    )
+
+
+@inner
+def _move_gaps_right(tile: Buffer, size: int, top: int) -> Lanes:
+    high = splat(GAP, tile)
+    for i in range(size):
+        row = load(tile + i * LANES)
+        row = where(row == GAP, top, row)
+        store(tile + i * LANES, row)
+        high = maximum(high, row)
+    return high
+
+
+@inner
+def _pivots(tile: Buffer, trial: Trial, group: int, n_groups: int) -> Lanes:
+    """Four rows of the tile. Over the groups they are spread evenly, and in a small node they are every row."""
+    step = max(1 << 16, (trial.size << 14) // n_groups)
+    at = group * step + draw(trial.stream, step)
+    stride, last = n_groups * step, trial.size - 1
+    return joined(
+        load(tile + LANES * min(at >> 16, last)),
+        load(tile + LANES * min((at + stride) >> 16, last)),
+        load(tile + LANES * min((at + 2 * stride) >> 16, last)),
+        load(tile + LANES * min((at + 3 * stride) >> 16, last)),
+    )
+
+
+@inner
+def _random_cuts(tile: Buffer, trial: Trial, low: Lanes, high: Lanes) -> Lanes:
+    chance = (lane_numbers() + draw(trial.stream, 1 << 30)) * 0x2C1B3C6D
+    chance = (chance * (chance >> 15) >> 8) & 0xFFFF
+    return low + convert(chance * convert(high - low, chance) >> 16, low)
+
+
+@inner
+def _tally(tile: Tile, first: int, last: int, cuts: Lanes, count: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """For each cut, over some rows: how many lie above it (added to `count`), their weight and their amount."""
+    weight = amount = fourfold(splat(0, tile.weights))
+    for i in range(first, last):
+        above = fourfold(load(tile.ranks + i * LANES)) > cuts
+        count = where(above, count + 1, count)
+        weight = where(above, weight + tile.weights[i], weight)
+        amount = where(above, amount + tile.amounts[i], amount)
+    return count, weight, amount
+
+
+@generic
+def score_cuts(
+    targets: Means | Classes, tile: Tile, limits: Limits, trial: Trial, cuts: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """For each cut: its gain, the number of rows on its right, and the sign of the step in prediction."""
+    raise NotImplementedError
+
+
+@implements(score_cuts, Means)
+def _score_means(
+    targets: Means, tile: Tile, limits: Limits, trial: Trial, cuts: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    # The amounts add up to zero, so the two sides' terms merge into one, with a single division.
+    count, weight, amount = _tally(tile, 0, trial.size, cuts, splat(0, cuts))
+    right, deviation = convert(weight, tile.run_weights), convert(amount, tile.run_weights)
+    return deviation * deviation / (right * (trial.weight - right)), count, deviation
+
+
+@implements(score_cuts, Classes)
+def _score_classes(
+    targets: Classes, tile: Tile, limits: Limits, trial: Trial, cuts: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    logarithmic, precise = limits.logarithmic, tile.precise
+    right = in_class = left_terms = right_terms = fourfold(splat(0, tile.run_weights))
+    node_terms, count, first = splat(0, tile.run_weights), splat(0, cuts), 0
+    for run in range(trial.n_runs):
+        count, weight, _ = _tally(tile, first, tile.run_ends[run], cuts, count)
+        first, in_class = tile.run_ends[run], convert(weight, right)
+        right += in_class
+        right_terms += channel_term(in_class, logarithmic, precise)
+        left_terms += channel_term(tile.run_weights[run] - in_class, logarithmic, precise)
+        node_terms += channel_term(splat(tile.run_weights[run], node_terms), logarithmic, precise)
+    left, whole = trial.weight - right, splat(trial.weight, node_terms)
+    gain = (
+        side_score(left_terms, left, left, logarithmic, precise)
+        + side_score(right_terms, right, right, logarithmic, precise)
+        - fourfold(side_score(node_terms, whole, whole, logarithmic, precise))
+    )
+    return gain, count, in_class * trial.weight - right * tile.run_weights[trial.n_runs - 1]

@@ -1,0 +1,135 @@
+"""The rows that each tree grows on. A bag is drawn again from its seed whenever it is needed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.grow.grower import BUD, Roots
+from weald.runtime.draws import draw, scramble
+from weald.runtime.jit import inner, kernel
+from weald.runtime.lanes import LANES, bits, load
+from weald.runtime.pointers import Buffer, pointers
+from weald.runtime.threads import thread_map
+
+_NONE = np.empty(0, np.uint32)
+
+
+class Bags(NamedTuple):
+    """Each bag is `n_draws` of the units, which are rows or else groups of rows."""
+
+    n_rows: int
+    n_units: int
+    n_draws: int
+    replace: bool
+    unit_of_row: Buffer = _NONE
+
+    @property
+    def leaves_rows_out(self) -> bool:
+        return self.n_units > 1 and (self.replace or self.n_draws < self.n_units)
+
+    @property
+    def most_rows(self) -> int:
+        return self.n_rows if len(self.unit_of_row) else min(self.n_rows, self.n_draws)
+
+
+def draw_roots(bags: Bags, seeds: np.ndarray, weights: np.ndarray, order: np.ndarray) -> Roots:
+    """A root for each seed, with its rows in `order`. Empty `weights` are ones, and an empty order is the table's."""
+    room = len(seeds) * bags.most_rows + 1
+    roots = Roots(np.empty(len(seeds), BUD), np.empty(room, np.uint32), np.empty(room, np.float32))
+    _draw_roots(bags, seeds, weights, order, _new_counts(bags), roots)
+    return roots
+
+
+def out_of_bag_bits(bags: Bags, seeds: np.ndarray, n_threads: int) -> np.ndarray:
+    """Seeds by words of 64 bits, with a bit set for each row that the bag leaves out."""
+    words = np.empty((len(seeds), -(-bags.n_rows // 64)), np.int64)
+    step = max(1, 200_000 // bags.n_rows)
+    thread_map(
+        lambda first: _mark_left_out(
+            bags, seeds[first : first + step], _new_counts(bags), words[first : first + step]
+        ),
+        range(0, len(seeds), step),
+        n_threads,
+    )
+    return words
+
+
+def unpack_bits(words: np.ndarray, n_rows: int) -> np.ndarray:
+    return np.unpackbits(words.view(np.uint8), axis=-1, count=n_rows, bitorder="little").view(bool)
+
+
+def rows_drawn(bags: Bags, seed: int) -> np.ndarray:
+    """A bag's row numbers, each as often as it was drawn."""
+    roots = draw_roots(bags, np.array([seed]), np.empty(0, np.float32), _NONE)
+    size = roots.buds["size"][0]
+    return np.repeat(roots.ids[:size].astype(np.int64), roots.weights[:size].astype(np.int64))
+
+
+class _Counts(NamedTuple):
+    of_units: Buffer
+    of_rows: Buffer
+    stream: Buffer
+
+
+def _new_counts(bags: Bags) -> _Counts:
+    of_units = np.empty(bags.n_units + 64, np.uint16)
+    of_rows = np.empty(bags.n_rows + 64, np.uint16) if len(bags.unit_of_row) else of_units
+    return _Counts(of_units, of_rows, np.empty(1, np.uint64))
+
+
+@inner
+def _count_draws(bags: Bags, seed: int, grouped: bool, counts: _Counts) -> None:
+    """Sets how often each row is in the bag."""
+    counts.stream[0] = scramble(seed)
+    # Without replacement, the smaller of the bag and the rest is drawn, so that few draws are repeats.
+    inverted = not bags.replace and 2 * bags.n_draws > bags.n_units
+    for unit in range(bags.n_units):
+        counts.of_units[unit] = inverted
+    if bags.replace:
+        for _ in range(bags.n_draws):
+            counts.of_units[draw(counts.stream, bags.n_units)] += 1
+    else:
+        remaining = bags.n_units - bags.n_draws if inverted else bags.n_draws
+        while remaining:
+            for _ in range(remaining):
+                unit = draw(counts.stream, bags.n_units)
+                remaining -= counts.of_units[unit] == inverted
+                counts.of_units[unit] = not inverted
+    for row in range(bags.n_rows if grouped else 0):
+        counts.of_rows[row] = counts.of_units[bags.unit_of_row[row]]
+
+
+@kernel
+def _draw_roots(
+    plan: Bags, seeds: Buffer, weights: Buffer, order: Buffer, scratch: _Counts, result: Roots
+) -> None:
+    bags, counts, roots = pointers(plan), pointers(scratch), pointers(result)
+    weighted, ordered, n_taken = len(weights) > 0, len(order) > 0, 0
+    for tree in range(len(seeds)):
+        bud = roots.buds[tree]
+        bud.start, bud.seed, bud.depth = n_taken, scramble(~seeds[tree]), 0
+        bud.lowest, bud.highest = -np.inf, np.inf
+        _count_draws(bags, seeds[tree], len(plan.unit_of_row) > 0, counts)
+        for i in range(bags.n_rows):
+            row = np.int64(pointers(order)[i]) if ordered else i
+            count = np.float32(counts.of_rows[row])
+            roots.ids[n_taken], roots.weights[n_taken] = (
+                row,
+                count * pointers(weights)[row] if weighted else count,
+            )
+            n_taken += counts.of_rows[row] > 0
+        bud.size = n_taken - bud.start
+
+
+@kernel
+def _mark_left_out(plan: Bags, seeds: Buffer, scratch: _Counts, result: Buffer) -> None:
+    bags, counts, n_words = pointers(plan), pointers(scratch), result.shape[1]
+    for tree in range(len(seeds)):
+        _count_draws(bags, seeds[tree], len(plan.unit_of_row) > 0, counts)
+        for row in range(bags.n_rows, 64 * n_words):
+            counts.of_rows[row] = 1
+        for word in range(n_words):
+            left_out = 0
+            for part in range(0, 64, LANES):
+                left_out |= bits(load(counts.of_rows + 64 * word + part) == 0) << part
+            pointers(result)[tree * n_words + word] = left_out

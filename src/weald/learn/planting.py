@@ -1,0 +1,124 @@
+"""Grows many trees on one training table, over all threads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from weald.grow.grower import Roots
+from weald.grow.inputs import Classes, Means
+from weald.grow.nursery import Nursery, Ranked, Recipe, Splitter, rank
+from weald.grow.targets import as_classes, as_means
+from weald.learn.bags import Bags, draw_roots
+from weald.learn.training import Training
+from weald.model.ensemble import Ensemble
+from weald.runtime.progress import Progress
+from weald.runtime.threads import thread_map
+from weald.trees.shelf import Shelf
+from weald.trees.storage import Trees
+
+# A batch of small trees is one call into the grower, and so holds the GIL once.
+_FEWEST_ROWS_A_BATCH, _MOST_ROWS_A_BATCH = 12_000, 100_000
+_BRIEF_CELLS = 5_000_000  # Rows of a tree times columns a split: the calling thread is soon back for Ctrl-C.
+
+
+@dataclass(frozen=True, eq=False)
+class Ground:
+    """A training table in the grower's terms."""
+
+    training: Training
+    ranked: Ranked
+    targets: Means | Classes
+    weights: np.ndarray
+    order: np.ndarray  # The rows, grouped by class.
+    n_threads: int
+
+    @classmethod
+    def of(cls, training: Training, splitter: Splitter, seed: int, n_threads: int) -> "Ground":
+        targets: Means | Classes
+        order = np.empty(0, np.uint32)
+        if len(training.heads) == 1:
+            targets = as_classes(training.targets[:, 0], training.heads[0])
+            order = training.targets[:, 0].astype(np.uint16).argsort(kind="stable").astype(np.uint32)
+        else:  # The Gini impurity of classes is the squared error of their indicators.
+            targets = as_means(training.indicators().astype(np.float64, copy=False))
+        weights = np.empty(0, np.float32) if training.weights is None else training.weights.astype(np.float32)
+        return cls(
+            training, rank(training.features, splitter, seed, n_threads), targets, weights, order, n_threads
+        )
+
+    @property
+    def n_outputs(self) -> int:
+        if isinstance(self.targets, Means):
+            return self.targets.n_outputs
+        return self.targets.n_classes if self.targets.n_classes > 2 else 1
+
+    def with_targets(self, values: np.ndarray) -> "Ground":
+        return replace(self, targets=as_means(values))
+
+    def plant(
+        self,
+        recipe: Recipe,
+        bags: Bags,
+        seeds: np.ndarray,
+        progress: Progress | None = None,
+        *,
+        balance: bool = False,
+    ) -> Ensemble:
+        """A tree for each seed. If `balance`, the classes weigh alike within each bag."""
+        trees = self._grow(
+            Nursery(self.ranked, self.targets, recipe, bags.most_rows), recipe, bags, seeds, progress, balance
+        )
+        return Ensemble(trees, np.zeros(self.n_outputs), impurity=recipe.impurity)
+
+    def _grow(
+        self,
+        nursery: Nursery,
+        recipe: Recipe,
+        bags: Bags,
+        seeds: np.ndarray,
+        progress: Progress | None,
+        balance: bool,
+    ) -> Trees:
+        shelf = Shelf(len(seeds))
+
+        def grow_batch(batch: slice) -> None:
+            roots = draw_roots(bags, seeds[batch], self.weights, self.order)
+            if balance:
+                self._balance(roots)
+            shelf.add(batch.start, nursery.grow(roots))
+            if progress:
+                progress.advance(len(roots.buds))
+
+        batches = _batches(
+            len(seeds), bags.most_rows if nursery.takes_batches else _MOST_ROWS_A_BATCH, self.n_threads
+        )
+        brief = bags.most_rows * recipe.limits.max_features < _BRIEF_CELLS
+        try:
+            thread_map(grow_batch, batches, self.n_threads, brief=brief)
+        finally:
+            nursery.halt()
+        return shelf.trees()
+
+    def _balance(self, roots: Roots) -> None:
+        for start, size in roots.buds[["start", "size"]].tolist():
+            weights = roots.weights[start : start + size]
+            factors = np.ones(size)
+            for codes in self.training.targets[roots.ids[start : start + size]].T:
+                totals = np.bincount(codes, weights)
+                factors *= totals.max() / totals[codes]
+            weights *= factors
+
+
+def _batches(n_trees: int, rows_a_tree: int, n_threads: int) -> Iterator[slice]:
+    """Batches that shrink toward the end, so that the threads finish together."""
+    fewest, most = _FEWEST_ROWS_A_BATCH // rows_a_tree, _MOST_ROWS_A_BATCH // rows_a_tree
+    start = 0
+    while start < n_trees:
+        size = max(1, fewest, min(most, (n_trees - start) // (2 * n_threads)))
+        yield slice(start, start + size)
+        start += size
+
+
+def tree_seeds(seed: int, start: int, stop: int) -> np.ndarray:
+    return (seed << 31) + np.arange(start, stop, dtype=np.int64)

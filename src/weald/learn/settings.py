@@ -1,0 +1,125 @@
+"""The settings of trees and forests as users give them, and what they come to on one table."""
+
+from dataclasses import dataclass
+from math import ceil, log, log2, sqrt
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from weald.errors import InputError
+from weald.grow.inputs import Limits
+from weald.grow.nursery import Recipe, Splitter
+from weald.grow.pruning import Pruning
+from weald.learn.bags import Bags
+from weald.learn.training import Training, monotonic_directions
+from weald.model.model import MOST_DRAWS_A_ROW
+from weald.trees.nodes import Impurity
+
+AUTO = "auto"
+DEFAULT_SHARE = 0.8  # Of the rows, drawn without replacement. It errs less than the bootstrap's 63%.
+_UNLIMITED = 2**31
+
+
+@dataclass(frozen=True)
+class TreeSettings:
+    """Each means what it does in scikit-learn."""
+
+    criterion: str = "squared_error"
+    splitter: Splitter = "best"
+    max_features: Any = None
+    max_depth: int | None = None
+    min_samples_split: Any = 2
+    min_samples_leaf: Any = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic_cst: Any = None
+
+
+@dataclass(frozen=True)
+class ForestSettings(TreeSettings):
+    n_estimators: Any = AUTO
+    bootstrap: Any = AUTO
+    max_samples: Any = AUTO
+    refine: bool = True
+    voting: str = "soft"
+    balance_bags: bool = False
+    verbose: int = 0
+
+
+def make_recipe(settings: TreeSettings, training: Training) -> Recipe:
+    logarithmic = settings.criterion in ("entropy", "log_loss", "poisson")
+    if settings.criterion == "poisson":
+        require_counts(training.targets)
+    min_leaf = _rows(settings.min_samples_leaf, training.n_rows)
+    directions = monotonic_directions(settings.monotonic_cst, training)
+    limits = Limits(
+        max_features=count_features(settings.max_features, training.n_features),
+        max_depth=int(min(settings.max_depth or _UNLIMITED, _UNLIMITED)),
+        min_split=max(2 * min_leaf, _rows(settings.min_samples_split, training.n_rows)),
+        min_leaf=min_leaf,
+        min_leaf_share=float(settings.min_weight_fraction_leaf),
+        logarithmic=logarithmic,
+        monotonic=bool(directions.any()),
+        directions=directions,
+    )
+    in_bits = log(2) if logarithmic and training.heads else 1
+    impurity = Impurity(
+        logarithmic, training.plain_link.has_one_score, 1 / in_bits / training.targets.shape[1]
+    )
+    pruning = Pruning(settings.max_leaf_nodes, settings.min_impurity_decrease, settings.ccp_alpha)
+    return Recipe(limits, settings.splitter, pruning, impurity)
+
+
+def require_counts(targets: np.ndarray) -> None:
+    if n_negative := np.count_nonzero(targets < 0):
+        raise InputError(
+            f"Some value(s) of y are negative ({n_negative:,} of the rows), which is not allowed for Poisson "
+            "regression. Use squared error, or leave those rows out."
+        )
+    if not targets.any():
+        raise InputError("Sum of y is not strictly positive, which is necessary for Poisson regression.")
+
+
+def count_features(max_features: Any, n_features: int) -> int:
+    if isinstance(max_features, str):
+        return max(1, int({"sqrt": sqrt, "log2": log2}[max_features](n_features)))
+    if isinstance(max_features, Integral):
+        return min(int(max_features), n_features)
+    return n_features if max_features is None else max(1, int(max_features * n_features))
+
+
+def _rows(count_or_share: Any, n_rows: int) -> int:
+    count = count_or_share if isinstance(count_or_share, Integral) else ceil(count_or_share * n_rows)
+    return int(min(count, _UNLIMITED))
+
+
+def is_auto(setting: object) -> bool:
+    return isinstance(setting, str) and setting == AUTO
+
+
+def make_bags(bootstrap: Any, max_samples: Any, n_rows: int, groups: np.ndarray | None) -> Bags:
+    """With groups, a bag draws the same share of them as `max_samples` is of the rows."""
+    n_units = n_rows if groups is None else int(groups.max()) + 1
+    if is_auto(bootstrap) and is_auto(max_samples):
+        return bags_of(
+            n_rows, groups, max(1, min(n_units - 1, round(DEFAULT_SHARE * n_units))), replace=False
+        )
+    replace = is_auto(bootstrap) or bool(bootstrap)
+    if max_samples is None or is_auto(max_samples):
+        return bags_of(n_rows, groups, n_units, replace=replace)
+    n_draws = int(
+        max_samples * n_units // n_rows if isinstance(max_samples, Integral) else max_samples * n_units
+    )
+    if n_draws > n_units * (MOST_DRAWS_A_ROW if replace else 1):
+        limit = f"{MOST_DRAWS_A_ROW} times the" if replace else "with bootstrap=False, the"
+        raise InputError(f"max_samples is {max_samples}, but it can be at most {limit} {n_rows:,} rows.")
+    return bags_of(n_rows, groups, max(1, n_draws), replace=replace)
+
+
+def bags_of(n_rows: int, groups: np.ndarray | None, n_draws: int, *, replace: bool) -> Bags:
+    if groups is None:
+        return Bags(n_rows, n_rows, n_draws, replace)
+    return Bags(n_rows, int(groups.max()) + 1, n_draws, replace, groups.astype(np.uint32))

@@ -1,0 +1,121 @@
+"""A base plus weighted trees: the core of every forest, single tree, booster and blend."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from weald.errors import require_intact
+from weald.trees import packing
+from weald.trees.nodes import Impurity, Nodes
+from weald.trees.routing import add_trees
+from weald.trees.storage import Trees
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """The raw score is `base` plus `scale` times the weighted sum of the trees.
+
+    A member is `trees_per_member` neighbouring trees: a forest's tree with its correction, or a booster's
+    stage. A forest's members are `averaged`.
+    """
+
+    kind: ClassVar[str] = "trees"
+
+    trees: Trees
+    base: np.ndarray
+    averaged: bool = True
+    trees_per_member: int = 1
+    impurity: Impurity = Impurity()  # noqa: RUF009
+    grown_importances: np.ndarray | None = None  # Kept where the leaves were changed after growing.
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.base)
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.trees.index)
+
+    @property
+    def n_members(self) -> int:
+        return self.n_trees // self.trees_per_member
+
+    @property
+    def n_nodes(self) -> int:
+        return int(2 * self.trees.index["n_splits"].sum()) + self.n_trees
+
+    @property
+    def scale(self) -> float:
+        return 1 / self.n_members if self.averaged else 1.0
+
+    def nodes(self, tree: int) -> Nodes:
+        return Nodes(self.trees, tree, self.n_outputs, self.impurity)
+
+    def members(self, start: int, stop: int) -> "Ensemble":
+        """Some of the members, sharing this ensemble's arrays."""
+        trees = self.trees.select(slice(start * self.trees_per_member, stop * self.trees_per_member))
+        return replace(self, trees=trees, grown_importances=None)
+
+    def raw(self, features: Any, n_threads: int) -> np.ndarray:
+        """Rows by outputs."""
+        sums = np.zeros((features.shape[0], self.n_outputs))
+        add_trees(self.trees, features, sums, n_threads)
+        return self._from_sums(sums, self.n_members)
+
+    def staged_raw(self, features: Any, n_threads: int) -> Iterator[np.ndarray]:
+        """The raw score of the first member, of the first two, and so on."""
+        sums = np.zeros((features.shape[0], self.n_outputs))
+        for member in range(self.n_members):
+            add_trees(self.members(member, member + 1).trees, features, sums, n_threads)
+            yield self._from_sums(sums.copy(), member + 1)
+
+    def raw_by_member(self, features: Any, n_threads: int, wanted: np.ndarray | None = None) -> np.ndarray:
+        """Rows by members by outputs: each member alone. `wanted` has a row of bits for each member."""
+        trees = self.trees._replace(index=self.trees.index.copy())
+        trees.index["slot"] += np.arange(self.n_trees) // self.trees_per_member * self.n_outputs
+        sums = np.zeros((features.shape[0], self.n_members * self.n_outputs))
+        add_trees(trees, features, sums, n_threads, self.per_tree(wanted))
+        return self._from_sums(sums.reshape(-1, self.n_members, self.n_outputs), 1)
+
+    def per_tree(self, by_member: np.ndarray | None) -> np.ndarray | None:
+        return None if by_member is None else by_member.repeat(self.trees_per_member, axis=0)
+
+    def _from_sums(self, sums: np.ndarray, n_members: int) -> np.ndarray:
+        if self.averaged:
+            sums /= n_members
+        sums += self.base
+        return sums
+
+    def importances(self, n_features: int) -> np.ndarray:
+        """Each feature's share of the impurity that splits removed.
+
+        As in scikit-learn, a forest's members have equal say, and a booster's trees say what they gained.
+        """
+        if self.grown_importances is not None:
+            return self.grown_importances
+        shares = np.zeros(n_features)
+        for member in range(self.n_members):
+            trees = range(member * self.trees_per_member, (member + 1) * self.trees_per_member)
+            gains = sum(_gains_by_feature(self.nodes(tree), n_features) for tree in trees)
+            shares += gains / (np.sum(gains) or 1) if self.averaged else gains
+        return shares / (shares.sum() or 1)
+
+    def check(self, n_features: int) -> None:
+        require_intact(self.base.ndim == 1 and np.isfinite(self.base).all(), "the base")
+        require_intact(self.trees_per_member > 0 and not self.n_trees % self.trees_per_member, "the members")
+        importances = self.grown_importances
+        require_intact(importances is None or importances.shape == (n_features,), "the importances")
+        packing.check(self.trees, n_features, self.n_outputs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "trees": packing.pack(self.trees)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, trees=packing.unpack(state["trees"]))
+
+
+def _gains_by_feature(nodes: Nodes, n_features: int) -> np.ndarray:
+    splits = ~nodes.is_leaf
+    return np.bincount(nodes.feature[splits], nodes.gain[splits], n_features)

@@ -1,0 +1,59 @@
+"""From a model's raw score to a mean on the fitted scale, or to probabilities."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from weald.errors import require_intact
+
+
+@dataclass(frozen=True)
+class Link:
+    """identity  the raw score itself
+    exp       its exponential
+    shares    the raw scores are probabilities. If `power` is not 1, each is raised by `floor`, then to that
+              power, and they are scaled to add up to one
+    softmax   the raw scores are logarithms of probabilities, up to a constant
+
+    `heads` is the number of classes of each target. A lone target with two classes has one raw score, the
+    second class's: the first's is 1 minus it under "shares", and 0 under "softmax".
+    """
+
+    kind: Literal["identity", "exp", "shares", "softmax"] = "identity"
+    heads: tuple[int, ...] = ()
+    power: float = 1.0
+    floor: float = 0.0
+
+    @property
+    def has_one_score(self) -> bool:
+        return len(self.heads) == 1 and self.heads[0] <= 2
+
+    def __call__(self, raw: np.ndarray) -> np.ndarray:
+        """Outputs are along the last axis. For classes, each target's probabilities follow the last's."""
+        if not self.heads:
+            return np.exp(raw) if self.kind == "exp" else raw
+        if self.heads == (1,):
+            return np.ones_like(raw)
+        if self.has_one_score:
+            raw = np.concatenate([1 - raw if self.kind == "shares" else np.zeros_like(raw), raw], axis=-1)
+        if self.kind == "shares" and self.power == 1:
+            return raw
+        scores = self.power * np.log(np.maximum(raw, 0) + self.floor) if self.kind == "shares" else raw
+        heads = [np.exp(head - head.max(axis=-1, keepdims=True)) for head in self.by_target(scores)]
+        return np.concatenate([head / head.sum(axis=-1, keepdims=True) for head in heads], axis=-1)
+
+    def by_target(self, probabilities: np.ndarray) -> list[np.ndarray]:
+        if len(self.heads) == 1:
+            return [probabilities]
+        return np.split(probabilities, np.cumsum(self.heads[:-1]), axis=-1)
+
+    def check(self, n_outputs: int) -> None:
+        for_classes = self.kind in ("shares", "softmax")
+        require_intact(for_classes == bool(self.heads) and min(self.heads, default=1) > 0, "the link")
+        require_intact(
+            0 < self.power < 1e3 and 0 <= self.floor <= 1 and (self.floor or self.power == 1), "the link"
+        )
+        require_intact(
+            not for_classes or n_outputs == (1 if self.has_one_score else sum(self.heads)), "the outputs"
+        )

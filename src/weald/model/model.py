@@ -1,0 +1,200 @@
+"""A fitted model: a schema, a core that scores encoded rows, a link, and what it predicts."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Protocol
+
+import numpy as np
+
+from weald.errors import InputError, require_intact, suggestion
+from weald.model.ensemble import Ensemble
+from weald.model.link import Link
+from weald.runtime.threads import thread_count
+from weald.table.encode import encode
+from weald.table.fingerprint import fingerprint
+from weald.table.frames import Name
+from weald.table.schema import Schema
+
+Transform = Literal["log", "log1p"]
+TRANSFORMS = {"log": (np.log, np.exp), "log1p": (np.log1p, np.expm1)}
+
+
+class Core(Protocol):
+    """A dataclass that turns a matrix of features into raw scores. `model.records` lists the kinds."""
+
+    kind: ClassVar[str]
+
+    @property
+    def n_outputs(self) -> int: ...
+    def raw(self, features: Any, n_threads: int) -> np.ndarray: ...
+    def check(self, n_features: int) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What a model predicts. `names` and `classes` have an entry for each target, or are empty."""
+
+    names: tuple[Name, ...] = ()
+    classes: tuple[np.ndarray, ...] = ()
+    transform: Transform | None = None
+
+    def to_fitted_scale(self, values: np.ndarray) -> np.ndarray:
+        return TRANSFORMS[self.transform][0](values) if self.transform else values
+
+    def to_own_units(self, values: np.ndarray) -> np.ndarray:
+        return TRANSFORMS[self.transform][1](values) if self.transform else values
+
+    def labels(self, codes: list[np.ndarray]) -> np.ndarray:
+        """The classes at some positions, given for each target."""
+        labels = [classes[at] for classes, at in zip(self.classes, codes, strict=True)]
+        if len({column.dtype.kind for column in labels}) > 1:
+            labels = [column.astype(object) for column in labels]
+        return labels[0] if len(labels) == 1 else np.stack(labels, axis=-1)
+
+    def to_targets(self, actual: np.ndarray) -> np.ndarray:
+        """Rows by targets, as learners see them: on the fitted scale, or as positions among the classes."""
+        actual = actual.reshape(len(actual), -1)
+        if not self.classes:
+            return self.to_fitted_scale(actual)
+        codes = []
+        for classes, labels in zip(self.classes, actual.T, strict=True):
+            positions = {label: at for at, label in enumerate(classes.tolist())}
+            try:
+                codes.append([positions[label] for label in labels.tolist()])
+            except KeyError as error:
+                raise InputError(
+                    f"The class {error} was not seen in training. {suggestion(error, positions)}"
+                ) from None
+        return np.array(codes, np.int64).T
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What a model remembers of its training table."""
+
+    n_rows: int
+    n_given: int  # With the rows that had no weight.
+    baseline: np.ndarray  # The mean in the target's own units, or the classes' shares.
+    fingerprint: str
+    seen: np.ndarray
+    lows: np.ndarray  # Each feature's least and greatest value.
+    highs: np.ndarray
+    weight_unit: float = 1.0  # The sample weight that a cover of one stands for.
+    kept: np.ndarray | None = None  # Packed bits for the rows that had weight, if some had none.
+    time: Name | None = None
+    group: Name | None = None
+
+    def kept_rows(self) -> np.ndarray | None:
+        return None if self.kept is None else np.flatnonzero(np.unpackbits(self.kept))
+
+
+@dataclass(frozen=True, eq=False)
+class Bagging:
+    """Enough to draw each member's bag again: `n_draws` of the training rows or groups."""
+
+    seeds: np.ndarray
+    n_draws: int
+    replace: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    schema: Schema
+    core: Core
+    link: Link
+    outcome: Outcome
+    origin: Origin
+    bagging: Bagging | None = None
+
+    @property
+    def ensemble(self) -> Ensemble:
+        if not isinstance(self.core, Ensemble):
+            raise InputError(f"This needs a model made of trees, not a {self.core.kind}.")
+        return self.core
+
+    @property
+    def target(self) -> Name | None:
+        return self.outcome.names[0] if len(self.outcome.names) == 1 else None
+
+    @property
+    def classes(self) -> Any:
+        """An array, a list of them for several targets, or None for regression."""
+        return _one_or_all(list(self.outcome.classes)) if self.outcome.classes else None
+
+    @property
+    def transform(self) -> Transform | None:
+        return self.outcome.transform
+
+    @property
+    def baseline(self) -> Any:
+        return self.origin.baseline if self.outcome.classes else _one_or_all(self.origin.baseline)
+
+    @property
+    def seen(self) -> np.ndarray:
+        return self.origin.seen
+
+    def encode(self, table: Any, n_jobs: int | None = None) -> Any:
+        return encode(self.schema, table, thread_count(n_jobs))
+
+    def raw(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
+        return self.core.raw(self.encode(table, n_jobs), thread_count(n_jobs))
+
+    def predict(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
+        return self.answers(self.raw(table, n_jobs))
+
+    def predict_proba(self, table: Any, n_jobs: int | None = None) -> Any:
+        if not self.outcome.classes:
+            raise InputError("This model predicts numbers, so it has no probabilities. Use predict.")
+        return self.probabilities(self.raw(table, n_jobs))
+
+    def answers(self, raw: np.ndarray) -> np.ndarray:
+        """Values in the target's own units, or classes. A lone target has no axis of its own."""
+        linked = self.link(raw)
+        if not self.outcome.classes:
+            return self.outcome.to_own_units(linked[..., 0] if linked.shape[-1] == 1 else linked)
+        return self.outcome.labels([shares.argmax(axis=-1) for shares in self.link.by_target(linked)])
+
+    def probabilities(self, raw: np.ndarray) -> Any:
+        return _one_or_all(self.link.by_target(self.link(raw)))
+
+    def is_training_table(self, table: Any) -> bool:
+        return self.training_rows(self.encode(table)) is not None
+
+    def training_rows(self, features: Any) -> Any:
+        """The rows that were trained on, if these are the features of the training table, and else None."""
+        kept = self.origin.kept_rows()
+        if features.shape[0] != self.origin.n_given:
+            return None
+        features = features if kept is None else features[kept]
+        return features if fingerprint(features) == self.origin.fingerprint else None
+
+    def check(self) -> None:
+        """Refuses a model whose parts do not fit each other."""
+        n_features, origin = len(self.schema.features), self.origin
+        self.core.check(n_features)
+        self.link.check(self.core.n_outputs)
+        require_intact(
+            tuple(labels.shape for labels in self.outcome.classes) == tuple((n,) for n in self.link.heads),
+            "the classes",
+        )
+        ranged = (
+            origin.lows.ndim == 1
+            and origin.lows.shape == origin.highs.shape
+            and len(origin.lows) <= n_features
+        )
+        require_intact(ranged and 0 < origin.n_rows < 2**31 and origin.baseline.ndim == 1, "its origin")
+        require_intact(origin.kept is None or origin.kept.dtype == np.uint8, "its rows")
+        kept = origin.kept_rows()
+        counted = origin.n_given == origin.n_rows if kept is None else len(kept) == origin.n_rows
+        require_intact(counted and (kept is None or kept[-1] < origin.n_given), "its rows")
+        if self.bagging is not None:
+            seeds = self.bagging.seeds
+            require_intact(seeds.dtype == np.int64 and seeds.shape == (self.ensemble.n_members,), "the seeds")
+            most_draws = origin.n_rows * (MOST_DRAWS_A_ROW if self.bagging.replace else 1)
+            require_intact(0 < self.bagging.n_draws <= most_draws, "the bags")
+
+
+MOST_DRAWS_A_ROW = 1000  # So that a row's count in a bag fits in 16 bits.
+
+
+def _one_or_all(items: Any) -> Any:
+    return items[0] if len(items) == 1 else items

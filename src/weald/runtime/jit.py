@@ -1,0 +1,104 @@
+"""The decorators that compile kernels, and the cache that keeps them between processes."""
+
+import hashlib
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.extending import overload
+
+from weald.runtime.atomic import replacing
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parents[1]
+_SHARED_FOLDERS = ("runtime", "trees", "grow")
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
+_unsaid: list[str] = []
+
+
+def kernel(function: Function) -> Function:
+    """Compiles a function that Python calls. It releases the GIL, and is cached on disk."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+        compiled._cache = _KernelCache(function)
+    return cast(Function, compiled)
+
+
+def inner(function: Function) -> Function:
+    """Compiles a function that only kernels call, into its callers."""
+    return cast(Function, numba.njit(forceinline=True, **_INNER_OPTIONS)(function))
+
+
+def generic(function: Function) -> Function:
+    """Declares an inner function with a body for each kind of named tuple in its first argument.
+
+    The choice is made when the caller compiles, so only the bodies in use cost compile time.
+    """
+    bodies: dict[type, Callable[..., Any]] = {}
+    function.bodies = bodies  # type: ignore[attr-defined]
+    overload(function, jit_options={"forceinline": True, **_INNER_OPTIONS}, strict=False)(
+        lambda first, *_: bodies[first.instance_class]
+    )
+    return function
+
+
+def implements(declared: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
+    """Gives the body of a `generic` function for one kind of first argument."""
+    return lambda body: declared.bodies.setdefault(kind, body)  # type: ignore[attr-defined]
+
+
+@contextmanager
+def announcing_compilation() -> Iterator[None]:
+    """Within this block, the first kernel that is not in the cache says so on standard error."""
+    _unsaid[:] = ["Compiling weald's kernels for this machine. This happens once."]
+    try:
+        yield
+    finally:
+        _unsaid.clear()
+
+
+@cache
+def _digest(folder: Path) -> bytes:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))).digest()
+
+
+class _KernelCache(FunctionCache):
+    """Numba's cache, keyed on every source that a kernel can inline and not just on its own file.
+
+    Each signature has a file of its own, where Numba shares an index that concurrent processes can mix up.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = self
+        self._function = function
+
+    def _path(self, key: tuple[Any, ...]) -> Path:
+        folders = [
+            *(_PACKAGE / name for name in _SHARED_FOLDERS),
+            Path(self._function.__code__.co_filename).parent,
+        ]
+        identity = repr((key, self._function.__module__, numba.__version__, sys.version)).encode()
+        digest = hashlib.sha256(b"".join(map(_digest, folders)) + identity).hexdigest()
+        return Path(self.cache_path, f"{self._function.__name__}-{digest[:24]}.nbc")
+
+    def load(self, key: tuple[Any, ...]) -> Any:
+        path = self._path(key)
+        if os.access(path, os.R_OK):
+            return pickle.loads(path.read_bytes())
+        with suppress(IndexError):
+            print(_unsaid.pop(), file=sys.stderr, flush=True)
+        return None
+
+    def save(self, key: tuple[Any, ...], data: Any) -> None:
+        with suppress(OSError), replacing(self._path(key)) as temporary:
+            Path(temporary).write_bytes(numba.core.serialize.dumps(data))

@@ -1,0 +1,106 @@
+"""Arrays as bare pointers, for use inside kernels.
+
+A Numba array is seven fields and a reference count, and each index is tested for being negative. A pointer
+is one register, which makes hot loops shorter and halves the time to compile. `pointer + n` advances it.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import voidptr_t
+from numba.extending import models, register_model
+
+from weald.runtime.primitives import Plan, call_llvm, define, primitive
+
+# In annotations: a contiguous NumPy array on the Python side, and its pointer inside a kernel.
+Buffer = Any
+
+
+class Pointer(types.Type):
+    def __init__(self, dtype: types.Type) -> None:
+        self.dtype = dtype
+        super().__init__(f"Pointer[{dtype}]")
+
+
+@register_model(Pointer)
+class _PointerModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Pointer) -> None:
+        super().__init__(manager, kind, manager.lookup(kind.dtype).get_data_type().as_pointer())
+
+
+def _pointer_type(kind: types.Type) -> types.Type:
+    if isinstance(kind, types.Array):
+        return Pointer(kind.dtype)
+    if isinstance(kind, types.BaseNamedTuple):
+        return types.BaseTuple.from_types([_pointer_type(field) for field in kind], kind.instance_class)
+    return kind
+
+
+def _pointer_value(context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> ir.Value:
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value).data
+    if isinstance(kind, types.BaseNamedTuple):
+        fields = [
+            _pointer_value(context, builder, field, builder.extract_value(value, position))
+            for position, field in enumerate(kind)
+        ]
+        return context.make_tuple(builder, _pointer_type(kind), fields)
+    return value
+
+
+@primitive
+def pointers(kind: types.Type) -> Plan:
+    """An array's pointer, or a named tuple with every array in it replaced so. The caller keeps them alive."""
+    return _pointer_type(kind), lambda context, builder, value: _pointer_value(context, builder, kind, value)
+
+
+@primitive
+def prefetch(_: Pointer) -> Plan:
+    """Starts to bring an element into the cache, for a loop whose branches would hide the need until too late."""
+
+    def emit(_: Any, builder: ir.IRBuilder, address: ir.Value) -> None:
+        read, keep, data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
+        call_llvm(
+            builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(address, voidptr_t), read, keep, data
+        )
+
+    return types.none, emit
+
+
+def _is_indexing(pointer: types.Type, index: types.Type) -> bool:
+    return isinstance(pointer, Pointer) and isinstance(index, types.Integer)
+
+
+def _advance(pointer: Pointer, index: types.Type) -> Plan:
+    def emit(context: Any, builder: ir.IRBuilder, address: ir.Value, offset: ir.Value) -> ir.Value:
+        return builder.gep(address, [context.cast(builder, offset, index, types.intp)], inbounds=True)
+
+    return (pointer, emit) if _is_indexing(pointer, index) else None
+
+
+def _read(pointer: Pointer, index: types.Type) -> Plan:
+    if (advance := _advance(pointer, index)) is None:
+        return None
+    return pointer.dtype, lambda context, builder, *values: context.unpack_value(
+        builder, pointer.dtype, advance[1](context, builder, *values)
+    )
+
+
+def _write(pointer: Pointer, index: types.Type, kind: types.Type) -> Plan:
+    if (advance := _advance(pointer, index)) is None:
+        return None
+
+    def emit(
+        context: Any, builder: ir.IRBuilder, address: ir.Value, offset: ir.Value, value: ir.Value
+    ) -> None:
+        converted = context.cast(builder, value, kind, pointer.dtype)
+        context.pack_value(builder, pointer.dtype, converted, advance[1](context, builder, address, offset))
+
+    return types.none, emit
+
+
+define(operator.add, _advance, (Pointer, types.Integer))
+define(operator.getitem, _read, (Pointer, types.Integer))
+define(operator.setitem, _write, (Pointer, types.Integer, types.Any))

@@ -1,0 +1,53 @@
+"""A matrix of features as kernels read it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from weald.runtime.pointers import Buffer
+
+_BUFFER_CELLS = 1 << 21
+
+
+class Matrix(NamedTuple):
+    cells: Buffer
+    row_step: int
+    feature_step: int
+
+
+def as_matrix(features: np.ndarray) -> Matrix:
+    """Any view of floats as one type, since each layout or flag would otherwise compile a kernel again."""
+    if not features.flags.aligned or min(features.strides) < 0:
+        features = features.copy()
+    # Kernels take only the address from this view of the first cell, which also keeps the rest alive.
+    cells = features[:1, :1].reshape(-1)
+    cells.flags.writeable = False
+    return Matrix(cells, features.strides[0] // features.itemsize, features.strides[1] // features.itemsize)
+
+
+def by_rows(features: Any) -> Any:
+    """An array as it is, and a sparse matrix as CSR with one entry a cell."""
+    if isinstance(features, np.ndarray):
+        return features
+    rows = features.tocsr(copy=not features.has_canonical_format)
+    rows.sum_duplicates()
+    return rows
+
+
+def dense_rows(features: Any, start: int, stop: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Blocks of rows, each with the number of its first. Sparse rows (CSR) pass through one small buffer."""
+    if isinstance(features, np.ndarray):
+        yield start, features[start:stop]
+        return
+    step = max(1, _BUFFER_CELLS // (64 * features.shape[1])) * 64
+    buffer = np.zeros((min(step, stop - start), features.shape[1]), features.dtype)
+    for first in range(start, stop, step):
+        ends = features.indptr[first : min(first + step, stop) + 1]
+        entries = slice(ends[0], ends[-1])
+        cells = (
+            np.repeat(np.arange(len(ends) - 1) * features.shape[1], np.diff(ends)) + features.indices[entries]
+        )
+        buffer.put(cells, features.data[entries])
+        yield first, buffer[: len(ends) - 1]
+        buffer.put(cells, 0)

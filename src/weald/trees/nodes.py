@@ -1,0 +1,182 @@
+"""One tree as a plain table of nodes: the neutral form that explanations, pictures and exports read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import log
+
+import numpy as np
+
+from weald.runtime.jit import inner, kernel
+from weald.runtime.pointers import Buffer, pointers
+from weald.trees.routing import add_leaf
+from weald.trees.storage import LISTED, Trees, part
+
+NONE = -1
+
+_LINKS = np.dtype([(name, np.int64) for name in ("stored", "left", "right", "parent", "depth")])
+
+
+@dataclass(frozen=True)
+class Impurity:
+    """How a model's trees measured impurity, which their gains are worked out from."""
+
+    logarithmic: bool = False  # Entropy or Poisson deviance, and not Gini impurity or squared error.
+    two_classes: bool = False  # A leaf holds the second class's share alone.
+    unit: float = 1.0  # Turns a sum over channels, in natural logarithms, into scikit-learn's figure.
+
+
+class Nodes:
+    """The nodes in depth-first order, left before right, as scikit-learn numbers them.
+
+    A row goes right if its value is above `cut`, and a gap goes right if `gaps_right`. At a leaf, `left`,
+    `right` and `feature` are `NONE`. Values are the tree's own, before its weight in the model.
+    """
+
+    def __init__(self, trees: Trees, number: int, n_outputs: int, impurity: Impurity = Impurity()) -> None:
+        self._trees, self._number, self._impurity = trees, number, impurity
+        entry, splits = trees.index[number], part(trees, "splits", number)
+        self.weight, self.slot = float(entry["weight"]), int(entry["slot"])
+        self.width = int(entry["width"]) or n_outputs
+        self.n_nodes = 2 * len(splits) + 1
+        self._links = links = np.empty(self.n_nodes, _LINKS)
+        _list_depth_first(trees, number, np.empty(len(splits) + 2, _LINKS), links)
+        self.left, self.right, self.parent, self.depth = (links[name].copy() for name in _LINKS.names[1:])  # type: ignore[index]
+
+        self.is_leaf = links["stored"] < 0
+        self.leaf = np.where(self.is_leaf, ~links["stored"], NONE)  # Each leaf's number in storage.
+        ordered = splits[links["stored"][~self.is_leaf]]
+        self.feature = self._at_splits(ordered["test"].astype(np.int64) >> 1, NONE)
+        self.cut = self._at_splits(ordered["cut"], np.nan)
+        self.gaps_right = self._at_splits(ordered["test"] & 1 == 1, False)
+
+    def _at_splits(self, values: np.ndarray, elsewhere: float) -> np.ndarray:
+        spread = np.full(self.n_nodes, elsewhere, values.dtype)
+        spread[~self.is_leaf] = values
+        return spread
+
+    def _at_leaves(self, values: np.ndarray) -> np.ndarray:
+        spread = np.zeros((self.n_nodes, *values.shape[1:]))
+        spread[self.is_leaf] = values[self.leaf[self.is_leaf]]
+        return spread
+
+    def _stored(self, name: str) -> np.ndarray:
+        return part(self._trees, name, self._number)
+
+    def subtree_sums(self, values: np.ndarray) -> np.ndarray:
+        """For each node, its value plus those of all the nodes below it."""
+        sums = np.array(values, np.float64, order="C")
+        _add_to_parents(self.parent, sums.reshape(self.n_nodes, -1))
+        return sums
+
+    @cached_property
+    def node_of_leaf(self) -> np.ndarray:
+        nodes = np.empty(self.n_nodes // 2 + 1, np.int64)
+        nodes[self.leaf[self.is_leaf]] = np.flatnonzero(self.is_leaf)
+        return nodes
+
+    @cached_property
+    def cover(self) -> np.ndarray:
+        """The training weight that reached each node, in units of the lightest row."""
+        return self.subtree_sums(self._at_leaves(self._stored("covers")))
+
+    @cached_property
+    def size(self) -> np.ndarray:
+        """The distinct training rows that reached each node."""
+        return self.subtree_sums(self._at_leaves(self._stored("sizes"))).astype(np.int64)
+
+    @cached_property
+    def value(self) -> np.ndarray:
+        """Nodes by `width`. A split's value is the mean of its leaves', weighted by their cover."""
+        if self._trees.index["width"][self._number] == LISTED:
+            lengths = np.diff(self._stored("list_ends").astype(np.int64), prepend=0)
+            by_leaf = np.zeros((len(lengths), self.width))
+            by_leaf[np.repeat(np.arange(len(lengths)), lengths), self._stored("classes")] = self._stored(
+                "values"
+            )
+        else:
+            by_leaf = self._stored("values").reshape(-1, self.width)
+        at_leaves, cover = self._at_leaves(by_leaf), self.cover[:, None]
+        return np.where(self.is_leaf[:, None], at_leaves, self.subtree_sums(at_leaves * cover) / cover)
+
+    @cached_property
+    def gain(self) -> np.ndarray:
+        """By how much each split lowers impurity times cover."""
+        gains, stack = np.zeros(self.n_nodes), np.empty((self.depth.max() + 2, self.width))
+        alone = self._trees.select([self._number])
+        alone.index["weight"], alone.index["slot"] = 1, 0
+        kind = self._impurity
+        _find_gains(alone, self._links, self.cover, kind.logarithmic, kind.two_classes, stack, gains)
+        return gains * kind.unit
+
+    @cached_property
+    def impurity(self) -> np.ndarray:
+        at_leaves = self._at_leaves(self._stored("impurities")) * self._impurity.unit
+        return self.subtree_sums(at_leaves * self.cover + self.gain) / self.cover
+
+
+@kernel
+def _list_depth_first(forest: Trees, number: int, scratch: Buffer, result: Buffer) -> None:
+    trees, stack, nodes = pointers(forest), pointers(scratch), pointers(result)
+    tree = trees.index[number]
+    stack[0].stored, stack[0].parent, stack[0].depth = 0 if tree.n_splits else -1, NONE, 0
+    height = 1
+    for at in range(len(result)):
+        height -= 1
+        nodes[at] = stack[height]
+        node = nodes[at]
+        node.left, node.right = at + 1 if node.stored >= 0 else NONE, NONE
+        if node.parent != NONE:
+            nodes[node.parent].right = at  # The right child comes second, and has the last word.
+        if node.stored >= 0:
+            for side in range(1, -1, -1):
+                child = stack[height]
+                child.stored = trees.splits[tree.first_split + node.stored].children[side]
+                child.parent, child.depth = at, node.depth + 1
+                height += 1
+
+
+@kernel
+def _add_to_parents(parent: Buffer, sums: Buffer) -> None:
+    for node in range(len(parent) - 1, 0, -1):
+        for column in range(sums.shape[1]):
+            sums[parent[node], column] += sums[node, column]
+
+
+@inner
+def _divergence(child: float, parent: float, logarithmic: bool) -> float:
+    if logarithmic:
+        return child * log(child / parent) if child > 0 and parent > 0 else 0.0
+    return (child - parent) * (child - parent)
+
+
+@kernel
+def _find_gains(
+    alone: Trees,
+    nodes: Buffer,
+    cover: Buffer,
+    logarithmic: bool,
+    two_classes: bool,
+    stack: Buffer,
+    gains: Buffer,
+) -> None:
+    """Works upward with only one path's values in hand, so that memory does not grow as nodes times classes."""
+    trees, width, height = pointers(alone), stack.shape[1], 0
+    for at in range(len(nodes) - 1, -1, -1):
+        node, top = pointers(nodes)[at], pointers(stack) + height * width
+        if node.stored < 0:
+            for output in range(width):
+                top[output] = 0
+            add_leaf(trees, trees.index[0], ~node.stored, top)
+            height += 1
+            continue
+        height -= 1
+        lefts, rights, gain = top + -width, top + -2 * width, 0.0
+        for output in range(width):
+            left, right = lefts[output], rights[output]
+            mean = left + (right - left) * cover[node.right] / cover[at]
+            rights[output] = mean
+            for _ in range(1 + two_classes):
+                gain += cover[node.left] * _divergence(left, mean, logarithmic)
+                gain += cover[node.right] * _divergence(right, mean, logarithmic)
+                left, right, mean = 1 - left, 1 - right, 1 - mean
+        gains[at] = max(gain, 0.0)
