@@ -18,7 +18,7 @@ from weald.table.files.header import unnamed
 from weald.table.files.packing import Packer
 from weald.table.files.rows import origin
 from weald.table.files.spelling import file_decimal
-from weald.table.frames import as_table
+from weald.table.frames import Name, as_table
 from weald.table.kinds import guess_and_convert
 from weald.table.number_text import looks_like_number
 from weald.table.schema import Column
@@ -31,7 +31,7 @@ _GLANCE = 200
 
 class TypedTable(NamedTuple):
     table: pa.Table
-    columns: dict[str, Column]
+    columns: dict[Name, Column]
     """The type and spelling of each column that was read from text or declared, for `column_types`."""
     decimal: str
 
@@ -115,7 +115,7 @@ def read_typed(
         return column if column.ordered else replace(column, levels=())
 
     places = sorted((guessed | declared.keys()) - left)
-    columns = {}
+    columns: dict[Name, Column] = {}
     for place, column in zip(places, thread_map(convert, places, pa.cpu_count()), strict=True):
         if column is not None:
             columns[names[place]] = column

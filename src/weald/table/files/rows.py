@@ -77,7 +77,8 @@ def _cell(batch: pa.Table, row: int, place: int) -> str:
 def _refuse_units(batch: pa.Table, number: int) -> None:
     """A first row with nothing but words above columns of numbers, and dashes or brackets elsewhere."""
     below = range(1, min(len(batch), 20))
-    units, dashes = [], []
+    units: list[str] = []
+    dashes: list[str] = []
     for place in range(batch.num_columns):
         if not (cell := _cell(batch, 0, place)):
             continue

@@ -1,0 +1,23 @@
+"""The families of models that `--model` offers."""
+
+from typing import Any
+
+import weald
+from weald.errors import InputError, suggestion
+
+# Each family's estimators are this name followed by Regressor or Classifier.
+FAMILIES = {
+    "forest": "RandomForest",
+}
+DEFAULT_FAMILY = "forest"
+
+
+def estimator_of(family: str, classify: bool, parameters: dict[str, Any]) -> Any:
+    """An estimator with its own defaults for all but `parameters`."""
+    if family not in FAMILIES:
+        raise InputError(f"There is no model {family!r}. {suggestion(family, FAMILIES)}")
+    estimator = getattr(weald, FAMILIES[family] + ("Classifier" if classify else "Regressor"))()
+    known = estimator.get_params()
+    for name in parameters.keys() - known.keys():
+        raise InputError(f"{type(estimator).__name__} has no parameter {name!r}. {suggestion(name, known)}")
+    return estimator.set_params(**parameters)

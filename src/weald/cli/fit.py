@@ -1,0 +1,162 @@
+"""`weald fit`: from a file to a scored, saved model."""
+
+from enum import StrEnum
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import weald
+from weald.cli import options
+from weald.cli.families import DEFAULT_FAMILY, FAMILIES
+from weald.cli.messages import counted, say
+from weald.errors import InputError
+
+if TYPE_CHECKING:
+    pass
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from weald.cli.training import Training
+
+
+class Task(StrEnum):
+    regression = "regression"
+    classification = "classification"
+
+
+def _column(help: str) -> Any:
+    return Option(metavar="COLUMN", help=help)
+
+
+def fit(
+    file: options.File,
+    target: Annotated[str, _column("The column to predict.")],
+    output: Annotated[
+        str | None, Option("--output", "-o", metavar="FILE", help="Where to save the model.")
+    ] = None,
+    task: Annotated[Task | None, Option(help="By default, decided from the target's values.")] = None,
+    log_target: Annotated[bool, Option("--log-target", help="Fit the log of a positive target.")] = False,
+    ignore: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns not to learn from.")] = None,
+    weight: Annotated[str | None, _column("Each row's weight.")] = None,
+    time: Annotated[str | None, _column("Score on the latest rows, then fit again on all.")] = None,
+    group: Annotated[str | None, _column("Keep rows that share this value together when scoring.")] = None,
+    valid: Annotated[str | None, Option(metavar="FILE", help="Score on this file's rows.")] = None,
+    checks: Annotated[bool, Option(help="Look for leaks that would flatter the score.")] = True,
+    model: Annotated[str, Option(metavar="|".join(FAMILIES), help="The kind of model.")] = DEFAULT_FAMILY,
+    n_estimators: Annotated[
+        int | None, Option("--trees", "--n-estimators", metavar="COUNT", help="The number of trees.")
+    ] = None,
+    max_features: Annotated[
+        str | None, Option(metavar="AMOUNT", help="Columns tried at a split: a count, a share, sqrt or log2.")
+    ] = None,
+    min_samples_leaf: Annotated[
+        int | None, Option(metavar="COUNT", help="The fewest rows in a leaf.")
+    ] = None,
+    max_depth: Annotated[int | None, Option(metavar="COUNT", help="The greatest depth of a tree.")] = None,
+    max_samples: Annotated[
+        str | None, Option(metavar="AMOUNT", help="Rows drawn for a tree: a count or a share.")
+    ] = None,
+    refine: Annotated[
+        bool | None,
+        Option("--refine/--no-refine", help="--no-refine fits a plain forest.", show_default=False),
+    ] = None,
+    seed: Annotated[
+        int | None, Option("--seed", "--random-state", metavar="NUMBER", help="Makes the fit repeatable.")
+    ] = None,
+    n_jobs: Annotated[
+        int | None, Option("--jobs", "--n-jobs", metavar="COUNT", help="Threads; by default, one a core.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other parameter. Repeatable.")
+    ] = None,
+    types: options.Types = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Fit a model to a table, score it and save it."""
+    from weald.cli.training import read_training
+
+    if output:
+        options.check_output(output, file, valid)
+    if log_target and task == Task.classification:
+        raise InputError("--log-target is for regression. Leave it out, or leave out --task.")
+    named = {
+        "n_estimators": n_estimators,
+        "max_features": max_features and options.literal(max_features),
+        "min_samples_leaf": min_samples_leaf,
+        "max_depth": max_depth,
+        "max_samples": max_samples and options.literal(max_samples),
+        "refine": refine,
+        "random_state": seed,
+        "n_jobs": n_jobs,
+        "target_transform": "log" if log_target else None,
+        "time": time,
+        "group": group,
+    }
+    parameters = {name: value for name, value in named.items() if value is not None} | options.settings(
+        settings
+    )
+    if parameters.get("target_transform"):
+        task = task or Task.regression
+
+    layout = options.layout_of(encoding, separator, decimal, header_row, sheet)
+    training = read_training(file, layout, target, task, options.column_types(types), ignore)
+    training.require(weight, time, group)
+    held_out = training.read_alike(valid, layout) if valid else None
+    say(f"Read {counted(len(training.table), 'row')} and {counted(training.table.num_columns, 'column')}.")
+    say(f"{'Classification' if training.classify else 'Regression'} of {target!r}: {training.reason}.")
+
+    estimator = training.estimator(model, parameters)
+    train = training.table
+    scored_by_time = time is not None and held_out is None
+    if scored_by_time:
+        train, held_out = weald.split(train, time=time, group=group)
+        say(f"Holding out the latest {counted(len(held_out), 'row')} by {time!r}.")
+    elif held_out is None and estimator.get_params().get("bootstrap") and "oob_score" not in parameters:
+        estimator.set_params(oob_score=True)
+    elif held_out is None and not estimator.get_params().get("oob_score"):
+        say("With no rows out of bag there is no score. To get one, give --valid or --time.")
+
+    _fit_timed(estimator, train, target, weight)
+    if held_out is not None or estimator.get_params().get("oob_score"):
+        print(f"\n{weald.evaluate(estimator, held_out)}\n", flush=True)
+    if checks:
+        print(f"{_audit(training, train, held_out, time, group, weight)}\n", flush=True)
+    if output:
+        if scored_by_time:
+            _fit_timed(estimator, training.table, target, weight)
+        estimator.save(output)
+        say(f"Saved the model to {output}.")
+
+
+def _fit_timed(estimator: Any, table: "pa.Table", target: str, weight: str | None) -> None:
+    start = perf_counter()
+    estimator.fit(table, target, sample_weight=weight)
+    say(f"Fitted on {counted(len(table), 'row')} in {perf_counter() - start:.1f} s.")
+
+
+def _audit(
+    training: "Training",
+    train: "pa.Table",
+    valid: "pa.Table | None",
+    time: str | None,
+    group: str | None,
+    weight: str | None,
+) -> object:
+    """The quick checks, on the columns that the model sees."""
+    unseen = {*training.ignore, weight} - {time, group}
+    seen = [name for name in train.column_names if name not in unseen]
+    return weald.audit(
+        train.select(seen),
+        valid and valid.select([name for name in seen if name in valid.column_names]),
+        target=training.target.name,
+        time=time,
+        group=group,
+        thorough=False,
+        column_types={name: column for name, column in training.column_types.items() if name in seen},
+    )

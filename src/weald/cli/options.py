@@ -1,0 +1,90 @@
+"""Arguments and options that several commands share, and the parsing of their values."""
+
+import ast
+import csv
+import os
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from weald.errors import InputError
+
+if TYPE_CHECKING:
+    from weald.table.files.formats import Layout
+
+File = Annotated[
+    str, Argument(metavar="FILE", help="CSV, TSV, JSON Lines, Parquet, Feather or xlsx; - is standard input.")
+]
+ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file written by weald fit or by save().")]
+Types = Annotated[
+    list[str] | None,
+    Option(
+        "--type",
+        metavar="COLUMN=TYPE",
+        help="number, text, date, boolean, a date format (%d/%m/%Y) or levels in order (Low<High).",
+    ),
+]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The encoding of text that is not UTF-8.")]
+Separator = Annotated[str | None, Option(metavar="MARK", help="The character between cells, or 'tab'.")]
+Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark, where 1,234 could be either.")]
+HeaderRow = Annotated[int | None, Option(metavar="ROW", help="The row of column names, counting from 1.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet to read from a workbook.")]
+
+
+def layout_of(
+    encoding: str | None,
+    separator: str | None,
+    decimal: str | None,
+    header_row: int | None,
+    sheet: str | None,
+) -> "Layout":
+    from weald.table.files.formats import Layout
+
+    return Layout(encoding, "\t" if separator in ("tab", "\\t") else separator, decimal, header_row, sheet)
+
+
+def column_types(options: Iterable[str] | None) -> dict[Any, Any]:
+    """The values of --type as `column_types`."""
+    types: dict[str, str | list[str]] = {}
+    for option in options or ():
+        name, kind = _assignment(option, "--type", "zip=text")
+        types[name] = [level.strip() for level in kind.split("<")] if "<" in kind else kind
+    return types
+
+
+def settings(options: Iterable[str] | None) -> dict[str, Any]:
+    """The values of --set as parameters."""
+    pairs = (_assignment(option, "--set", "min_samples_leaf=5") for option in options or ())
+    return {name.replace("-", "_"): literal(value) for name, value in pairs}
+
+
+def literal(text: str) -> Any:
+    """A number, true, false, none, a list or a mapping as Python writes them; anything else stays text."""
+    try:
+        return ast.literal_eval(text.title() if text.lower() in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError, TypeError):
+        return text
+
+
+def column_list(options: Iterable[str] | None, known: Collection[str]) -> list[str]:
+    """Names from an option that may be repeated or hold a list. A column may have a comma in its name."""
+    lists = ([option] if option in known else next(csv.reader([option])) for option in options or ())
+    return list(dict.fromkeys(name if name in known else name.strip() for names in lists for name in names))
+
+
+def check_output(output: str, *inputs: str | None) -> None:
+    """Refuse, before any work, an output that cannot be written or would destroy an input."""
+    from weald.runtime.atomic import check_writable
+
+    check_writable(output)
+    for path in inputs:
+        if path and os.path.isfile(path) and os.path.isfile(output) and os.path.samefile(path, output):
+            raise InputError(f"The output {output!r} is also an input. Choose another name for it.")
+
+
+def _assignment(option: str, flag: str, example: str) -> tuple[str, str]:
+    name, equals, value = option.partition("=")
+    if not (equals and name.strip()):
+        raise InputError(f"{flag} takes NAME=VALUE, as in {flag} {example}, not {option!r}.")
+    return name.strip(), value.strip()

@@ -1,0 +1,48 @@
+"""`weald predict`: a saved model applied to a file or a pipe, one batch at a time."""
+
+from typing import Annotated
+
+from typer import Option
+
+from weald.cli import options
+
+
+def predict(
+    model: options.ModelFile,
+    file: options.File,
+    output: Annotated[
+        str,
+        Option("--output", "-o", metavar="FILE", help="CSV, TSV, Parquet or Feather; - is standard output."),
+    ] = "-",
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMNS", help="Columns to copy to the output, such as identifiers."),
+    ] = None,
+    probabilities: Annotated[bool, Option("--probabilities", help="Add each class's probability.")] = False,
+    interval: Annotated[
+        float | None,
+        Option(metavar="COVERAGE", help="Add bounds, or a set of classes, that hold this share of outcomes."),
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        Option("--type", metavar="COLUMN=FORMAT", help="A date format, if not that of the training file."),
+    ] = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Write a prediction for each row, in constant memory."""
+    from weald.cli.predictions import Predictor
+    from weald.model.file import load_model
+    from weald.table.files.formats import raw_batches
+    from weald.table.files.writing import write_batches
+
+    if output != "-":
+        options.check_output(output, file, model)
+    layout = options.layout_of(encoding, separator, decimal, header_row, sheet)
+    predictor = Predictor(load_model(model), keep or [], probabilities, interval)
+    predictor.respell(decimal, options.column_types(types))
+    write_batches(map(predictor, raw_batches(file, layout)), output)
+    predictor.summarise(output)

@@ -1,0 +1,149 @@
+"""From a batch of raw rows to the batch that `weald predict` writes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weald.cli.messages import counted, note
+from weald.cli.options import column_list
+from weald.errors import InputError, suggestion
+from weald.table.cells import is_text, whole
+from weald.table.encode import match_columns, unseen_counts
+from weald.table.files.spelling import file_decimal
+from weald.table.frames import as_table
+from weald.table.kinds import convert, guess
+from weald.table.schema import Column, Schema
+
+if TYPE_CHECKING:
+    from weald.model.model import Model
+
+
+def match_names(table: pa.Table, wanted: list[Any]) -> pa.Table:
+    """The table with its columns renamed where only their case keeps them from being a wanted one."""
+    absent = {str(name).casefold(): str(name) for name in set(map(str, wanted)) - set(table.column_names)}
+    alike = Counter(name.casefold() for name in table.column_names)
+    taken = set(map(str, wanted))
+    return table.rename_columns(
+        [
+            absent.get(name.casefold(), name) if name not in taken and alike[name.casefold()] == 1 else name
+            for name in table.column_names
+        ]
+    )
+
+
+class Predictor:
+    """Called on each batch in turn. Text is read by the model's stored types, and never guessed again."""
+
+    def __init__(self, model: "Model", keep: list[str], probabilities: bool, coverage: float | None) -> None:
+        if probabilities and model.classes is None:
+            raise InputError(
+                "--probabilities needs a model of classes. For bounds on a number, use --interval."
+            )
+        if coverage is not None and not 0 < coverage < 1:
+            raise InputError(f"--interval is a share between 0 and 1, such as 0.9, not {coverage:g}.")
+        self._model, self._keep, self._probabilities, self._coverage = model, keep, probabilities, coverage
+        self._schema: Schema = model.schema
+        self._columns: list[Column] = list(model.schema.columns)
+        self._unspelled = [
+            at
+            for at, column in enumerate(self._columns)
+            if column.kind == "number" and column.reason.endswith(" numbers")
+        ]
+        self._rows = 0
+        self._unseen: Counter[Any] = Counter()
+
+    def respell(self, decimal: str | None, date_formats: dict[str, Any]) -> None:
+        """Read a file that is spelled otherwise than the training file was."""
+        dates = {str(column.name): at for at, column in enumerate(self._columns) if column.kind == "date"}
+        for name, date_format in date_formats.items():
+            if name not in dates or "%" not in date_format:
+                hint = f" {suggestion(name, dates)}" if dates and name not in dates else ""
+                raise InputError(
+                    f"Types are set by the model: --type can only give a date column's format.{hint}"
+                )
+            declared = guess(name, pa.array([], pa.string()), date_format)
+            self._columns[dates[name]] = replace(self._columns[dates[name]], date_format=declared.date_format)
+        if decimal:
+            self._unspelled = []
+            self._columns = [replace(c, decimal=decimal) if c.kind == "number" else c for c in self._columns]
+
+    def __call__(self, batch: pa.Table) -> pa.Table:
+        kept = {
+            name: batch.column(as_table(batch).position(name))
+            for name in column_list(self._keep, batch.column_names)
+        }
+        if not self._schema.named and batch.num_columns > len(self._columns):
+            batch = batch.drop_columns(list(kept))
+        features = self._features(batch)
+        self._rows += len(batch)
+        self._unseen.update(unseen_counts(self._schema, features))
+        outputs = self._outputs(features)
+        return pa.table(
+            kept | {f"predicted_{name}" if name in kept else name: values for name, values in outputs.items()}
+        )
+
+    def _features(self, batch: pa.Table) -> pa.Table:
+        """Converted here and not by the model, so that an error counts rows from the top of the file."""
+        view = as_table(match_names(batch, self._schema.names))
+        places = match_columns(self._schema, view)
+        if self._unspelled:
+            self._adopt_decimal(batch, places)
+        features = {}
+        for column, place in zip(self._columns, places, strict=True):
+            values = batch.column(place)
+            if column.kind != "levels":
+                values = convert(column, values, first_row=self._rows + 1)
+            elif is_text(values.type):
+                values = pc.dictionary_encode(whole(values))
+            features[str(column.name)] = values
+        return pa.table(features)
+
+    def _adopt_decimal(self, batch: pa.Table, places: Sequence[int]) -> None:
+        """A column that was fitted as numbers, not as text, has no spelling. It takes the file's, once."""
+        unspelled = [at for at in self._unspelled if is_text(batch.schema.types[places[at]])]
+        mark = file_decimal(batch.select([places[at] for at in unspelled]))
+        for at in unspelled:
+            self._columns[at] = replace(self._columns[at], decimal=mark)
+        self._unspelled = []
+
+    def _outputs(self, features: pa.Table) -> dict[str, Any]:
+        model = self._model
+        name = "prediction" if model.target is None else str(model.target)
+        outputs: dict[str, Any] = {}
+        if model.classes is not None:
+            labels = pa.array(model.classes).cast(pa.string()).to_pylist()
+            if self._probabilities:
+                chances = model.predict_proba(features).T
+                outputs |= {
+                    f"probability_{label}": chance for label, chance in zip(labels, chances, strict=True)
+                }
+            if self._coverage is not None:
+                outputs[f"{name}_set"] = _spell_sets(model.predict_set(features, self._coverage), labels)
+        elif self._coverage is not None:
+            outputs[f"{name}_lower"], outputs[f"{name}_upper"] = model.predict_interval(
+                features, self._coverage
+            ).T
+        predictions = model.predict(features)
+        if predictions.ndim == 1:
+            return outputs | {name: predictions}
+        return outputs | {f"prediction_{at}": column for at, column in enumerate(predictions.T)}
+
+    def summarise(self, output: str) -> None:
+        if self._unseen:
+            listed = [f"{name!r} ({counted(rows, 'row')})" for name, rows in self._unseen.most_common(3)]
+            more = f" and {len(self._unseen) - 3} more" if len(self._unseen) > 3 else ""
+            note(f"Levels not seen in training were treated as gaps in {', '.join(listed)}{more}.")
+        if output != "-":
+            note(f"Wrote {counted(self._rows, 'prediction')} to {output}.")
+
+
+def _spell_sets(members: np.ndarray, labels: list[str]) -> pa.Array:
+    """Each row's classes, from a mask of rows by classes, as text such as "dealer|exporter"."""
+    sizes = np.concatenate([[0], np.cumsum(members.sum(axis=1))])
+    sets = pa.ListArray.from_arrays(pa.array(sizes, pa.int32()), pa.array(labels).take(members.nonzero()[1]))
+    return pc.binary_join(sets, "|")

@@ -1,0 +1,130 @@
+"""From a file to what a command trains on: a typed table, its target, and the task that this implies."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weald.cli.families import estimator_of
+from weald.cli.messages import counted, note
+from weald.cli.options import column_list
+from weald.cli.predictions import match_names
+from weald.errors import InputError
+from weald.table.cells import is_text
+from weald.table.files.formats import Layout
+from weald.table.files.reading import nearly_typed, read_raw, read_typed
+from weald.table.frames import as_arrow, as_table
+from weald.table.kinds import Declared, convert, guess, guess_and_convert
+from weald.table.schema import Column
+
+# Whole numbers with at most this many values, each in two rows on average, are taken for class labels.
+MOST_NUMBERED_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class Training:
+    table: pa.Table
+    target: Column
+    classify: bool
+    reason: str
+    """Why the task is what it is."""
+    ignore: list[str]
+    column_types: dict[Any, Column]
+    """Each feature's type and spelling in the file, which the model keeps for later files."""
+
+    def require(self, *names: str | None) -> None:
+        """Refuse a misspelled column before any work is done."""
+        for name in filter(None, names):
+            as_table(self.table).position(name)
+
+    def estimator(self, family: str, parameters: dict[str, Any]) -> Any:
+        from_file = {"ignore": self.ignore, "column_types": self.column_types}
+        for name in from_file.keys() & parameters.keys():
+            raise InputError(f"Give {name} with its own option, not with --set.")
+        return estimator_of(family, self.classify, parameters | {k: v for k, v in from_file.items() if v})
+
+    def read_alike(self, file: str, layout: Layout) -> pa.Table:
+        """Another file with the target, read by this one's types and spellings."""
+        table = match_names(read_raw(file, layout), self.table.column_names)
+        try:
+            as_table(table).position(self.target.name)
+            known = self.column_types | {self.target.name: self.target}
+            columns = {
+                name: convert(known[name], values) if name in known else values
+                for name, values in zip(table.column_names, table.columns, strict=True)
+            }
+            return _with_target(pa.table(columns), str(self.target.name), file)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
+
+
+def read_training(
+    file: str,
+    layout: Layout,
+    target: str,
+    task: str | None,
+    types: dict[Any, Any],
+    ignore: Iterable[str] | None,
+) -> Training:
+    """`task` is "regression", "classification", or None to go by the target's values."""
+    left = {target} | ({*(ignore or ()), *column_list(ignore, ())} - types.keys())
+    table, columns, decimal = read_typed(file, layout, types, leave=left)
+    ignored = column_list(ignore, table.column_names)
+    view = as_table(table)
+    for name in (target, *ignored):
+        view.position(name)
+    if not len(table):
+        raise InputError(f"{file}: The table has column names but no rows.")
+
+    column, values = _read_target(target, table[target], types.get(target), task, decimal)
+    table = _with_target(table.set_column(view.position(target), target, values), target, file)
+    classify, reason = _choose_task(column, table[target])
+    if task is not None:
+        classify, reason = task == "classification", "as asked"
+    return Training(table, column, classify, reason, [name for name in ignored if name != target], columns)
+
+
+def _read_target(
+    name: str, raw: pa.ChunkedArray, declared: Declared, task: str | None, decimal: str
+) -> tuple[Column, pa.Array]:
+    column = guess(name, raw, declared or ("number" if task == "regression" else None), decimal)
+    if column.kind == "date":
+        raise InputError(
+            f"The target {name!r} holds dates. Predict a number, such as days elapsed, or a class."
+        )
+    if declared is None and is_text(raw.type):
+        if task is None and (cause := nearly_typed(column, raw)):
+            raise InputError(f"{cause} Correct or blank such values, or give --task classification.")
+        if column.kind == "boolean" and len(guess(name, raw, "text").levels) <= 2:
+            column = replace(column, kind="levels")  # Predictions then say Yes and No, as the file does.
+    column, values = guess_and_convert(name, raw, column)
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    return replace(column, ordered=False), as_arrow(values)
+
+
+def _with_target(table: pa.Table, target: str, file: str) -> pa.Table:
+    known = pc.invert(pc.is_null(table[target], nan_is_null=True))
+    lacking = len(table) - (pc.sum(known).as_py() or 0)
+    if lacking == len(table):
+        raise InputError(f"No row has a value for the target {target!r}.")
+    if lacking:
+        note(f"Left out {counted(lacking, 'row')} of {file} with no value for {target!r}.")
+    return table.filter(known) if lacking else table
+
+
+def _choose_task(column: Column, values: pa.ChunkedArray) -> tuple[bool, str]:
+    distinct = pc.unique(values)
+    if column.kind != "number":
+        if len(distinct) > max(100, len(values) // 2):
+            raise InputError(
+                f"The target {column.name!r} is text with {len(distinct):,} values in {len(values):,} rows, "
+                "which is too few rows a class to learn from. Check --target."
+            )
+        return True, f"it has {counted(len(distinct), 'label')}"
+    few = len(distinct) <= min(MOST_NUMBERED_CLASSES, max(2, len(values) // 2))
+    if few and all(float(value).is_integer() for value in distinct.to_pylist()):
+        return True, f"it has only {counted(len(distinct), 'whole number')}; --task regression overrides this"
+    return False, f"it holds numbers, with {counted(len(distinct), 'distinct value')}"
