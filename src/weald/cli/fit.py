@@ -135,8 +135,11 @@ def fit(
 
 
 def _fit_timed(estimator: Any, table: "pa.Table", target: str, weight: str | None) -> None:
+    from weald.runtime.jit import announcing_compilation
+
     start = perf_counter()
-    estimator.fit(table, target, sample_weight=weight)
+    with announcing_compilation():
+        estimator.fit(table, target, sample_weight=weight)
     say(f"Fitted on {counted(len(table), 'row')} in {perf_counter() - start:.1f} s.")
 
 

@@ -36,6 +36,7 @@ def predict(
     """Write a prediction for each row, in constant memory."""
     from weald.cli.predictions import Predictor
     from weald.model.file import load_model
+    from weald.runtime.jit import announcing_compilation
     from weald.table.files.formats import raw_batches
     from weald.table.files.writing import write_batches
 
@@ -44,5 +45,6 @@ def predict(
     layout = options.layout_of(encoding, separator, decimal, header_row, sheet)
     predictor = Predictor(load_model(model), keep or [], probabilities, interval)
     predictor.respell(decimal, options.column_types(types))
-    write_batches(map(predictor, raw_batches(file, layout)), output)
+    with announcing_compilation():
+        write_batches(map(predictor, raw_batches(file, layout)), output)
     predictor.summarise(output)

@@ -44,6 +44,8 @@ class Predictor:
             raise InputError(
                 "--probabilities needs a model of classes. For bounds on a number, use --interval."
             )
+        if isinstance(model.classes, list) and (probabilities or coverage is not None):
+            raise InputError("--probabilities and --interval need a model of one target.")
         if coverage is not None and not 0 < coverage < 1:
             raise InputError(f"--interval is a share between 0 and 1, such as 0.9, not {coverage:g}.")
         self._model, self._keep, self._probabilities, self._coverage = model, keep, probabilities, coverage
@@ -115,7 +117,7 @@ class Predictor:
         model = self._model
         name = "prediction" if model.target is None else str(model.target)
         outputs: dict[str, Any] = {}
-        if model.classes is not None:
+        if isinstance(model.classes, np.ndarray):
             labels = pa.array(model.classes).cast(pa.string()).to_pylist()
             if self._probabilities:
                 chances = model.predict_proba(features).T
@@ -131,7 +133,8 @@ class Predictor:
         predictions = model.predict(features)
         if predictions.ndim == 1:
             return outputs | {name: predictions}
-        return outputs | {f"prediction_{at}": column for at, column in enumerate(predictions.T)}
+        names = model.outcome.names or [f"prediction_{at}" for at in range(predictions.shape[1])]
+        return dict(zip(map(str, names), predictions.T, strict=True))
 
     def summarise(self, output: str) -> None:
         if self._unseen:

@@ -43,7 +43,8 @@ def find_header(rows: Sequence[Row]) -> int:
     filled = [_filled(row) for row in rows]
     occupied = [index for index, places in enumerate(filled) if places]
     if not occupied:
-        raise InputError("The file is empty. A table needs a row of column names.")
+        cause = "The file is empty." if len(rows) < HEAD_ROWS else f"The first {HEAD_ROWS} rows are empty."
+        raise InputError(f"{cause} A table needs a row of column names.")
     used = set().union(*filled) - {0}  # pandas leaves the first column, its index, unnamed.
     for rank, index in enumerate(occupied):
         row, places = rows[index], filled[index]

@@ -20,6 +20,10 @@ def sheet_batches(file: IO[bytes], sheet: str | None, header_row: int | None) ->
     try:
         rows = _rows(CalamineWorkbook.from_filelike(file), sheet)
     except CalamineError as error:
+        if "limit" in str(error):
+            raise InputError(
+                f"The sheet is too large: {error}. Delete stray cells, or save it as CSV."
+            ) from None
         raise InputError(f"The file is no Excel workbook, or a damaged one ({error}).") from None
 
     head = [[cell_text(_plain(cell)) for cell in row] for row in rows[: HEAD_ROWS + max(header_row or 0, 0)]]
@@ -63,6 +67,7 @@ def _rows(book: CalamineWorkbook, name: str | None) -> list[list]:
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     else:
         raise InputError(f"The workbook has no sheet {name!r}. {suggestion(name, book.sheet_names)}")
-    if (sheet.total_height + 1) * (sheet.total_width + 1) > MOST_CELLS:
+    # The reader limits the cells between the first and the last; we also read the empty ones before them.
+    if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > MOST_CELLS:
         raise InputError(f"The sheet spans more than the limit of {MOST_CELLS:,} cells. Save it as CSV.")
     return sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)

@@ -9,6 +9,7 @@ from weald.table.files.rows import origin
 from weald.table.number_text import decimal_mark, looks_like_number
 
 _GLANCE = 1000
+_CLEAR_LEAD = 5
 
 
 def file_decimal(table: pa.Table) -> str:
@@ -17,15 +18,21 @@ def file_decimal(table: pa.Table) -> str:
     It is the mark that the other columns use. If none shows one it is a point, except between semicolons or
     in a sheet's text cells, which are as much at home where the mark is a comma.
     """
+    in_doubt = origin(table) in (";", "sheet")
+    glances = (column.slice(0, _GLANCE).cast(pa.large_string()) for column in table.columns)
+    if not in_doubt and not any(pc.any(pc.match_substring(text, ",")).as_py() for text in glances):
+        return "."
     votes = {".": 0, ",": 0}
     doubtful = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
+        if abs(votes["."] - votes[","]) >= _CLEAR_LEAD:
+            break
         if marked := _marked_numbers(column.slice(0, _GLANCE)):
             if mark := _settled_mark(marked):
                 votes[mark] += 1
             else:
                 doubtful[name] = marked[0].as_py()
-    if votes["."] == votes[","] and origin(table) in (";", "sheet"):
+    if votes["."] == votes[","] and in_doubt:
         for name, value in doubtful.items():
             if (marked := _marked_numbers(table[name])) and not _settled_mark(marked):
                 raise InputError(
