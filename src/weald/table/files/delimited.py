@@ -21,7 +21,7 @@ from weald.table.files.blocks import (
     parse_blocks,
 )
 from weald.table.files.dialect import Dialect, find_dialect, split_rows
-from weald.table.files.formulas import unguard
+from weald.table.files.formulas import may_be_guarded, unguard
 from weald.table.files.header import unnamed
 from weald.table.files.rows import ORIGIN, data_rows
 
@@ -114,7 +114,7 @@ def _parse(block: memoryview, dialect: Dialect) -> pa.Table:
     if dialect.padded:
         columns = [pc.utf8_trim_whitespace(column) for column in columns]
         columns = [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
-    if b"'" in source:
+    if may_be_guarded(source):
         columns = [unguard(column) for column in columns]
     return pa.table(columns, names=dialect.names, metadata={ORIGIN: dialect.separator})
 

@@ -9,7 +9,9 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_FORMULA = r"'*[=+\-@\t\r]"
+_SIGNS = r"[=+\-@\t\r]"
+_FORMULA = f"'*{_SIGNS}"
+_GUARD = re.compile(f"'{_SIGNS}".encode())
 _NEGATIVE_NUMBER = r"^-[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?$"
 
 
@@ -19,6 +21,10 @@ def guard(text: pa.Array) -> pa.Array:
         return text
     guarded = pc.replace_substring_regex(text, f"^({_FORMULA})", r"'\1", max_replacements=1)
     return pc.if_else(pc.match_substring_regex(text, _NEGATIVE_NUMBER), text, guarded)
+
+
+def may_be_guarded(csv: bytes) -> bool:
+    return _GUARD.search(csv) is not None
 
 
 def unguard(text: pa.Array) -> pa.Array:

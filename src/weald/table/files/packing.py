@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,6 +15,11 @@ from weald.table.levels import spell
 from weald.table.schema import Column
 
 _GLANCE = 2048
+
+
+def _is_bare_ascii(text: pa.Array) -> bool:
+    """Whether no value can need tidying. As signed bytes, those beyond ASCII are negative."""
+    return np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) > ord(" ")
 
 
 class Packer:
@@ -60,7 +66,7 @@ class Packer:
         if name in self._folded:
             return text.dictionary_encode()
         if name in self._text:
-            if not (levels := spell(text)).equals(text):
+            if not _is_bare_ascii(text) and not (levels := spell(text)).equals(text):
                 text = pc.if_else(pc.equal(levels, ""), None, levels)
             return text.cast(pa.large_string())
         return text
