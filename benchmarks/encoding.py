@@ -20,8 +20,8 @@ from benchmarks import tables
 from benchmarks.race import best_time
 
 THREADS = 2
-MOST_TURNS = 5
-PATIENCE_SECONDS = 0.3
+MOST_TURNS = 8
+PATIENCE_SECONDS = 0.5
 
 
 def least_times(*jobs: Callable[[], Any]) -> list[float]:

@@ -179,6 +179,11 @@ def test_long_chunked_columns_read_like_short_ones(n_rows):
     assert list(column.levels) == sorted(set(map(str.strip, labels)))
 
 
+def test_few_levels_and_many_lose_the_same_spaces():
+    words = [f"a{chr(point)}" for point in [*range(1, 256), *range(0x2000, 0x2070), 0x1680, 0x3000, 0xFEFF]]
+    assert list(guess("x", pa.array(words)).levels) == sorted({word.strip() for word in words})
+
+
 def test_arbitrary_text_is_typed_or_refused_but_never_blanked():
     draw = random.Random(0)
     pieces = [*"0123456789" * 2, *"-+.,/: e$%()€T", "2021", "jan", "inf", "pm", "\u00a0"]

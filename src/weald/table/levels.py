@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -34,19 +35,26 @@ def spell(values: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, _MIDNIGHT, "") if pa.types.is_timestamp(values.type) else text
 
 
+def _words(values: pa.Array) -> list[Any]:
+    """`spell` as a list. Even a tiny call to Arrow hands the GIL to another thread, so text makes none."""
+    if is_text(values.type):
+        return [word and word.strip() for word in values.to_pylist()]
+    return spell(values).to_pylist()
+
+
 def learn_levels(name: Name, values: pa.Array, *, in_order: bool) -> tuple[tuple[str, ...], np.ndarray]:
     """The levels among these values, and the code of each value.
 
     Unless already `in_order`, levels are sorted: by size if all are numbers, and else by their characters.
     """
-    text = spell(values)
-    if in_order or len(text) <= _FEW:
-        words = text.to_pylist()
+    if in_order or len(values) <= _FEW:
+        words = _words(values)
         levels = list(dict.fromkeys(filter(None, words)) if in_order else sorted(set(filter(None, words))))
         known = {level: code for code, level in enumerate(levels)}
         codes = np.array([known.get(word, GAP) for word in words], np.int32)
     else:
         # Sorting first puts equal values side by side, which spares a second round of hashing.
+        text = spell(values)
         order = pc.array_sort_indices(text).to_numpy()[: len(text) - text.null_count]
         ranked = text.take(order)
         new = pc.binary_length(ranked).to_numpy() > 0
@@ -74,7 +82,7 @@ def level_codes(column: Column, values: pa.Array) -> np.ndarray:
     "yes". The number 7 is also the level "007", whose zeros it has lost, but the text "7" is not.
     """
     known = column.codes
-    words = spell(values).to_pylist()
+    words = _words(values)
     codes = np.array([known.get(word, UNSEEN) if word else GAP for word in words], np.int32)
     typed = not is_text(values.type)
     meanings = {at: _meaning(words[at], typed) for at in np.flatnonzero(codes == UNSEEN).tolist()}
