@@ -59,6 +59,7 @@ def with_fastai(frame: pd.DataFrame, fill_gaps: bool = False) -> Any:
         dates = frame.pop(name)
         for part in ("year", "month", "day", "day_of_week", "day_of_year"):
             frame[f"{name}_{part}"] = getattr(dates.dt, part)
+        frame[f"{name}_week"] = dates.dt.isocalendar().week.astype("float32")
         frame[f"{name}_elapsed"] = dates.astype("int64")
     numbers = list(frame.select_dtypes("number"))
     text = [name for name in frame if name not in numbers]

@@ -33,7 +33,7 @@ def test_gaps_get_the_medians_of_training_and_flags(frame):
     later = frame({"hours": [None], "age": [None], "town": ["Hove"], "sold": [None]})
     assert dict(zip(encoder.get_feature_names_out(), encoder.transform(later)[0], strict=True)) == {
         **{"hours": 3, "age": 3, "town": -1, "sold.day": 8, "sold.dayofyear": 8, "sold.elapsed": 7},
-        **{"hours.missing": 1, "sold.missing": 1},
+        **{"sold.week": 4, "hours.missing": 1, "sold.missing": 1},
     }
     assert encoder.unseen_counts(later) == {"town": 1}
     assert_array_equal(

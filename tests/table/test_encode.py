@@ -37,16 +37,16 @@ def codes(fitted, later, **column_types):
 
 def test_every_frame_library_gives_the_same_matrix(frame):
     schema, matrix = learn(frame(SALES))
-    parts = [f"day.{part}" for part in ("month", "day", "weekday", "dayofyear", "elapsed")]
+    parts = [f"day.{part}" for part in ("month", "day", "weekday", "dayofyear", "week", "elapsed")]
     assert schema.feature_names == ["price", "count", "town", "sold", *parts, "code"]
     assert matrix.dtype == np.float32
     assert_array_equal(
         matrix,
         [
-            [1.5, 3, 1, 1, 4, 3, 5, 93, 0, 0],
-            [nan, 1, 0, nan, nan, nan, nan, nan, nan, 1],
-            [np.inf, nan, nan, 0, 4, 25, 6, 115, 22, nan],
-            [4, 2, 1, 1, 5, 3, 0, 123, 30, 0],
+            [1.5, 3, 1, 1, 4, 3, 5, 93, 13, 0, 0],
+            [nan, 1, 0, nan, nan, nan, nan, nan, nan, nan, 1],
+            [np.inf, nan, nan, 0, 4, 25, 6, 115, 16, 22, nan],
+            [4, 2, 1, 1, 5, 3, 0, 123, 18, 30, 0],
         ],
     )
     assert learn(frame({name: values[::-1] for name, values in SALES.items()}))[0] == schema
@@ -59,7 +59,7 @@ def test_one_row_encodes_as_it_does_in_the_full_table(frame):
         text = {name: ["" if value is None else str(value)] for name, (value,) in typed.items()}
         for one in frame(typed), frame(text), as_table(frame(SALES)).take([row]):
             assert_array_equal(encode(schema, one), matrix[[row]])
-    assert encode(schema, frame(SALES)[:0]).shape == (0, 10)
+    assert encode(schema, frame(SALES)[:0]).shape == (0, 11)
 
 
 def test_the_callers_frame_is_left_alone():
@@ -147,7 +147,7 @@ def test_a_date_encodes_the_same_in_any_form():
     forms += [moment.dt.as_unit(unit) for unit in ("s", "ms", "us", "ns")]
     forms += [moment.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"), moment.dt.to_period("D")]
     for later in forms:
-        assert_array_equal(codes(fitted, later)[:, :7], [[2012, 3, 5, 0, 65, 0, 0]])
+        assert_array_equal(codes(fitted, later)[:, :8], [[2012, 3, 5, 0, 65, 10, 0, 0]])
         assert_array_equal(codes(fitted, later), codes(fitted, moment))
 
 
@@ -160,6 +160,7 @@ def test_date_parts_agree_with_pandas_on_the_clocks_of_training(zone):
     expected = [getattr(dates.dt, part) for part in ("year", "month", "day", "day_of_week")]
     expected += [
         dates.dt.day_of_year,
+        dates.dt.isocalendar().week.astype(float),
         dates.dt.hour,
         dates.dt.minute,
         (clock - clock.min()).dt.total_seconds(),

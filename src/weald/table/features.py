@@ -102,11 +102,21 @@ CALENDAR: dict[DatePart, Callable[[Source], np.ndarray]] = {
     "year": lambda date: date.months.view(np.int64) // 12 + 1970,
     "month": lambda date: date.months.view(np.int64) % 12 + 1,
     "day": lambda date: (date.days - date.months).view(np.int64) + 1,
-    "weekday": lambda date: (date.days.view(np.int64) + 3) % 7,
-    "dayofyear": lambda date: (date.days - date.months.astype("M8[Y]")).view(np.int64) + 1,
+    "weekday": lambda date: _weekday(date.days),
+    "dayofyear": lambda date: _days_into_year(date.days) + 1,
+    # A week belongs to the year of its Thursday.
+    "week": lambda date: _days_into_year(date.days - _weekday(date.days) + 3) // 7 + 1,
     "hour": lambda date: date.values // 3600 % 24,
     "minute": lambda date: date.values // 60 % 60,
 }
+
+
+def _weekday(days: np.ndarray) -> np.ndarray:
+    return (days.view(np.int64) + 3) % 7
+
+
+def _days_into_year(days: np.ndarray) -> np.ndarray:
+    return (days - days.astype("M8[Y]")).view(np.int64)
 
 
 def integer_span(integers: np.ndarray) -> int:

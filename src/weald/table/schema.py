@@ -13,7 +13,7 @@ from weald.table.frames import MOST_COLUMNS, Name, places_left
 
 Kind = Literal["number", "boolean", "levels", "date"]
 Operation = Literal["number", "remainder", "code", "score", "date"]
-DatePart = Literal["year", "month", "day", "weekday", "dayofyear", "hour", "minute", "elapsed"]
+DatePart = Literal["year", "month", "day", "weekday", "dayofyear", "week", "hour", "minute", "elapsed"]
 Item = TypeVar("Item")
 
 MOST_LEVELS = 2**24  # Every code is exact in float32.
@@ -61,7 +61,7 @@ class Feature(_Record):
     code       the level's position in `Column.levels`; an unseen level is a gap
     score      `scores[code]`, or `otherwise` for a gap or an unseen level
     date       `part` on the clocks of `Column.zone`. Monday is weekday 0; months and days count from 1;
-               "elapsed" is (seconds since 1970 on those clocks, minus `origin`) / `step`
+               "week" is ISO 8601's; "elapsed" is (seconds since 1970 on those clocks - `origin`) / `step`
     """
 
     source: int
