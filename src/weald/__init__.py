@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from weald.table.files.reading import read_table as read_table
     from weald.table.files.writing import write_table as write_table
     from weald.table.sample import sample_table as sample_table
+    from weald.validation.audit import audit as audit
+    from weald.validation.crossing import cross_validate as cross_validate
+    from weald.validation.evaluating import evaluate as evaluate
+    from weald.validation.splitting import split as split
 
 __version__ = "0.1.0"
 
@@ -35,6 +39,10 @@ _HOMES = {
     "sample_table": "weald.table.sample",
     "read_table": "weald.table.files.reading",
     "write_table": "weald.table.files.writing",
+    "audit": "weald.validation.audit",
+    "split": "weald.validation.splitting",
+    "evaluate": "weald.validation.evaluating",
+    "cross_validate": "weald.validation.crossing",
 }
 
 __all__ = list(_HOMES)

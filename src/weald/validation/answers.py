@@ -1,0 +1,116 @@
+"""A table's true answers and a model's, as the arrays that an `Evaluation` holds."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import is_classifier
+
+from weald.errors import InputError
+from weald.estimators.base import Estimator
+from weald.learn import training
+from weald.learn.labels import as_numbers
+from weald.table.cells import whole
+from weald.table.frames import Name, Table, as_arrow, as_values
+from weald.table.kinds import learn_column, read_column
+from weald.table.levels import GAP, UNSEEN, spell
+from weald.table.schema import Column
+from weald.validation.splitting import is_name
+
+
+def is_ours(model: Any) -> bool:
+    """Whether this is one of weald's estimators, which read raw tables and find their columns by name."""
+    return isinstance(model, Estimator)
+
+
+def features_for(model: Any, X: Any, table: Table, y: Any) -> Any:
+    """`X` without the target's column, which any model but ours would take for a feature."""
+    if is_ours(model) or not is_name(y):
+        return X
+    at = table.position(y)
+    if not table.named:
+        return table.without([y]).matrix if table.matrix is not None else np.delete(X, at, axis=1)
+    if isinstance(X, pa.Table | pa.RecordBatch):
+        return X.remove_column(at)
+    return X.drop(columns=X.columns[at]) if hasattr(X, "iloc") else X.drop(X.columns[at])
+
+
+def read_numbers(table: Table, name: Name) -> np.ndarray:
+    return as_numbers(table.values(table.position(name)), name)
+
+
+def read_classes(table: Table, name: Name, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's position among the classes, and the classes, with any that the model lacks at the end.
+
+    Labels match as a text feature's levels do, so a file's "yes" or 1.0 is the model's True or 1.
+    """
+    values = table.values(table.position(name))
+    known = spell(whole(as_arrow(as_values(np.asarray(classes), name)))).to_pylist()
+    codes = np.array(read_column(Column(name, "levels", tuple(known)), values).expand(), np.intp)
+    if n_gaps := np.count_nonzero(codes == GAP):
+        raise InputError(
+            f"{name!r} has a gap in {n_gaps:,} of the rows. Fill those in, or leave the rows out."
+        )
+    new = np.flatnonzero(codes == UNSEEN)
+    if not len(new):
+        return codes, classes
+    column, cells = learn_column(name, values.take(new), "text")
+    if len(new) == len(codes):
+        raise InputError(
+            f"No value of {name!r} is one of the model's classes: it has {list(column.levels[:3])}, and the "
+            f"model has {known[:3]}. Spell the classes as in training."
+        )
+    codes[new] = len(classes) + cells.expand()
+    return codes, np.array([*classes.tolist(), *column.levels], object)
+
+
+def read_weights(table: Table, given: Any) -> np.ndarray | None:
+    weights = training.read_weights(table, given)
+    if weights is not None and not weights.any():
+        raise InputError("Every row has a weight of zero, so there is nothing to score.")
+    return weights
+
+
+def predictions(model: Any, X: Any, classes: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """What the model predicts and, if it can, its probabilities; both in terms of `classes`."""
+    if not is_classifier(model):
+        predicted = np.asarray(model.predict(X), np.float64)
+        require_one_target(predicted.size == len(predicted))
+        return predicted.ravel(), None
+    assert classes is not None
+    probabilities = None
+    if hasattr(model, "predict_proba"):
+        probabilities = widen(model.predict_proba(X), model.classes_, classes)
+    if probabilities is not None and is_ours(model):
+        return probabilities.argmax(axis=1), probabilities
+    # Another library's classifier may have a threshold of its own.
+    return positions(model.predict(X), classes), probabilities
+
+
+def positions(labels: Any, classes: np.ndarray) -> np.ndarray:
+    return read_classes(as_column(labels), "y", classes)[0]
+
+
+def widen(probabilities: Any, known: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Probabilities of the `known` classes as those of `classes`, of which the rest get none."""
+    wide = np.zeros((len(probabilities), len(classes)))
+    wide[:, positions(known, classes)] = probabilities
+    return wide
+
+
+def as_column(values: Any) -> Table:
+    """A table whose one column is named "y"."""
+    return Table(len(values), ["y"], named=True, sources=[np.asarray(values)])
+
+
+def plain_guess(actual: np.ndarray, classes: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray:
+    """The mean, or the classes' shares."""
+    if classes is None:
+        return np.asarray(np.average(actual, weights=weights))
+    counts = np.bincount(actual, weights, len(classes))
+    return counts / counts.sum()
+
+
+def require_one_target(holds: bool) -> None:
+    if not holds:
+        raise InputError("The model predicts several targets, and these scores are for one. Use its `score`.")

@@ -1,0 +1,99 @@
+"""`cross_validate`: held-out scores from every row of a table, since one split of a small one is noise."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from weald.errors import InputError
+from weald.learn import holdout
+from weald.learn.labels import as_classes
+from weald.table.frames import as_table
+from weald.table.keys import group_codes, time_key
+from weald.validation import answers
+from weald.validation.evaluating import require_estimator
+from weald.validation.evaluation import Evaluation
+from weald.validation.splitting import column_of, is_name, take_rows
+
+
+def cross_validate(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    folds: int = 5,
+    time: Any = None,
+    group: Any = None,
+    threshold: float | None = None,
+    positive: Any = None,
+    sample_weight: Any = None,
+    confidence: float = 0.95,
+    random_state: int | None = 0,
+) -> Evaluation:
+    """Fit a copy of the model for each fold, and score all the held-out predictions together.
+
+    `time` and `group` default to the model's own. With `time`, each fold is a period that is predicted from
+    the earlier ones. With `group`, no group is on both sides. Otherwise folds are random, and keep the shares
+    of the classes. The other arguments are those of `evaluate`. The result's `by_fold` shows the spread.
+    """
+    require_estimator(model)
+    if not isinstance(folds, numbers.Integral) or folds < 2:
+        raise InputError(f"`folds` must be a whole number, 2 or more, not {folds!r}.")
+    table = as_table(X)
+    table.require_cells()
+    settings = model.get_params() if answers.is_ours(model) else {}
+    time = settings.get("time") if time is None else time
+    group = settings.get("group") if group is None else group
+    declared = (settings.get("column_types") or {}).get(time) if is_name(time) else None
+    groups = None if group is None else group_codes(*column_of(table, group, "group"))
+    weights = answers.read_weights(table, sample_weight)
+
+    source, name = column_of(table, y, "y")
+    if is_classifier(model):
+        classes, actual = as_classes(source.values(source.position(name)), name)
+    else:
+        actual, classes = answers.read_numbers(source, name), None
+    splits = holdout.folds(
+        table.n_rows,
+        int(folds),
+        times=None if time is None else time_key(*column_of(table, time, "time"), declared),
+        groups=groups,
+        strata=None if classes is None else actual,
+        seed=random_state,
+    )
+
+    features = answers.features_for(model, X, table, y)
+    if answers.is_ours(model) and is_name(sample_weight):
+        features = table.without([sample_weight])
+    values = actual if classes is None else classes[actual]
+    answered, guesses = [], []
+    for train, held in splits:
+        weighted = {} if weights is None else {"sample_weight": weights[train]}
+        by_name = answers.is_ours(model) and is_name(y)
+        fitted = clone(model).fit(take_rows(features, train), y if by_name else values[train], **weighted)
+        answered.append(answers.predictions(fitted, take_rows(features, held), classes))
+        guesses.append(answers.plain_guess(actual[train], classes, weighted.get("sample_weight")))
+
+    scored = np.concatenate([held for _, held in splits])
+    order = scored.argsort()
+    scored = scored[order]
+    predicted, probabilities = zip(*answered, strict=True)
+    remark = (
+        f"Each fold is predicted from earlier rows, so {table.n_rows - len(scored):,} rows are not scored."
+    )
+    return Evaluation(
+        "held-out",
+        actual[scored],
+        np.concatenate(predicted)[order],
+        np.array(guesses),
+        classes,
+        None if probabilities[0] is None else np.concatenate(probabilities)[order],
+        positive=1 if classes is not None and len(classes) == 2 else None,
+        transform=settings.get("target_transform"),
+        weights=None if weights is None else weights[scored],
+        groups=None if groups is None else groups[scored],
+        folds=np.repeat(np.arange(len(splits)), [len(held) for _, held in splits])[order],
+        confidence=confidence,
+        remarks=() if time is None else (remark,),
+    ).at(threshold, positive)
