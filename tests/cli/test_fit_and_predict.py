@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import weald
+from weald.model.model import Model
 from weald.table.files import delimited
 
 FIT = "fit auctions.csv --trees 20 --seed 0 -o m.weald"
@@ -85,15 +86,13 @@ def test_set_reaches_any_parameter(run):
 
 def test_one_row_is_read_by_the_training_files_spellings(run):
     rows = [
-        f"{day:02}/{month:02}/2021;{day},{month}25;{day * month}\n"
-        for month in (3, 4)
-        for day in range(1, 29)
+        f"{day:02}/{month:02}/2021;{day},{month}5;{day * month}\n" for month in (3, 4) for day in range(1, 29)
     ]
     Path("t.csv").write_text("day;size;y\n" + "".join(rows))
     run("fit t.csv --target y --trees 20 -o m.weald")
-    Path("one.csv").write_text("SIZE;day\n4,325;04/03/2021\n")
+    Path("one.csv").write_text("SIZE;day\n4,350;04/03/2021\n")
     assert run("predict m.weald one.csv").out.split()[1] == run("predict m.weald t.csv").out.split()[4]
-    Path("us.csv").write_text("size,day\n4.325,03/04/2021\n")
+    Path("us.csv").write_text("size,day\n4.350,03/04/2021\n")
     respelled = run("predict m.weald us.csv --decimal . --type day=%m/%d/%Y")
     assert respelled.out == run("predict m.weald one.csv").out
 
@@ -149,3 +148,37 @@ def test_the_demo_says_that_its_table_is_generated_and_scores_it(run):
     assert "Generated" in out
     assert "held-out" in out.lower()
     assert len(weald.read_table("demo.csv")) == 500
+
+
+def test_without_bags_there_is_no_out_of_bag_score(run):
+    assert "there is no score" in run(f"{FIT} --target price --set bootstrap=false").out
+
+
+def test_intervals_and_sets_stand_before_the_prediction(run, monkeypatch):
+    def interval(model, table, coverage):
+        return model.predict(table)[:, None] * [coverage, 2 - coverage]
+
+    def members(model, table, coverage):
+        return model.predict_proba(table) > 1 - coverage
+
+    monkeypatch.setattr(Model, "predict_interval", interval, raising=False)
+    monkeypatch.setattr(Model, "predict_set", members, raising=False)
+    run(f"{FIT} --target price")
+    assert "such as 0.9" in run("predict m.weald auctions.csv --interval 90", status=1).err
+    run("predict m.weald auctions.csv --interval 0.9 -o p.csv")
+    written = weald.read_table("p.csv")
+    assert list(written) == ["price_lower", "price_upper", "price"]
+    np.testing.assert_allclose(written.to_numpy(), written[["price"]].to_numpy() * [0.9, 1.1, 1], rtol=1e-6)
+
+    run(f"{FIT} --target buyer")
+    run("predict m.weald auctions.csv --interval 0.9 -o p.csv")
+    written = weald.read_table("p.csv")
+    assert all(label in labels.split("|") for labels, label in written.to_numpy())
+    assert written["buyer_set"].str.contains("|", regex=False).any()
+
+
+def test_a_model_fitted_in_python_reads_a_files_decimal_commas(run):
+    Path("t.csv").write_text("x;z;y\n" + "1,125;0,5;1,5\n2,125;0,5;2,5\n" * 30)
+    model = weald.RandomForestRegressor(n_estimators=5, refine=False).fit(weald.read_table("t.csv"), "y")
+    model.save("m.weald")
+    assert run("predict m.weald t.csv").out.split()[1:3] == ["1.5", "2.5"]

@@ -1,6 +1,5 @@
 """The list of commands, and the one place where a failure becomes a line of text and an exit status."""
 
-import re
 import signal
 import sys
 import warnings
@@ -13,7 +12,7 @@ from weald import __version__
 from weald.cli.demo import demo
 from weald.cli.describe import describe
 from weald.cli.fit import fit
-from weald.cli.messages import note
+from weald.cli.messages import in_options, note
 from weald.cli.predict import predict
 from weald.errors import InputError
 
@@ -50,17 +49,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _prepare_process()
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: note(f"Warning: {_in_options(str(message))}")
+            warnings.showwarning = lambda message, *_: note(f"Warning: {in_options(str(message))}")
             return typer.main.get_command(app).main(arguments, "weald", standalone_mode=False) or 0
     except typer.TyperException as error:
         return _fail(error.format_message(), _MISUSED)  # type: ignore[attr-defined]
     except InputError as error:
-        return _fail(_in_options(str(error)), _FAILED)
+        return _fail(in_options(str(error)), _FAILED)
     except OSError as error:
-        return _fail(
-            f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.",
-            _FAILED,
-        )
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+        return _fail(f"{cause.rstrip('.')}.", _FAILED)
     except MemoryError:
         return _fail("There is not enough memory. Try fewer rows, fewer trees or larger leaves.", _FAILED)
     except (KeyboardInterrupt, typer.Abort):
@@ -72,12 +69,6 @@ def _prepare_process() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Being terminated unwinds like Ctrl-C, which removes a half-written file.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-
-
-def _in_options(message: str) -> str:
-    """The library's advice about `column_types`, in the words of the command line."""
-    message = re.sub(r"""column_types=\{(['"])(.*?)\1: '(.*?)'\}""", r'--type "\2=\3"', message)
-    return message.replace("column_types", "--type")
 
 
 def _fail(message: str, status: int) -> int:

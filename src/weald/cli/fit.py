@@ -9,7 +9,7 @@ from typer import Option
 import weald
 from weald.cli import options
 from weald.cli.families import DEFAULT_FAMILY, FAMILIES
-from weald.cli.messages import counted, say
+from weald.cli.messages import counted, in_options, say
 from weald.errors import InputError
 
 if TYPE_CHECKING:
@@ -119,14 +119,14 @@ def fit(
         say(f"Holding out the latest {counted(len(held_out), 'row')} by {time!r}.")
     elif held_out is None and estimator.get_params().get("bootstrap") and "oob_score" not in parameters:
         estimator.set_params(oob_score=True)
-    elif held_out is None and not estimator.get_params().get("oob_score"):
-        say("With no rows out of bag there is no score. To get one, give --valid or --time.")
 
     _fit_timed(estimator, train, target, weight)
-    if held_out is not None or estimator.get_params().get("oob_score"):
+    if held_out is not None or hasattr(estimator, "oob_score_"):
         print(f"\n{weald.evaluate(estimator, held_out)}\n", flush=True)
+    else:
+        say("With no rows out of bag there is no score. To get one, give --valid or --time.")
     if checks:
-        print(f"{_audit(training, train, held_out, time, group, weight)}\n", flush=True)
+        print(in_options(f"{_audit(training, train, held_out, time, group, weight)}\n"), flush=True)
     if output:
         if scored_by_time:
             _fit_timed(estimator, training.table, target, weight)

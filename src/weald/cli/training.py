@@ -82,7 +82,7 @@ def read_training(
     table = _with_target(table.set_column(view.position(target), target, values), target, file)
     classify, reason = _choose_task(column, table[target])
     if task is not None:
-        classify, reason = task == "classification", "as asked"
+        classify, reason = task == "classification", "as the options ask"
     return Training(table, column, classify, reason, [name for name in ignored if name != target], columns)
 
 
