@@ -182,3 +182,11 @@ def test_a_model_fitted_in_python_reads_a_files_decimal_commas(run):
     model = weald.RandomForestRegressor(n_estimators=5, refine=False).fit(weald.read_table("t.csv"), "y")
     model.save("m.weald")
     assert run("predict m.weald t.csv").out.split()[1:3] == ["1.5", "2.5"]
+
+
+def test_thousands_points_are_not_read_as_the_training_files_decimals(run):
+    Path("t.csv").write_text("year,y\n" + "2001,0.5\n2020,1.5\n" * 30)
+    run("fit t.csv --target y --trees 5 --no-refine -o m.weald")
+    Path("new.csv").write_text("id;year\na;2.020\n")
+    assert "--decimal ," in run("predict m.weald new.csv", status=1).err
+    assert run("predict m.weald new.csv --decimal ,").out.split() == ["y", "1.5"]

@@ -1,6 +1,7 @@
 """`weald fit`: from a file to a scored, saved model."""
 
 from enum import StrEnum
+from math import isfinite, nan
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -117,11 +118,9 @@ def fit(
     if scored_by_time:
         train, held_out = weald.split(train, time=time, group=group)
         say(f"Holding out the latest {counted(len(held_out), 'row')} by {time!r}.")
-    elif held_out is None and estimator.get_params().get("bootstrap") and "oob_score" not in parameters:
-        estimator.set_params(oob_score=True)
 
     _fit_timed(estimator, train, target, weight)
-    if held_out is not None or hasattr(estimator, "oob_score_"):
+    if held_out is not None or isfinite(getattr(estimator, "oob_score_", nan)):
         print(f"\n{weald.evaluate(estimator, held_out)}\n", flush=True)
     else:
         say("With no rows out of bag there is no score. To get one, give --valid or --time.")

@@ -14,7 +14,7 @@ from weald.cli.options import column_list
 from weald.errors import InputError, suggestion
 from weald.table.cells import is_text, whole
 from weald.table.encode import match_columns, unseen_counts
-from weald.table.files.spelling import file_decimal
+from weald.table.files.spelling import check_decimal, file_decimal
 from weald.table.frames import as_table
 from weald.table.kinds import convert, guess
 from weald.table.schema import Column, Schema
@@ -51,11 +51,7 @@ class Predictor:
         self._model, self._keep, self._probabilities, self._coverage = model, keep, probabilities, coverage
         self._schema: Schema = model.schema
         self._columns: list[Column] = list(model.schema.columns)
-        self._unspelled = [
-            at
-            for at, column in enumerate(self._columns)
-            if column.kind == "number" and column.reason.endswith(" numbers")
-        ]
+        self._decimal_settled = False
         self._rows = 0
         self._unseen: Counter[Any] = Counter()
 
@@ -71,7 +67,7 @@ class Predictor:
             declared = guess(name, pa.array([], pa.string()), date_format)
             self._columns[dates[name]] = replace(self._columns[dates[name]], date_format=declared.date_format)
         if decimal:
-            self._unspelled = []
+            self._decimal_settled = True
             self._columns = [replace(c, decimal=decimal) if c.kind == "number" else c for c in self._columns]
 
     def __call__(self, batch: pa.Table) -> pa.Table:
@@ -93,8 +89,8 @@ class Predictor:
         """Converted here and not by the model, so that an error counts rows from the top of the file."""
         view = as_table(match_names(batch, self._schema.names))
         places = match_columns(self._schema, view)
-        if self._unspelled:
-            self._adopt_decimal(batch, places)
+        if not self._decimal_settled:
+            self._settle_decimal(batch, places)
         features = {}
         for column, place in zip(self._columns, places, strict=True):
             values = batch.column(place)
@@ -105,13 +101,19 @@ class Predictor:
             features[str(column.name)] = values
         return pa.table(features)
 
-    def _adopt_decimal(self, batch: pa.Table, places: Sequence[int]) -> None:
-        """A column that was fitted as numbers, not as text, has no spelling. It takes the file's, once."""
-        unspelled = [at for at in self._unspelled if is_text(batch.schema.types[places[at]])]
+    def _settle_decimal(self, batch: pa.Table, places: Sequence[int]) -> None:
+        """A column that was fitted as numbers, not as text, has no stored mark and takes the file's."""
+        self._decimal_settled = True
+        columns, origin, kinds = self._columns, self._model.origin, batch.schema.types
+        numbers = {at for at, column in enumerate(columns) if column.kind == "number" and is_text(kinds[places[at]])}
+        unspelled = [at for at in sorted(numbers) if columns[at].reason.endswith(" numbers")]
         mark = file_decimal(batch.select([places[at] for at in unspelled]))
         for at in unspelled:
-            self._columns[at] = replace(self._columns[at], decimal=mark)
-        self._unspelled = []
+            columns[at] = replace(columns[at], decimal=mark)
+        for feature, low, high in zip(self._schema.features, origin.lows, origin.highs, strict=False):
+            at = feature.source
+            if at in numbers and feature.operation == "number" and not feature.origin:
+                check_decimal(columns[at], batch.column(places[at]), low, high)
 
     def _outputs(self, features: pa.Table) -> dict[str, Any]:
         model = self._model

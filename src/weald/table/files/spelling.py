@@ -1,12 +1,14 @@
 """What a whole file says about the spelling of its numbers, where one column alone does not."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.table.cells import trimmed, whole
+from weald.table.cells import Unreadable, trimmed, whole
 from weald.table.files.rows import origin
-from weald.table.number_text import decimal_mark, looks_like_number
+from weald.table.number_text import decimal_mark, looks_like_number, read_numbers
+from weald.table.schema import Column
 
 _GLANCE = 1000
 _CLEAR_LEAD = 5
@@ -40,6 +42,23 @@ def file_decimal(table: pa.Table) -> str:
                     "that mark stands for decimals or thousands. Give decimal=',' or decimal='.' (--decimal)."
                 )
     return max(votes, key=votes.__getitem__)
+
+
+def check_decimal(column: Column, text: pa.ChunkedArray, low: float, high: float) -> None:
+    """Refuse numbers that fit either mark, if only the mark that was not stored puts them in the known range."""
+    marked = _marked_numbers(text.slice(0, _GLANCE))
+    if not marked or not all(map(looks_like_number, marked.to_pylist())) or _settled_mark(marked):
+        return
+    other = "," if column.decimal == "." else "."
+    try:
+        as_stored, otherwise = (read_numbers(marked, mark).to_numpy() for mark in (column.decimal, other))
+    except Unreadable:  # The two marks are mixed, which converting the column reports with its row.
+        return
+    if not ((low <= as_stored) & (as_stored <= high)).any() and low <= np.median(otherwise) <= high:
+        raise InputError(
+            f"Column {column.name!r} holds numbers such as {marked[0].as_py()!r}, but ran from {low:g} to {high:g} "
+            f"in training. Say which mark stands for decimals: --decimal {other} or --decimal {column.decimal}"
+        )
 
 
 def _marked_numbers(column: pa.ChunkedArray) -> pa.Array | None:
