@@ -105,7 +105,9 @@ class Predictor:
         """A column that was fitted as numbers, not as text, has no stored mark and takes the file's."""
         self._decimal_settled = True
         columns, origin, kinds = self._columns, self._model.origin, batch.schema.types
-        numbers = {at for at, column in enumerate(columns) if column.kind == "number" and is_text(kinds[places[at]])}
+        numbers = {
+            at for at, column in enumerate(columns) if column.kind == "number" and is_text(kinds[places[at]])
+        }
         unspelled = [at for at in sorted(numbers) if columns[at].reason.endswith(" numbers")]
         mark = file_decimal(batch.select([places[at] for at in unspelled]))
         for at in unspelled:

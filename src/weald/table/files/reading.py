@@ -59,13 +59,9 @@ def _stack(batches: list[pa.Table]) -> pa.Table:
     for name in batches[-1].column_names:
         parts = [batch[name] if name in batch.schema.names else pa.nulls(len(batch)) for batch in batches]
         kinds = {part.type for part in parts if part.null_count < len(part)}
-        kind = (
-            pa.float64()
-            if kinds == {pa.int64(), pa.float64()}
-            else kinds.pop()
-            if len(kinds) == 1
-            else pa.string()
-        )
+        if kinds == {pa.int64(), pa.float64()}:
+            kinds = {pa.float64()}
+        kind = kinds.pop() if len(kinds) == 1 else pa.string()
         chunks = [
             pa.nulls(len(p), kind) if p.null_count == len(p) else whole(p).cast(kind, safe=False)
             for p in parts

@@ -45,7 +45,7 @@ def file_decimal(table: pa.Table) -> str:
 
 
 def check_decimal(column: Column, text: pa.ChunkedArray, low: float, high: float) -> None:
-    """Refuse numbers that fit either mark, if only the mark that was not stored puts them in the known range."""
+    """Refuse numbers that fit either mark, if only the other one puts them in the training range."""
     marked = _marked_numbers(text.slice(0, _GLANCE))
     if not marked or not all(map(looks_like_number, marked.to_pylist())) or _settled_mark(marked):
         return
@@ -56,8 +56,9 @@ def check_decimal(column: Column, text: pa.ChunkedArray, low: float, high: float
         return
     if not ((low <= as_stored) & (as_stored <= high)).any() and low <= np.median(otherwise) <= high:
         raise InputError(
-            f"Column {column.name!r} holds numbers such as {marked[0].as_py()!r}, but ran from {low:g} to {high:g} "
-            f"in training. Say which mark stands for decimals: --decimal {other} or --decimal {column.decimal}"
+            f"Column {column.name!r} holds numbers such as {marked[0].as_py()!r}, but ran from "
+            f"{low:g} to {high:g} in training. Say which mark stands for decimals: "
+            f"--decimal {other} or --decimal {column.decimal}"
         )
 
 
