@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from weald.errors import InputError as InputError
+    from weald.estimators.boosting import GradientBoostingClassifier as GradientBoostingClassifier
+    from weald.estimators.boosting import GradientBoostingRegressor as GradientBoostingRegressor
     from weald.estimators.encoder import TableEncoder as TableEncoder
     from weald.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
     from weald.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
@@ -34,6 +36,8 @@ _HOMES = {
     "RandomForestRegressor": "weald.estimators.forests",
     "DecisionTreeClassifier": "weald.estimators.trees",
     "DecisionTreeRegressor": "weald.estimators.trees",
+    "GradientBoostingClassifier": "weald.estimators.boosting",
+    "GradientBoostingRegressor": "weald.estimators.boosting",
     "load": "weald.estimators.saving",
     "describe": "weald.table.description",
     "sample_table": "weald.table.sample",

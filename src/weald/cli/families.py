@@ -8,6 +8,7 @@ from weald.errors import InputError, suggestion
 # Each family's estimators are this name followed by Regressor or Classifier.
 FAMILIES = {
     "forest": "RandomForest",
+    "boosting": "GradientBoosting",
 }
 DEFAULT_FAMILY = "forest"
 

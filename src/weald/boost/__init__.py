@@ -1,0 +1,1 @@
+"""Gradient boosting's engine: bins, histograms, leaf-wise growth, losses and the loop over stages."""

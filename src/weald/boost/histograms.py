@@ -1,0 +1,94 @@
+"""Adds a leaf's rows into slots, and turns the slots into running sums within each column."""
+
+import numpy as np
+
+from weald.boost.bench import Bench
+from weald.boost.layout import NONE, Layout
+from weald.boost.sums import (
+    SLOT,
+    add_to_slot,
+    last_lane,
+    load_pair,
+    load_slot,
+    load_slots,
+    running_total,
+    slot_of,
+)
+from weald.runtime.jit import inner
+from weald.runtime.lanes import LANES, load, splat, store
+from weald.runtime.pointers import Buffer, prefetch
+
+_LOOK_AHEAD = 16  # Rows. It is within the padding of the list, whose entries there are rows too.
+
+
+@inner
+def add_rows(layout: Layout, pairs: Buffer, ids: Buffer, size: int, slots: Buffer) -> None:
+    for at in range(0, SLOT * layout.n_slots, LANES):
+        store(slots + at, splat(0, slots))
+    for number in range(layout.n_panels):
+        panel = layout.panels[number]
+        cells, own, width = layout.cells + panel.first_cell, slots + SLOT * panel.first_slot, panel.width
+        if width:
+            for i in range(size):
+                prefetch(cells + ids[i + _LOOK_AHEAD] * width)
+                prefetch(pairs + 2 * ids[i + _LOOK_AHEAD])
+                pair, row = load_pair(pairs + 2 * ids[i]), cells + ids[i] * width
+                for cell in range(width):
+                    add_to_slot(own + 2 * row[cell], pair)
+        else:
+            starts = layout.row_starts + panel.first_start
+            for i in range(size):
+                prefetch(cells + starts[ids[i + 4]])
+                pair = load_pair(pairs + 2 * ids[i])
+                for cell in range(starts[ids[i]], starts[ids[i] + 1]):
+                    add_to_slot(own + 2 * cells[cell], pair)
+
+    for number in range(layout.n_bundles):
+        bundle = layout.bundles[number]
+        members, width = layout.members + bundle.first_member, bundle.width
+        for combination in range(bundle.n_slots):
+            sums = load_slot(slots + SLOT * (bundle.first_slot + combination))
+            for member in range(combination * width, (combination + 1) * width):
+                add_to_slot(slots + SLOT * members[member], sums)
+
+
+@inner
+def collect(
+    columns: Buffer, bench: Bench, leaf: Buffer, histogram: Buffer, parent: Buffer, subtract: bool
+) -> None:
+    """Makes the histogram of this member's columns. If asked, the parent's becomes the sibling's."""
+    slots = bench.all_slots + bench.crew.member * bench.slots_step
+    own = slots + SLOT * bench.first_bin
+    for member in range(bench.crew.size):
+        if member != bench.crew.member:
+            theirs = bench.all_slots + (member * bench.slots_step + SLOT * bench.first_bin)
+            for at in range(SLOT * bench.n_bins):
+                own[at] += theirs[at]
+
+    # Every column adds up to the leaf's sums. With those taken from each column's first bin, one running sum
+    # serves all the columns, however few bins each has.
+    gradient, hessian, count = np.int32(leaf.gradient), np.int32(leaf.hessian), np.int32(leaf.count)
+    sums = slot_of(gradient, hessian, count)
+    for number in range(bench.first_column, bench.last_column):
+        column = columns[number]
+        if column.skipped != NONE:
+            rest = sums
+            for at in range(column.start, column.stop):
+                rest -= load_slot(slots + SLOT * at)
+            add_to_slot(slots + SLOT * column.skipped, rest)
+        add_to_slot(slots + SLOT * column.start, 0 - sums)
+
+    plane = bench.plane
+    gradients, hessians, counts = splat(gradient, own), splat(hessian, own), splat(count, own)
+    for at in range(0, bench.n_bins, LANES):
+        more_gradients, more_hessians, more_counts = load_slots(own + SLOT * at)
+        gradients = last_lane(gradients) + running_total(more_gradients)
+        hessians = last_lane(hessians) + running_total(more_hessians)
+        counts = last_lane(counts) + running_total(more_counts)
+        store(histogram + at, gradients)
+        store(histogram + (plane + at), hessians)
+        store(histogram + (2 * plane + at), counts)
+        if subtract:
+            store(parent + at, load(parent + at) - gradients)
+            store(parent + (plane + at), load(parent + (plane + at)) - hessians)
+            store(parent + (2 * plane + at), load(parent + (2 * plane + at)) - counts)

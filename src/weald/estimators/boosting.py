@@ -1,0 +1,161 @@
+"""Gradient boosting."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from weald.boost.bins import MOST_BINS
+from weald.errors import InputError
+from weald.estimators import parameters as allowed
+from weald.estimators.base import Classifier, Regressor, Staged, StagedClassifier, parameters
+from weald.estimators.parameters import RULES, Allowed, Rules
+from weald.estimators.structure import MadeOfTrees
+from weald.learn.boost_settings import MOST_LEAVES, BoostSettings
+from weald.learn.boosting import Examples, learn_booster
+from weald.learn.settings import AUTO, require_counts
+from weald.learn.training import Training, read_targets, read_weights
+from weald.table.encode import encode
+from weald.table.frames import as_table
+
+
+def _whole_between(least: int, most: int) -> Allowed:
+    whole = allowed.whole(least)
+    return Allowed(f"{whole.words} up to {most:,}", lambda value: whole.holds(value) and value <= most)
+
+
+_FRACTION = Allowed("a share between 0 and 1", lambda value: allowed.SHARE.holds(value) and value < 1)
+_CHOSEN: Rules = {
+    **{name: RULES[name] for name in ("n_estimators", "max_features", "min_samples_leaf")},
+    "learning_rate": (allowed.number(0, 10, above=True),),
+    "max_leaf_nodes": (_whole_between(2, MOST_LEAVES), allowed.NONE),
+    "subsample": (allowed.number(0, 1, above=True),),
+    "l2_regularization": (allowed.number(0, 1e12),),
+    "max_bins": (_whole_between(2, MOST_BINS),),
+}
+_BOOSTING_RULES: Rules = RULES | {
+    **{name: (*rule, allowed.AUTO) for name, rule in _CHOSEN.items()},
+    "early_stopping": (allowed.FLAG,),
+    "validation_fraction": (_FRACTION, allowed.whole(1), allowed.AUTO),
+    "n_iter_no_change": (allowed.whole(1), allowed.AUTO),
+    "tol": (allowed.number(0, 1),),
+}
+
+
+@parameters
+class GradientBoosting(Staged, MadeOfTrees):
+    _saved_attributes = (
+        *MadeOfTrees._saved_attributes,
+        *(f"{name}_" for name in _CHOSEN),
+        "train_loss_",
+        "validation_loss_",
+    )
+
+    n_estimators: Any = AUTO
+    learning_rate: Any = AUTO
+    max_depth: int | None = None
+    max_leaf_nodes: Any = AUTO
+    min_samples_leaf: Any = AUTO
+    subsample: Any = AUTO
+    max_features: Any = AUTO
+    l2_regularization: Any = AUTO
+    max_bins: Any = AUTO
+    monotonic_cst: Any = None
+    early_stopping: bool = True
+    validation_fraction: Any = AUTO
+    n_iter_no_change: Any = AUTO
+    tol: float = 1e-4
+    verbose: int = 0
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Learns from a table. Targets and weights are values, or the names of columns.
+
+        Given `X_val`, the fit stops on those rows and never trains on them. `y_val` may be left out if `y`
+        names a column that `X_val` has too.
+        """
+        if X_val is None and (y_val is not None or sample_weight_val is not None):
+            raise InputError("y_val and sample_weight_val describe the rows of X_val. Pass that too.")
+        if X_val is not None and y_val is None:
+            if not isinstance(y, str | int):
+                raise InputError("X_val needs its targets. Pass y_val.")
+            y_val = y
+        return self._fit(
+            X, y, sample_weight, given=None if X_val is None else (X_val, y_val, sample_weight_val)
+        )
+
+    def _learn(self, training: Training, given: tuple[Any, Any, Any] | None = None) -> dict[str, Any]:
+        validation = given and self._validation_rows(training, *given)
+        boosted = learn_booster(
+            training, self._settings(BoostSettings), self._seed(), self._n_threads, validation
+        )
+        return {f"{name}_": getattr(boosted.settings, name) for name in _CHOSEN} | {
+            "model_": boosted.model,
+            "n_estimators_": boosted.model.ensemble.n_members,
+            "train_loss_": boosted.train_loss,
+            "validation_loss_": boosted.validation_loss,
+        }
+
+    def _validation_rows(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Examples:
+        table = as_table(X)
+        table.require_cells()
+        outcome, targets = read_targets(table, y, training.roles)
+        if targets.shape[1] != training.targets.shape[1]:
+            raise InputError(f"y_val has {targets.shape[1]} columns, and y has {training.targets.shape[1]}.")
+        if training.heads:
+            targets = training.outcome.to_targets(outcome.classes[0])[targets[:, 0]]
+        elif getattr(self, "loss", None) == "poisson" and targets.any():
+            require_counts(targets)
+        weights = read_weights(table, sample_weight)
+        if weights is not None and not weights.any():
+            raise InputError("Every row of X_val has a weight of zero.")
+        return Examples(encode(training.schema, table, self._n_threads), targets[:, 0], weights)
+
+    @property
+    def train_score_(self) -> np.ndarray:
+        """`train_loss_`, under scikit-learn's name."""
+        return self.train_loss_
+
+    @property
+    def n_outputs_(self) -> int:
+        return 1
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+@parameters
+class GradientBoostingRegressor(Regressor, GradientBoosting):
+    """A sum of small trees, each fitted to what those before it missed, that predicts numbers."""
+
+    _rules: ClassVar[Rules] = _BOOSTING_RULES | {
+        "loss": (allowed.one_of("squared_error", "absolute_error", "huber", "quantile", "poisson"),),
+        "alpha": (_FRACTION,),
+    }
+
+    loss: str = "squared_error"
+    alpha: float = 0.9
+
+
+@parameters
+class GradientBoostingClassifier(Classifier, StagedClassifier, GradientBoosting):
+    """A sum of small trees, each fitted to what those before it missed, that predicts classes."""
+
+    _rules: ClassVar[Rules] = _BOOSTING_RULES | {"loss": (allowed.one_of("log_loss"),)}
+
+    loss: str = "log_loss"
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The second class's log-odds or, with more classes, each one's raw score."""
+        raw = self._model.raw(X, self.n_jobs)
+        return raw[:, 0] if raw.shape[1] == 1 else raw
