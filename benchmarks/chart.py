@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from benchmarks.entrants import OURS, Race
 
@@ -39,11 +39,12 @@ def draw(race: Race, figures: dict[str, pd.DataFrame], path: Path) -> None:
     speed.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
     speed.xaxis.set_major_formatter("{x:g}\N{MULTIPLICATION SIGN}")
     speed.set_xlabel("Time to fit, as a multiple of weald's (right: weald is faster)")
-    error.xaxis.set_major_formatter(lambda ratio, _: f"{ratio - 1:+.1%}".replace(".0%", "%"))
+    error.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    error.xaxis.set_major_formatter(lambda ratio, _: f"{round(100 * (ratio - 1), 3):+g}%".replace("+0%", "0"))
     error.set_xlabel("Error against weald's (right: weald is better;\na ring marks a point beyond the axis)")
     speed.set_yticks(rows, [*ours.index, "geometric mean"], parse_math=False)
     speed.get_yticklabels()[-1].set_fontweight("bold")
     speed.set_ylim(rows[-1] + 0.7, -0.7)
-    figure.suptitle(race.title, fontsize=11)
+    figure.suptitle(race.title, fontsize=10)
     figure.legend(*speed.get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
     figure.savefig(path, dpi=130)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import datasets
 
 import weald
 
@@ -105,6 +106,14 @@ def test_independent_rows_give_no_finding(n_columns, noise):
     assert weald.audit(*weald.split(table), target="price").findings == ()
 
 
+@pytest.mark.parametrize("load", [datasets.load_iris, datasets.load_wine, datasets.load_breast_cancer])
+def test_small_tables_that_are_merely_easy_have_no_leak(load):
+    table = load(as_frame=True).frame
+    assert leaks(table, target="target") == []
+    for seed in range(10):
+        assert leaks(*weald.split(table, random_state=seed), target="target") == []
+
+
 @pytest.mark.parametrize(
     ("target", "make"),
     [
@@ -115,6 +124,7 @@ def test_independent_rows_give_no_finding(n_columns, noise):
             lambda table: pd.qcut(table["price"], 15, labels=False).map(lambda band: f"b{band * 7 % 15}"),
         ),
         ("has_cab", lambda table: table["has_cab"].map({True: "glazed", False: "open"})),
+        ("has_cab", lambda table: table["has_cab"] ^ (np.arange(2000) % 100 == 0)),
         ("has_cab", lambda table: table["sold"].where(table["has_cab"])),
     ],
 )

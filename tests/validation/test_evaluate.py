@@ -7,6 +7,8 @@ from sklearn.svm import SVC
 
 import weald
 
+pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
+
 
 @pytest.fixture(scope="module")
 def sales():
@@ -66,7 +68,6 @@ def test_without_a_table_the_scores_are_out_of_bag(sales, prices, cabs, tmp_path
     assert again.scores == pytest.approx(found.scores)
 
 
-@pytest.mark.filterwarnings("ignore:Some inputs")
 @pytest.mark.parametrize(
     ("kind", "target"), [(weald.RandomForestRegressor, "price"), (weald.RandomForestClassifier, "buyer")]
 )

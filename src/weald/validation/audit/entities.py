@@ -25,7 +25,7 @@ class _Repeats(NamedTuple):
     share: float
     """Of the rows, those whose value another row has."""
     small: bool
-    """Whether the typical row's value is shared by only a few."""
+    """Whether the values all have only a few rows."""
 
 
 def check_groups(evidence: Evidence) -> list[Finding]:
@@ -111,7 +111,9 @@ def _repeats(evidence: Evidence, at: int) -> _Repeats | None:
     chance = evidence.unlike_by_chance(y)
     if np.count_nonzero(unlike[~same]) < 10 or between < 0.25 * chance or within > 0.5 * min(between, chance):
         return None
-    small = np.median(np.repeat(sizes, sizes)) <= _ROWS_OF_A_SMALL_ENTITY
+    # A category with many rare levels also has a few that are very common.
+    typical = np.average(sizes, weights=sizes)
+    small = typical <= min(_ROWS_OF_A_SMALL_ENTITY, 2 * sizes.mean())
     return _Repeats(at, float(1 - within / between), share, bool(small))
 
 

@@ -28,11 +28,16 @@ def check_columns(evidence: Evidence) -> list[Finding]:
         return []
     rows = train.rows(_ROWS_TO_CONFIRM)
     skills = _skill(evidence, np.ascontiguousarray(train.X[np.ix_(rows, suspects)].T), rows)
-    caution_from, leak_from = (0.9, 0.95) if evidence.classify else (0.95, 0.98)
+    if evidence.classify:
+        # On a small table an honest column can come close by luck, so allow three standard errors.
+        errors_of_guessing = evidence.unlike_by_chance(evidence.y[rows]) * len(rows)
+        margins = 3 * np.sqrt(2 * np.abs(1 - skills) / errors_of_guessing)
+        notable, leaking = skills >= 0.9, skills - margins >= 0.9
+    else:
+        notable, leaking = skills >= 0.95, skills >= 0.98
     return [
-        _finding(evidence, at, skill, "leak" if skill >= leak_from else "caution")
-        for at, skill in zip(suspects, skills, strict=True)
-        if skill >= caution_from
+        _finding(evidence, suspects[at], skills[at], "leak" if leaking[at] else "caution")
+        for at in np.flatnonzero(notable)
     ]
 
 

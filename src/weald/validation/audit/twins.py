@@ -88,8 +88,9 @@ def check_near_copies(evidence: Evidence) -> list[Finding]:
     """Rows with a neighbour that is far nearer than their others, and that alone knows their target."""
     train, asked = evidence.train, evidence.valid or evidence.train
     columns = _telling_columns(evidence, _MOST_COLUMNS_SEARCHED)
-    # Flags put rows into a few far-apart clusters, in which ordinary neighbours would pass for copies.
-    columns = columns[train.distinct_in_sample[columns] > _FEW_VALUES]
+    # Flags and levels put rows into far-apart clusters, in which ordinary neighbours would pass for copies.
+    measured = np.array([evidence.columns[at].kind != "levels" for at in columns], bool)
+    columns = columns[measured & (train.distinct_in_sample[columns] > _FEW_VALUES)]
     if asked.y is None or len(train.X) < 2 * _PARTS or len(columns) < 2:
         return []
     if timing.in_order(evidence) or (evidence.valid is None and evidence.group is not None):
@@ -123,7 +124,7 @@ def check_near_copies(evidence: Evidence) -> list[Finding]:
 
     near_y = evidence.comparable(evidence.y[np.take_along_axis(rows, order, axis=1)[twinned].astype(int)])
     unlike = evidence.unlike(near_y, evidence.comparable(asked.y[queries[twinned]])[:, None])
-    ordinary = unlike[:, _PARTS // 2 :].mean()
+    ordinary = unlike[:, _PARTS // 3 : _PARTS // 2].mean()
     chance = evidence.unlike_by_chance(evidence.comparable(evidence.y[searched]))
     if unlike[:, 0].mean() > 0.3 * ordinary or ordinary < 0.25 * chance or ordinary * twinned.sum() < 8:
         return []
