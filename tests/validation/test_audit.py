@@ -142,6 +142,7 @@ def test_the_parts_of_a_total_are_named(sales):
     sales["paid"] = np.random.default_rng(0).integers(50_000, size=2000)
     sales["owed"] = sales["price"] - sales["paid"]
     assert leaks(sales) == [("giveaway", "paid", "owed")]
+    assert leaks(sales, ignore="owed") == []
 
 
 def test_drift_is_told_apart_from_leaks_and_needs_no_validation_target(sales):

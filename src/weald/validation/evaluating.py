@@ -116,7 +116,8 @@ def _on_table(
         remark = "The model was fitted on these rows, so it will do worse on new ones."
         return _as_fitted(evaluation, fitted, "train", remark)
     if share:
-        remark = f"The model was fitted on about {max(share, 0.01):.0%} of these rows, which flatters it."
+        some = f"about {share:.0%}" if share >= 0.01 else "under 1%"
+        remark = f"The model was fitted on {some} of these rows, which flatters it."
         return _as_fitted(evaluation, fitted, "partly train", remark)
     return _as_fitted(evaluation, fitted, "held-out")
 

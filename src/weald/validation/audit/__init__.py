@@ -1,5 +1,6 @@
 """`audit`: the reasons, if any, not to believe a score from these tables."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from weald.table.encode import ColumnTypes
@@ -19,6 +20,7 @@ def audit(
     time: Name | None = None,
     group: Name | None = None,
     thorough: bool = True,
+    ignore: Name | Iterable[Name] = (),
     column_types: ColumnTypes | None = None,
 ) -> Audit:
     """Look for leaks in a training table, and between it and a validation table.
@@ -26,8 +28,10 @@ def audit(
     The result's `leaks` would flatter a score, and is empty if the tables are clean. Its `cautions` limit
     what a score means, and its `drift` lists the columns that differ between the tables. `valid` may lack
     the target. `thorough=False` skips the searches for near copies, for sums of columns and for drift.
+    `ignore` and `column_types` are as for a model.
     """
-    evidence = gather(train, valid, target, time, group, column_types)
+    ignored = [ignore] if isinstance(ignore, str | int) else list(ignore or ())
+    evidence = gather(train, valid, target, time, group, ignored, column_types)
     found = timing.check(evidence)
     repeats = entities.check_groups(evidence) + twins.check_copies(evidence)
     # One cause of repetition shows in several ways. The plainest is enough.

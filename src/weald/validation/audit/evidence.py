@@ -5,15 +5,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from weald.errors import InputError
 from weald.runtime.results import printable
 from weald.runtime.threads import thread_count
+from weald.table import levels
+from weald.table.cells import to_mask, whole
 from weald.table.encode import ColumnTypes, encode, learn, match_columns
-from weald.table.frames import Name, Table, as_table
+from weald.table.frames import Name, Table, as_arrow, as_table
 from weald.table.keys import time_key
-from weald.table.kinds import read_column
-from weald.table.levels import UNSEEN
 from weald.table.schema import Column, Feature, Schema
 
 NEW = -1
@@ -121,9 +122,9 @@ def _encode_marking_new(schema: Schema, table: Table) -> np.ndarray:
     """A model takes a level that it never saw for a gap, but here the two must not match."""
     X, positions = encode(schema, table, thread_count()), match_columns(schema, table)
     for slot, feature in enumerate(schema.features):
-        if feature.operation == "code" and np.isnan(X[:, slot]).any():
-            codes = read_column(schema.columns[feature.source], table.values(positions[feature.source]))
-            X[codes.expand() == UNSEEN, slot] = NEW
+        if feature.operation == "code" and len(rows := np.flatnonzero(np.isnan(X[:, slot]))):
+            words = levels.spell(whole(as_arrow(table.values(positions[feature.source]).take(rows))))
+            X[rows[to_mask(pc.not_equal(words, ""))], slot] = NEW
     return X
 
 
@@ -133,6 +134,7 @@ def gather(
     target: Name,
     time: Name | None,
     group: Name | None,
+    ignored: list[Name],
     column_types: ColumnTypes | None,
 ) -> Evidence:
     train = as_table(train)
@@ -141,13 +143,14 @@ def gather(
     if not isinstance(target, str | int | np.integer):
         raise InputError("`target` must be the name of a column of the training table.")
     target_types = {name: kind for name, kind in (column_types or {}).items() if name == target}
-    others = [name for name in train.labels if name != train.labels[train.position(target)]]
+    target = train.labels[train.position(target)]
+    others = [name for name in train.labels if name != target]
     target_schema, y = learn(train.without(others), target_types)
     labelled = np.isfinite(y[:, -1])
     if not labelled.any():
         raise InputError(f"The target {target!r} has no values in the training table.")
 
-    inputs = train.without([target])
+    inputs = train.without([target, *(name for name in ignored if name not in (time, group))])
     schema, X = learn(inputs, column_types, thread_count())
     # A date gives several features, of which the elapsed time says everything.
     slots = [
