@@ -30,7 +30,7 @@ def sketch(matrix: Any, target: np.ndarray) -> np.ndarray:
     edges = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1], [True]]))[: _MOST_HASHES + 1]
     n_rows = edges[-1]
     n_twins = n_rows - np.count_nonzero(np.diff(edges) == 1)
-    parts = [[n_rows, n_twins, len(columns)], columns, hashes[edges[:-1]]]
+    parts = [np.array([n_rows, n_twins, len(columns)]), columns, hashes[edges[:-1]]]
     return np.concatenate(parts, dtype=np.uint32, casting="unsafe")
 
 
