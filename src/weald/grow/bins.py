@@ -23,7 +23,7 @@ from weald.runtime.lanes import (
     store,
     where,
 )
-from weald.runtime.pointers import Buffer
+from weald.runtime.pointers import Buffer, is_ones
 
 # Rows in a row that add to one bin wait for each other, so few bins are kept in several copies.
 _COPIES_SHIFT = 2
@@ -43,7 +43,6 @@ class Totals(NamedTuple):
     n_channels: int
     weight: float
     amount: float
-    unit_weights: bool
 
 
 class Entries(NamedTuple):
@@ -199,7 +198,7 @@ def _score_bins(
     for i in range(entries.size):
         scratch.counts[(bins[i] << shift) + (i & copy)] += 1
     _running_sums(scratch.counts, n_bins, shift, rest_bin, node.size, scratch.n_left)
-    if not totals.unit_weights:
+    if not is_ones(entries.weights):
         for i in range(entries.size):
             scratch.sums[(bins[i] << shift) + (i & copy)] += entries.weights[i]
         _running_sums(scratch.sums, n_bins, shift, rest_bin, totals.weight, scratch.weight_left)
@@ -222,7 +221,7 @@ def _score_bins(
     best_gain, best_bin = 0.0, 0
     for start in range(0, n_bins - 1, LANES):
         n_left, amount = load(scratch.n_left + start), load(scratch.amount_left + start)
-        left = convert(n_left, whole) if totals.unit_weights else load(scratch.weight_left + start)
+        left = convert(n_left, whole) if is_ones(entries.weights) else load(scratch.weight_left + start)
         right = whole - left
         gain = (
             side_score(load(scratch.left_terms + start), amount, left, logarithmic, True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.grow.bins import Channels, Entries, Histograms, Totals, best_cut, new_channels, new_histograms
-from weald.grow.inputs import NO_SPLIT, Classes, Limits, Means, Node, Split, padded
+from weald.grow.inputs import NO_SPLIT, Classes, Limits, Means, Node, Split, padded, room_for_weights
 from weald.grow.ranks import Ranks
 from weald.grow.search import find_split, read_column
 from weald.grow.targets import find_runs
@@ -13,7 +13,7 @@ from weald.grow.tiles import Tile, Trial, new_tile, search_tiles
 from weald.runtime.draws import draw
 from weald.runtime.jit import generic, implements, inner
 from weald.runtime.lanes import LANES, convert, gather, store
-from weald.runtime.pointers import Buffer
+from weald.runtime.pointers import Buffer, is_ones
 
 # Taking every row as a pivot costs the square of a node's size, and beats histograms up to here.
 _LARGEST_TILE = 24
@@ -43,8 +43,8 @@ def tiles_can_score(targets: Means | Classes, limits: Limits) -> bool:
     return not several_or_poisson and not limits.min_leaf_share
 
 
-def new_measures(most_rows: int, targets: Means | Classes) -> Measures:
-    weights = padded(most_rows, np.float64)
+def new_measures(most_rows: int, targets: Means | Classes, *, weighted: bool) -> Measures:
+    weights = room_for_weights(most_rows, np.float64, weighted=weighted)
     if isinstance(targets, Classes):
         return Measures(weights, weights, new_channels(targets.n_classes))
     return Measures(
@@ -52,9 +52,9 @@ def new_measures(most_rows: int, targets: Means | Classes) -> Measures:
     )
 
 
-def exact_search(ranks: Ranks, targets: Means | Classes, limits: Limits, *, at_random: bool) -> ExactSearch:
-    measures = new_measures(ranks.n_rows, targets)
-    tile = new_tile(ranks, limits, _LARGEST_TILE, precise=True)._replace(
+def exact_search(ranks: Ranks, targets: Means | Classes, limits: Limits, *, at_random: bool, weighted: bool) -> ExactSearch:
+    measures = new_measures(ranks.n_rows, targets, weighted=weighted)
+    tile = new_tile(ranks, limits, _LARGEST_TILE, precise=True, weighted=weighted)._replace(
         weights=measures.weights,
         amounts=measures.amounts,
         run_ends=measures.channels.ends,
@@ -121,19 +121,18 @@ def measure(targets: Means | Classes, node: Node, logarithmic: bool, measures: M
 def _measure_classes(targets: Classes, node: Node, logarithmic: bool, measures: Measures) -> Totals:
     channels = measures.channels
     n_runs = find_runs(node.rows.keys, node.size, channels.ends)
-    whole, first, unit_weights = 0.0, 0, True
+    whole, first = 0.0, 0
     for run in range(n_runs):
-        weight, unit = _copy_weights(node, first, channels.ends[run], measures.weights)
+        weight = _copy_weights(node, first, channels.ends[run], measures.weights)
         channels.starts[run], channels.totals[run], first = first, weight, channels.ends[run]
         whole += weight
-        unit_weights &= unit
-    return Totals(n_runs, whole, whole, unit_weights)
+    return Totals(n_runs, whole, whole)
 
 
 @implements(measure, Means)
 def _measure_means(targets: Means, node: Node, logarithmic: bool, measures: Measures) -> Totals:
     channels, weights, width = measures.channels, measures.weights, targets.n_outputs
-    whole, unit_weights = _copy_weights(node, 0, node.size, weights)
+    whole = _copy_weights(node, 0, node.size, weights)
     all_amounts = 0.0
     for output in range(width):
         amounts, column = measures.amounts + output * node.size, targets.values + output
@@ -152,14 +151,13 @@ def _measure_means(targets: Means, node: Node, logarithmic: bool, measures: Meas
             total,
         )
         all_amounts += total
-    return Totals(width, whole, all_amounts, unit_weights)
+    return Totals(width, whole, all_amounts)
 
 
 @inner
-def _copy_weights(node: Node, first: int, last: int, weights: Buffer) -> tuple[float, bool]:
-    total, unit = 0.0, True
+def _copy_weights(node: Node, first: int, last: int, weights: Buffer) -> float:
+    total = 0.0
     for i in range(first, last):
         weights[i] = node.rows.weights[i]
         total += weights[i]
-        unit &= weights[i] == 1
-    return total, unit
+    return last - first if is_ones(weights) else total

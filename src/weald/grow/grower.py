@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.grow.inputs import GAP, Classes, Limits, Means, Node, Rows, Split, empty_rows, padded, rows_from
+from weald.grow.inputs import GAP, Classes, Limits, Means, Node, Rows, Split, empty_rows, padded, room_for_weights, rows_from
 from weald.grow.partition import Sides, partition
 from weald.grow.ranks import cut_between
 from weald.grow.search import find_split, read_column
@@ -12,7 +12,7 @@ from weald.grow.targets import is_mixed
 from weald.runtime.draws import scramble
 from weald.runtime.jit import generic, implements, inner, kernel
 from weald.runtime.lanes import LANES, load, store
-from weald.runtime.pointers import Buffer, pointers
+from weald.runtime.pointers import Buffer, is_ones, pointers
 from weald.trees.storage import SPLIT
 
 # A node that is yet to grow, and its rows.
@@ -62,13 +62,13 @@ class Workspace(NamedTuple):
     stream: Buffer
 
 
-def new_workspace(most_rows: int, limits: Limits) -> Workspace:
+def new_workspace(most_rows: int, limits: Limits, *, weighted: bool) -> Workspace:
     half = most_rows + 2 * LANES
     buds = np.empty(min(most_rows, limits.max_depth) + 2, BUD)
-    return Workspace(empty_rows(2 * half), half, buds, np.zeros(1, np.uint64))
+    return Workspace(empty_rows(2 * half, weighted=weighted), half, buds, np.zeros(1, np.uint64))
 
 
-def new_shapes(n_trees: int, n_rows: int, limits: Limits, *, noting: bool) -> Shapes:
+def new_shapes(n_trees: int, n_rows: int, limits: Limits, *, noting: bool, weighted: bool) -> Shapes:
     """Room for any `n_trees` trees that have `n_rows` rows between them."""
     n_leaves = min(n_rows // limits.min_leaf, n_trees << min(limits.max_depth, 32)) + n_trees
     return Shapes(
@@ -76,7 +76,7 @@ def new_shapes(n_trees: int, n_rows: int, limits: Limits, *, noting: bool) -> Sh
         np.empty(n_leaves, SPLIT),
         np.empty(n_leaves, np.uint32),
         padded(n_rows, np.uint32),
-        padded(n_rows, np.float32),
+        room_for_weights(n_rows, np.float32, weighted=weighted),
         np.empty(n_leaves * noting, np.int64),
         np.empty(n_leaves * noting, BUD),
     )
@@ -146,6 +146,7 @@ def _plant(roots: Roots, tree: int, keys: Buffer, work: Workspace) -> float:
     for i in range(bud.size):
         work.rows.ids[i], work.rows.weights[i], work.rows.keys[i] = ids[i], weights[i], keys[ids[i]]
         weight += weights[i]
+    weight = bud.size if is_ones(weights) else weight
     bud.start, bud.free, bud.link = 0, work.half, -1
     return weight
 

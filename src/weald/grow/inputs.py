@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.runtime.jit import inner
 from weald.runtime.lanes import LANES
-from weald.runtime.pointers import Buffer
+from weald.runtime.pointers import Buffer, ones
 
 GAP = 0  # The rank of a missing value. Present values count from one.
 PADDING = 2 * LANES  # Vectors read and write past the last element in use.
@@ -77,9 +77,17 @@ def padded(count: int, dtype: type | np.dtype) -> np.ndarray:
     return np.zeros(count + PADDING, dtype)
 
 
-def empty_rows(count: int) -> Rows:
+def room_for_weights(count: int, dtype: type, *, weighted: bool) -> np.ndarray:
+    return padded(count, dtype) if weighted else ones(dtype)
+
+
+def weights_at(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return weights[rows] if weights.ndim else weights
+
+
+def empty_rows(count: int, *, weighted: bool) -> Rows:
     """Zeros, because vectors follow the stale row numbers that lie past a node's end."""
-    return Rows(padded(count, np.uint32), padded(count, np.float32), padded(count, np.float32))
+    return Rows(padded(count, np.uint32), room_for_weights(count, np.float32, weighted=weighted), padded(count, np.float32))
 
 
 @inner

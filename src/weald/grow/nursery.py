@@ -8,11 +8,11 @@ import numpy as np
 
 from weald.grow.exact import exact_search, tiles_can_score
 from weald.grow.grower import Roots, Shapes, grow, new_shapes, new_workspace
-from weald.grow.inputs import Classes, Limits, Means
+from weald.grow.inputs import Classes, Limits, Means, weights_at
 from weald.grow.leaves import finish
 from weald.grow.pruning import Pruning, affordable_splits, grown_splits
 from weald.grow.ranks import MOST_SHORT_RANKS, Ranks, most_ranks, rank_table
-from weald.grow.sampled import RANDOM_CUTS, Effort, sampled_search
+from weald.grow.sampled import sampled_search
 from weald.grow.sapling import Sapling
 from weald.trees.nodes import Impurity, Nodes
 from weald.trees.storage import Trees
@@ -50,7 +50,7 @@ def rank(features: Any, splitter: Splitter, seed: int, n_threads: int) -> Ranked
 
 
 class Nursery:
-    """Grows batches of up to `most_trees` trees of up to `most_rows` rows each, from any thread."""
+    """Grows batches of trees of up to `most_rows` rows each, from any thread."""
 
     def __init__(self, ranked: Ranked, targets: Means | Classes, recipe: Recipe, most_rows: int) -> None:
         self._ranked, self._targets, self._recipe, self._most_rows = ranked, targets, recipe, most_rows
@@ -86,13 +86,13 @@ class Nursery:
             depth *= 3
 
     def _grow_shapes(self, roots: Roots, limits: Limits) -> tuple[Shapes, int]:
-        scratch, n_trees = self._scratch, len(roots.buds)
+        scratch, n_trees, weighted = self._scratch, len(roots.buds), roots.weights.ndim > 0
         if not hasattr(scratch, "search"):
-            scratch.search, scratch.n_trees = self._new_search(), 0
-            scratch.workspace = new_workspace(self._most_rows, self._recipe.limits)
+            scratch.search, scratch.n_trees = self._new_search(weighted), 0
+            scratch.workspace = new_workspace(self._most_rows, self._recipe.limits, weighted=weighted)
         if n_trees > scratch.n_trees:
             n_rows = min(n_trees * self._most_rows, len(roots.ids))
-            scratch.shapes = new_shapes(n_trees, n_rows, self._recipe.limits, noting=self._noting)
+            scratch.shapes = new_shapes(n_trees, n_rows, self._recipe.limits, noting=self._noting, weighted=weighted)
             scratch.n_trees = n_trees
         if not self._ranked.ranks.n_places:
             limits = limits._replace(max_depth=0)
@@ -101,16 +101,10 @@ class Nursery:
         )
         return scratch.shapes, n_noted
 
-    def _new_search(self) -> Any:
-        ranks, targets, limits, splitter = (
-            self._ranked.ranks,
-            self._targets,
-            self._recipe.limits,
-            self._recipe.splitter,
-        )
-        if splitter == "best" or not tiles_can_score(targets, limits):
-            return exact_search(ranks, targets, limits, at_random=splitter == "random")
-        return sampled_search(ranks, targets, limits, RANDOM_CUTS if splitter == "random" else Effort())
+    def _new_search(self, weighted: bool) -> Any:
+        targets, limits, splitter = self._targets, self._recipe.limits, self._recipe.splitter
+        new = exact_search if splitter == "best" or not tiles_can_score(targets, limits) else sampled_search
+        return new(self._ranked.ranks, targets, limits, at_random=splitter == "random", weighted=weighted)
 
     def _regrow_unsplit(self, shapes: Shapes, n_noted: int, limits: Limits) -> Sapling:
         """Ranks again the rows of leaves that merged ranks may have kept from splitting, and grows them on."""
@@ -129,7 +123,7 @@ class Nursery:
             features = self._ranked.features[ids]
             ranked = Ranked(features, rank_table(features, len(ids), 0, 1), merged=False)
             nursery = Nursery(ranked, self._targets.take(ids), replace(self._recipe, limits=limits), len(ids))
-            roots = Roots(lot, np.arange(len(ids), dtype=np.uint32), shapes.weights[at])
+            roots = Roots(lot, np.arange(len(ids), dtype=np.uint32), weights_at(shapes.weights, at))
             grown, n_bounded = nursery._grow_shapes(roots, limits)
             shoot = Sapling.of(grown, len(lot), n_bounded)
             shoots.append(replace(shoot, ids=ids[shoot.ids]))

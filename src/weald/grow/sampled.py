@@ -1,6 +1,5 @@
 """The forests' search: a few pivots on a sample of each large node, in 16-bit arithmetic."""
 
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +9,12 @@ from weald.grow.partition import ranks_at
 from weald.grow.ranks import Ranks
 from weald.grow.search import Column, find_split, read_column
 from weald.grow.targets import find_runs, keys_differ
-from weald.grow.tiles import Tile, Trial, new_tile, search_tiles
+from weald.grow.tiles import Tile, Trial, new_tile, polish, search_tiles
 from weald.runtime.draws import draw
 from weald.runtime.jit import generic, implements, inner
 from weald.runtime.lanes import (
     LANES,
+    Lanes,
     bits,
     convert,
     count_bits,
@@ -28,26 +28,29 @@ from weald.runtime.lanes import (
     total,
     where,
 )
-from weald.runtime.pointers import Buffer
-
-TUNE = eval(os.environ.get("TUNE", "{}"))
+from weald.runtime.pointers import Buffer, is_ones
 
 _LARGEST_SAMPLE = 1024
-_WEIGHT_BUDGET = 16_000  # With one more for each row rounded up, any sum fits in 16 bits.
+_WEIGHT_BUDGET = 30_000  # With one more for each row rounded up, any sum fits in 16 bits.
 _AMOUNT_BUDGET = 60_000  # Half is positive and half negative.
 
 
 class Effort(NamedTuple):
-    """How much of a node is searched."""
+    """How much of a node is searched, by its number of rows."""
 
-    whole: int = TUNE.get("whole", 128)  # Rows up to this many are all scored,
-    share_shift: int = TUNE.get("shift", 4)  # and one in 2**shift of the rest.
-    pivots: int = TUNE.get("pivots", 8)
-    pivots_in_large: int = TUNE.get("large_pivots", 32)
-    large: int = TUNE.get("large", 512)
+    whole: int = 256  # Up to this many rows are all scored, and a sixteenth of the rest.
+    pivots: int = 8
+    mid: int = 32
+    mid_pivots: int = 8
+    large: int = 512
+    pivots_in_large: int = 32
+    polished: int = 9
 
 
-RANDOM_CUTS = Effort(pivots=0, pivots_in_large=0)
+# Measured: means repay a closer search of small nodes, and classes do not.
+FOR_MEANS = Effort()
+FOR_CLASSES = Effort(whole=128, polished=129)
+RANDOM_CUTS = Effort(whole=128, pivots=0, mid_pivots=0, pivots_in_large=0, polished=2**62)
 
 
 class SampledSearch(NamedTuple):
@@ -58,141 +61,146 @@ class SampledSearch(NamedTuple):
     sample: Rows
 
 
-def sampled_search(ranks: Ranks, targets: Means | Classes, limits: Limits, effort: Effort) -> SampledSearch:
+def sampled_search(
+    ranks: Ranks, targets: Means | Classes, limits: Limits, *, at_random: bool, weighted: bool
+) -> SampledSearch:
+    effort = RANDOM_CUTS if at_random else FOR_MEANS if isinstance(targets, Means) else FOR_CLASSES
     most_rows = min(ranks.n_rows, 2 * _LARGEST_SAMPLE + 2 * getattr(targets, "n_classes", 0))
-    tile = new_tile(ranks, limits, most_rows, precise=False)
-    return SampledSearch(ranks, effort.pivots > 0, effort, tile, empty_rows(most_rows))
+    tile = new_tile(ranks, limits, most_rows, precise=False, weighted=weighted)
+    return SampledSearch(ranks, not at_random, effort, tile, empty_rows(most_rows, weighted=weighted))
 
 
 @implements(find_split, SampledSearch)
 def _find_split(search: SampledSearch, targets: Means | Classes, limits: Limits, node: Node) -> Split:
-    effort = search.effort
-    wanted = min(_LARGEST_SAMPLE, max(effort.whole + (node.size >> effort.share_shift), 8 * limits.min_leaf))
+    effort, ranks = search.effort, search.ranks
+    wanted = min(_LARGEST_SAMPLE, max(effort.whole + (node.size >> 4), 8 * limits.min_leaf))
     rows, size, weight, n_runs = take_sample(targets, search, node, wanted)
     min_leaf = limits.min_leaf if size == node.size else (limits.min_leaf * size + node.size - 1) // node.size
-    n_pivots = effort.pivots_in_large if node.size >= effort.large else effort.pivots
+    n_pivots = effort.pivots_in_large if node.size >= effort.large else effort.mid_pivots if node.size >= effort.mid else effort.pivots
     trial = Trial(rows.ids, size, weight, n_runs, min_leaf, n_pivots, node.stream)
-    split = search_tiles(search.tile, search.ranks, targets, limits, trial)
+    split = search_tiles(search.tile, ranks, targets, limits, trial)
+    if split.feature >= 0 and node.size >= effort.polished:
+        split = polish(search.tile, read_column(ranks, split.feature, node), targets, limits, trial, split, ranks.top)
 
     certain = min_leaf == limits.min_leaf if split.feature >= 0 else node.size <= n_pivots
-    return split if certain else _settle(search.ranks, limits, node, split)
+    return split if certain else _settle(ranks, limits, node, split)
 
 
 @generic
 def take_sample(
     targets: Means | Classes, search: SampledSearch, node: Node, wanted: int
-) -> tuple[Rows, int, int, int]:
-    """About `wanted` rows, with the tile's weights set: the rows, their number and weight, and their classes."""
+) -> tuple[Rows, int, float, int]:
+    """Sets the tile's weights for about `wanted` rows. Gives the rows, their number, weight and classes."""
     raise NotImplementedError
 
 
 @implements(take_sample, Means)
-def _sample_means(
-    targets: Means, search: SampledSearch, node: Node, wanted: int
-) -> tuple[Rows, int, int, int]:
+def _sample_means(targets: Means, search: SampledSearch, node: Node, wanted: int) -> tuple[Rows, int, float, int]:
     rows, size = node.rows, node.size
     if size > wanted:
         rows, size = search.sample, wanted
         _spread_sample(node.rows, node.size, node.stream, rows, size)
         if not keys_differ(rows.keys, size):
             size = _add_exceptions(node, rows, size)
-    return rows, size, _quantise_means(rows, size, search.tile), 1
+    _quantise_amounts(rows, size, search.tile.amounts)
+    return rows, size, _quantise_weights(rows.weights, size, search.tile.weights)[0], 1
 
 
 @implements(take_sample, Classes)
 def _sample_classes(
     targets: Classes, search: SampledSearch, node: Node, wanted: int
-) -> tuple[Rows, int, int, int]:
-    rows, size, ends = node.rows, node.size, search.tile.run_ends
-    n_runs = find_runs(rows.keys, size, ends)
-    if size > wanted:
-        # Half of the sample is shared equally between the classes, so that a rare one is seen well.
-        rows, size, first = search.sample, 0, 0
-        for run in range(n_runs):
-            length = ends[run] - first
+) -> tuple[Rows, int, float, int]:
+    tile, sampling = search.tile, node.size > wanted
+    rows = search.sample if sampling else node.rows
+    n_runs = find_runs(node.rows.keys, node.size, tile.run_ends)
+    first, size, whole = 0, 0, np.float32(0)
+    for run in range(n_runs):
+        count = length = tile.run_ends[run] - first
+        if sampling:
+            # Half of the sample is shared equally between the classes, so that a rare one is seen well.
             count = min(length, 1 + (wanted // n_runs + wanted * length // node.size) // 2)
             _spread_sample(rows_from(node.rows, first), length, node.stream, rows_from(rows, size), count)
-            first, size = ends[run], size + count
-            ends[run] = size
-    return rows, size, _quantise_classes(rows, size, n_runs, search.tile), n_runs
+        weight, unit = _quantise_weights(rows.weights + size, count, tile.weights + size)
+        tile.run_scales[run] = unit * np.float32(length) / np.float32(count) if sampling else unit
+        tile.run_weights[run] = weight * tile.run_scales[run]
+        whole += tile.run_weights[run]
+        first, size = first + length, size + count
+        tile.run_ends[run] = size
+    return rows, size, whole, n_runs
 
 
 @inner
 def _spread_sample(rows: Rows, size: int, stream: Buffer, sample: Rows, count: int) -> None:
-    """One row from each of `count` equal stretches, weighted to stand for its stretch."""
-    step, first = (size << 20) // count + 1, 0
+    """One row from each of `count` equal stretches."""
+    step, first = (size << 32) // count + 1, 0
     for i in range(count):
-        last = (i + 1) * step >> 20
-        chosen = first + draw(stream, last - first)
-        sample.ids[i], sample.keys[i] = rows.ids[chosen], rows.keys[chosen]
-        sample.weights[i] = rows.weights[chosen] * np.float32(last - first)
+        last = (i + 1) * step >> 32
+        _copy_row(rows, first + draw(stream, last - first), sample, i)
         first = last
 
 
 @inner
 def _add_exceptions(node: Node, sample: Rows, size: int) -> int:
     """Adds to a sample of equal targets some of the node's other rows, which must be rare."""
-    rows, count = node.rows, size
+    count = size
     for i in range(node.size):
-        if rows.keys[i] != sample.keys[0] and count < 2 * size:
-            sample.ids[count], sample.weights[count], sample.keys[count] = (
-                rows.ids[i],
-                rows.weights[i],
-                rows.keys[i],
-            )
+        if node.rows.keys[i] != sample.keys[0] and count < 2 * size:
+            _copy_row(node.rows, i, sample, count)
             count += 1
     return count
 
 
 @inner
-def _quantise_means(rows: Rows, size: int, tile: Tile) -> int:
-    """Scales weights and weighted deviations to fill 16 bits, and returns the whole weight."""
-    weight = amount = spread = splat(0, rows.weights)
-    origin = rows.keys[0]
-    for start in range(0, size, LANES):
-        weights = where(lane_numbers() < size - start, load(rows.weights + start), 0)
-        weight += weights
-        amount += weights * (load(rows.keys + start) - origin)
-    whole = total(weight)
-    mean = total(amount) / whole
-    for start in range(0, size, LANES):
-        weights = where(lane_numbers() < size - start, load(rows.weights + start), 0)
-        spread += magnitude(weights * (load(rows.keys + start) - origin - mean))
-    weight_scale = np.float32(_WEIGHT_BUDGET) / whole
-    amount_scale = np.float32(_AMOUNT_BUDGET) / max(total(spread), np.float32(1e-30))
-
-    weight_sum = amount_sum = splat(0, tile.weights)
-    for start in range(0, size, LANES):
-        in_node = lane_numbers() < size - start
-        weights = where(in_node, load(rows.weights + start), 0)
-        deviations = weights * (load(rows.keys + start) - origin - mean)
-        short_weights = where(in_node, convert(maximum(weights * weight_scale, 1), weight_sum), 0)
-        short_amounts = convert(rounded(deviations * amount_scale), amount_sum)
-        store(tile.weights + start, short_weights)
-        store(tile.amounts + start, short_amounts)
-        weight_sum += short_weights
-        amount_sum += short_amounts
-    tile.amounts[0] -= total(amount_sum)
-    return total(weight_sum)
+def _copy_row(rows: Rows, i: int, sample: Rows, j: int) -> None:
+    sample.ids[j], sample.weights[j], sample.keys[j] = rows.ids[i], rows.weights[i], rows.keys[i]
 
 
 @inner
-def _quantise_classes(rows: Rows, size: int, n_runs: int, tile: Tile) -> int:
-    weight = splat(0, rows.weights)
+def _weights_from(weights: Buffer, start: int, size: int) -> Lanes:
+    return where(lane_numbers() < size - start, load(weights + start), 0)
+
+
+@inner
+def _total_weight(weights: Buffer, size: int) -> float:
+    if is_ones(weights):
+        return np.float32(size)
+    sums = splat(0, weights)
     for start in range(0, size, LANES):
-        weight += where(lane_numbers() < size - start, load(rows.weights + start), 0)
-    scale = np.float32(_WEIGHT_BUDGET) / total(weight)
-    whole = first = 0
-    for run in range(n_runs):
-        last, run_weight = tile.run_ends[run], splat(0, tile.weights)
-        for start in range(first, last, LANES):
-            in_run = lane_numbers() < last - start
-            weights = convert(where(in_run, maximum(load(rows.weights + start) * scale, 1), 0), run_weight)
-            store(tile.weights + start, weights)
-            run_weight += weights
-        first, tile.run_weights[run] = last, total(run_weight)
-        whole += total(run_weight)
-    return whole
+        sums += _weights_from(weights, start, size)
+    return total(sums)
+
+
+@inner
+def _quantise_weights(weights: Buffer, size: int, short: Buffer) -> tuple[float, float]:
+    """Scales weights to fill 16 bits. Returns their new total, and the weight that one unit stands for."""
+    if is_ones(weights):
+        return np.float32(size), np.float32(1)
+    scale, sums = np.float32(_WEIGHT_BUDGET) / _total_weight(weights, size), splat(0, short)
+    for start in range(0, size, LANES):
+        scaled = where(lane_numbers() < size - start, maximum(load(weights + start) * scale, 1), 0)
+        store(short + start, convert(scaled, short))
+        sums += convert(scaled, short)
+    return np.float32(total(sums)), np.float32(1) / scale
+
+
+@inner
+def _quantise_amounts(rows: Rows, size: int, short: Buffer) -> None:
+    """Scales weighted deviations from the mean to fill 16 bits, and to add up to exactly zero."""
+    origin = rows.keys[0]
+    amounts = spreads = splat(0, rows.keys)
+    for start in range(0, size, LANES):
+        amount = _weights_from(rows.weights, start, size) * (load(rows.keys + start) - origin)
+        amounts, spreads = amounts + amount, spreads + magnitude(amount)
+    mean = total(amounts) / _total_weight(rows.weights, size)
+    # This bounds the spread about the mean without a second pass, for which a small node would wait.
+    scale = np.float32(_AMOUNT_BUDGET) / max(total(spreads) + abs(total(amounts)), np.float32(1e-30))
+
+    sums = splat(0, short)
+    for start in range(0, size, LANES):
+        amount = _weights_from(rows.weights, start, size) * (load(rows.keys + start) - origin - mean)
+        store(short + start, convert(rounded(amount * scale), short))
+        sums += convert(rounded(amount * scale), short)
+    short[size - 1] -= total(sums)
 
 
 @inner

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from weald.grow.grower import BUD, Shapes
-from weald.grow.inputs import PADDING, Classes, Means
+from weald.grow.inputs import PADDING, Classes, Means, weights_at
 from weald.trees.nodes import Nodes
 from weald.trees.storage import SPLIT
 
@@ -26,14 +26,8 @@ class Sapling:
         leaves, noted = np.repeat(np.arange(len(sizes)), sizes), shapes.noted_buds[:n_noted]
         bounds = np.tile([-np.inf, np.inf], (len(sizes), 1))
         bounds[shapes.noted_leaves[:n_noted]] = np.column_stack([noted["lowest"], noted["highest"]])
-        rows = slice(len(leaves))
-        return cls(
-            shapes.splits[:n_splits].copy(),
-            shapes.ids[rows].copy(),
-            shapes.weights[rows].copy(),
-            leaves,
-            bounds,
-        )
+        rows = np.arange(len(leaves))
+        return cls(shapes.splits[:n_splits].copy(), shapes.ids[rows], weights_at(shapes.weights, rows), leaves, bounds)
 
     @classmethod
     def joined(cls, saplings: list["Sapling"]) -> "Sapling":
@@ -41,13 +35,13 @@ class Sapling:
         shifted = [
             replace(sapling, leaves=sapling.leaves + firsts[at]) for at, sapling in enumerate(saplings)
         ]
-        return cls(*(np.concatenate([getattr(one, field.name) for one in shifted]) for field in fields(cls)))
+        return cls(*(_join([getattr(one, field.name) for one in shifted]) for field in fields(cls)))
 
     def as_shapes(self, targets: Means | Classes) -> Shapes:
         by_class = targets.keys[self.ids].astype(np.int64) if isinstance(targets, Classes) else 0
         order = np.argsort(self.leaves << 16 | by_class, kind="stable")
         ends = np.bincount(self.leaves).cumsum().astype(np.uint32)
-        ids, weights = np.pad(self.ids[order], (0, PADDING)), self.weights[order]
+        ids, weights = np.pad(self.ids[order], (0, PADDING)), weights_at(self.weights, order)
         return Shapes(
             np.array([len(self.splits)]),
             self.splits,
@@ -79,7 +73,7 @@ class Sapling:
         return Sapling(
             splits,
             np.concatenate([self.ids[rows], shoots.ids]),
-            np.concatenate([self.weights[rows], shoots.weights]),
+            _join([weights_at(self.weights, rows), shoots.weights]),
             renumbered[np.concatenate([self.leaves[rows], n_leaves + shoots.leaves])],
             np.concatenate([self.bounds, shoots.bounds])[remains],
         )
@@ -99,3 +93,7 @@ class Sapling:
         np.minimum.at(bounds[:, 0], new_leaves, self.bounds[:, 0])
         np.maximum.at(bounds[:, 1], new_leaves, self.bounds[:, 1])
         return Sapling(splits, self.ids, self.weights, new_leaves[self.leaves], bounds)
+
+
+def _join(arrays: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate(arrays) if arrays[0].ndim else arrays[0]

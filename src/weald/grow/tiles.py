@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.grow.inputs import GAP, NO_SPLIT, Classes, Limits, Means, Split, padded
+from weald.grow.inputs import GAP, NO_SPLIT, Classes, Limits, Means, Split, padded, room_for_weights
 from weald.grow.ranks import Ranks
 from weald.grow.scores import allowed_gain, channel_term, side_score
+from weald.grow.search import Column
 from weald.runtime.draws import draw
 from weald.runtime.jit import generic, implements, inner
 from weald.runtime.lanes import (
@@ -37,7 +38,7 @@ from weald.runtime.lanes import (
     store,
     where,
 )
-from weald.runtime.pointers import Buffer
+from weald.runtime.pointers import Buffer, is_ones, ones
 
 _N_SHUFFLES = 1024
 _UNDRAWN = 2.0**-30  # Scales the gains of columns not drawn, which so win only if no drawn one can split.
@@ -48,7 +49,8 @@ class Tile(NamedTuple):
     weights: Buffer
     amounts: Buffer  # Weighted deviations from the mean, which add up to zero.
     run_ends: Buffer  # Where each class's rows end,
-    run_weights: Buffer  # and what they weigh.
+    run_weights: Buffer  # what they weigh,
+    run_scales: Buffer  # and how much of the node's weight a unit of theirs stands for.
     shuffles: Buffer  # Random orders of the lanes: in each lane, a mask of those that come before it.
     block_steps: Buffer  # Steps that visit every block once.
     n_block_steps: int
@@ -69,7 +71,7 @@ class Trial(NamedTuple):
     stream: Buffer
 
 
-def new_tile(ranks: Ranks, limits: Limits, most_rows: int, *, precise: bool) -> Tile:
+def new_tile(ranks: Ranks, limits: Limits, most_rows: int, *, precise: bool, weighted: bool) -> Tile:
     sums, scores = (np.float64, np.float64) if precise else (np.int16, np.float32)
     steps = _block_steps(ranks.n_blocks)
     # Taking nearly every column of a block would try the same few sets over and over.
@@ -78,11 +80,12 @@ def new_tile(ranks: Ranks, limits: Limits, most_rows: int, *, precise: bool) -> 
     if limits.monotonic:
         directions[: ranks.n_places] = limits.directions[ranks.features]
     return Tile(
-        np.empty((most_rows + 4) * LANES, ranks.by_row.dtype),
-        padded(most_rows, sums),
+        np.empty((most_rows + 4) * (LANES + 1), ranks.by_row.dtype),
+        room_for_weights(most_rows, sums, weighted=weighted),
         padded(most_rows, sums),
         padded(most_rows, np.int64),
         padded(most_rows, scores),
+        ones(scores) if precise else padded(most_rows, scores),
         _shuffles(),
         steps,
         len(steps),
@@ -145,6 +148,46 @@ def search_tiles(tile: Tile, ranks: Ranks, targets: Means | Classes, limits: Lim
 
 
 @inner
+def polish(
+    tile: Tile, column: Column, targets: Means | Classes, limits: Limits, trial: Trial, split: Split, top: int
+) -> Split:
+    """Gives all sixty-four lanes to the winning column, to place its cut more finely."""
+    gap_rank, cuts = top if split.gaps_right else GAP, tile.ranks + trial.size * LANES
+    for i in range(trial.size):
+        rank = column.ranks[trial.ids[i] * column.step]
+        cuts[i] = rank = gap_rank if rank == GAP else rank
+        store(tile.ranks + i * LANES, splat(rank, tile.ranks))
+    if trial.size > 4 * LANES:
+        for i in range(4 * LANES):
+            cuts[i] = cuts[i * trial.size // (4 * LANES)]
+    tried = joined(
+        _first_lanes(cuts, 0, trial.size, split.cut),
+        _first_lanes(cuts, LANES, trial.size, split.cut),
+        _first_lanes(cuts, 2 * LANES, trial.size, split.cut),
+        _first_lanes(cuts, 3 * LANES, min(trial.size, 4 * LANES - 1), split.cut),
+    )
+    gain = _allowed_gains(targets, tile, limits, trial, tried, splat(limits.directions[split.feature], tile.directions))
+    winner = lowest_bit(bits(gain == largest(gain))) & (4 * LANES - 1)
+    return Split(split.gain, split.feature, np.int64(lane(tried, winner)), split.gaps_right)
+
+
+@inner
+def _first_lanes(values: Buffer, start: int, count: int, otherwise: int) -> Lanes:
+    return where(lane_numbers() < count - start, load(values + start), otherwise)
+
+
+@inner
+def _allowed_gains(
+    targets: Means | Classes, tile: Tile, limits: Limits, trial: Trial, cuts: Lanes, directions: Lanes
+) -> Lanes:
+    gain, n_right, rise = score_cuts(targets, tile, limits, trial, cuts)
+    allowed = (n_right >= trial.min_leaf) & (n_right <= trial.size - trial.min_leaf)
+    if limits.monotonic:
+        allowed &= rise * fourfold(directions) >= 0
+    return allowed_gain(gain, allowed)
+
+
+@inner
 def _fill(tile: Buffer, block: Buffer, row_step: int, trial: Trial) -> tuple[Lanes, Lanes]:
     low = high = load(block + trial.ids[0] * row_step)
     for i in range(trial.size):
@@ -190,11 +233,7 @@ def _search_block(
             cuts = minimum(_pivots(tile.ranks, trial, group, n_groups), fourfold(last_cut))
         else:
             cuts = fourfold(_random_cuts(tile.ranks, trial, low, high))
-        gain, n_right, rise = score_cuts(targets, tile, limits, trial, cuts)
-        allowed = (n_right >= trial.min_leaf) & (n_right <= trial.size - trial.min_leaf)
-        if limits.monotonic:
-            allowed &= rise * fourfold(directions) >= 0
-        gain = allowed_gain(gain, allowed)
+        gain = _allowed_gains(targets, tile, limits, trial, cuts, directions)
         better = gain > best_gain
         best_gain = maximum(gain, best_gain)
         best_cut, best_round = where(better, cuts, best_cut), where(better, round_, best_round)
@@ -243,15 +282,16 @@ def _random_cuts(tile: Buffer, trial: Trial, low: Lanes, high: Lanes) -> Lanes:
 
 
 @inner
-def _tally(tile: Tile, first: int, last: int, cuts: Lanes, count: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """For each cut, over some rows: how many lie above it (added to `count`), their weight and their amount."""
+def _tally(tile: Tile, first: int, last: int, cuts: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """For each cut, over some rows: how many lie above it, their weight and their amount."""
+    count = splat(0, cuts)
     weight = amount = fourfold(splat(0, tile.weights))
     for i in range(first, last):
         above = fourfold(load(tile.ranks + i * LANES)) > cuts
         count = where(above, count + 1, count)
         weight = where(above, weight + tile.weights[i], weight)
         amount = where(above, amount + tile.amounts[i], amount)
-    return count, weight, amount
+    return count, convert(count, weight) if is_ones(tile.weights) else weight, amount
 
 
 @generic
@@ -267,7 +307,7 @@ def _score_means(
     targets: Means, tile: Tile, limits: Limits, trial: Trial, cuts: Lanes
 ) -> tuple[Lanes, Lanes, Lanes]:
     # The amounts add up to zero, so the two sides' terms merge into one, with a single division.
-    count, weight, amount = _tally(tile, 0, trial.size, cuts, splat(0, cuts))
+    count, weight, amount = _tally(tile, 0, trial.size, cuts)
     right, deviation = convert(weight, tile.run_weights), convert(amount, tile.run_weights)
     return deviation * deviation / (right * (trial.weight - right)), count, deviation
 
@@ -280,8 +320,9 @@ def _score_classes(
     right = in_class = left_terms = right_terms = fourfold(splat(0, tile.run_weights))
     node_terms, count, first = splat(0, tile.run_weights), splat(0, cuts), 0
     for run in range(trial.n_runs):
-        count, weight, _ = _tally(tile, first, tile.run_ends[run], cuts, count)
-        first, in_class = tile.run_ends[run], convert(weight, right)
+        n_above, weight, _ = _tally(tile, first, tile.run_ends[run], cuts)
+        count += n_above
+        first, in_class = tile.run_ends[run], convert(weight, right) * tile.run_scales[run]
         right += in_class
         right_terms += channel_term(in_class, logarithmic, precise)
         left_terms += channel_term(tile.run_weights[run] - in_class, logarithmic, precise)

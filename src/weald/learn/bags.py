@@ -8,7 +8,7 @@ from weald.grow.grower import BUD, Roots
 from weald.runtime.draws import draw, scramble
 from weald.runtime.jit import inner, kernel
 from weald.runtime.lanes import LANES, bits, load
-from weald.runtime.pointers import Buffer, pointers
+from weald.runtime.pointers import Buffer, ones, pointers
 from weald.runtime.threads import thread_map
 
 _NONE = np.empty(0, np.uint32)
@@ -32,10 +32,16 @@ class Bags(NamedTuple):
         return self.n_rows if len(self.unit_of_row) else min(self.n_rows, self.n_draws)
 
 
-def draw_roots(bags: Bags, seeds: np.ndarray, weights: np.ndarray, order: np.ndarray) -> Roots:
-    """A root for each seed, with its rows in `order`. Empty `weights` are ones, and an empty order is the table's."""
-    room = len(seeds) * bags.most_rows + 1
-    roots = Roots(np.empty(len(seeds), BUD), np.empty(room, np.uint32), np.empty(room, np.float32))
+def draw_roots(
+    bags: Bags, seeds: np.ndarray, weights: np.ndarray, order: np.ndarray, *, weighted: bool = False
+) -> Roots:
+    """A root for each seed, with its rows in `order`, or if that is empty in the table's.
+
+    Roots hold weights if rows have any or can be drawn twice, or if they are asked to be `weighted`.
+    """
+    room, weighted = len(seeds) * bags.most_rows + 1, weighted or bags.replace or weights.ndim > 0
+    root_weights = np.empty(room, np.float32) if weighted else weights
+    roots = Roots(np.empty(len(seeds), BUD), np.empty(room, np.uint32), root_weights)
     _draw_roots(bags, seeds, weights, order, _new_counts(bags), roots)
     return roots
 
@@ -60,7 +66,7 @@ def unpack_bits(words: np.ndarray, n_rows: int) -> np.ndarray:
 
 def rows_drawn(bags: Bags, seed: int) -> np.ndarray:
     """A bag's row numbers, each as often as it was drawn."""
-    roots = draw_roots(bags, np.array([seed]), np.empty(0, np.float32), _NONE)
+    roots = draw_roots(bags, np.array([seed]), ones(np.float32), _NONE, weighted=True)
     size = roots.buds["size"][0]
     return np.repeat(roots.ids[:size].astype(np.int64), roots.weights[:size].astype(np.int64))
 
@@ -104,7 +110,7 @@ def _draw_roots(
     plan: Bags, seeds: Buffer, weights: Buffer, order: Buffer, scratch: _Counts, result: Roots
 ) -> None:
     bags, counts, roots = pointers(plan), pointers(scratch), pointers(result)
-    weighted, ordered, n_taken = len(weights) > 0, len(order) > 0, 0
+    ordered, n_taken = len(order) > 0, 0
     for tree in range(len(seeds)):
         bud = roots.buds[tree]
         bud.start, bud.seed, bud.depth = n_taken, scramble(~seeds[tree]), 0
@@ -113,10 +119,7 @@ def _draw_roots(
         for i in range(bags.n_rows):
             row = np.int64(pointers(order)[i]) if ordered else i
             count = np.float32(counts.of_rows[row])
-            roots.ids[n_taken], roots.weights[n_taken] = (
-                row,
-                count * pointers(weights)[row] if weighted else count,
-            )
+            roots.ids[n_taken], roots.weights[n_taken] = row, count * pointers(weights)[row]
             n_taken += counts.of_rows[row] > 0
         bud.size = n_taken - bud.start
 

@@ -12,6 +12,7 @@ from weald.grow.targets import as_classes, as_means
 from weald.learn.bags import Bags, draw_roots
 from weald.learn.training import Training
 from weald.model.ensemble import Ensemble
+from weald.runtime.pointers import ones
 from weald.runtime.progress import Progress
 from weald.runtime.threads import thread_map
 from weald.trees.shelf import Shelf
@@ -42,7 +43,7 @@ class Ground:
             order = training.targets[:, 0].astype(np.uint16).argsort(kind="stable").astype(np.uint32)
         else:  # The Gini impurity of classes is the squared error of their indicators.
             targets = as_means(training.indicators().astype(np.float64, copy=False))
-        weights = np.empty(0, np.float32) if training.weights is None else training.weights.astype(np.float32)
+        weights = ones(np.float32) if training.weights is None else training.weights.astype(np.float32)
         return cls(
             training, rank(training.features, splitter, seed, n_threads), targets, weights, order, n_threads
         )
@@ -83,7 +84,7 @@ class Ground:
         shelf = Shelf(len(seeds))
 
         def grow_batch(batch: slice) -> None:
-            roots = draw_roots(bags, seeds[batch], self.weights, self.order)
+            roots = draw_roots(bags, seeds[batch], self.weights, self.order, weighted=balance)
             if balance:
                 self._balance(roots)
             shelf.add(batch.start, nursery.grow(roots))

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from weald.runtime.pointers import Pointer
+from weald.runtime.pointers import Ones, Pointer, writing
 from weald.runtime.primitives import Plan, call_llvm, define, primitive
 
 LANES = 16
@@ -263,6 +263,8 @@ def lowest_bit(_: types.Integer) -> Plan:
 def load(pointer: Pointer) -> Plan:
     """Sixteen elements. Buffers are padded so that this may run past the last one in use."""
     vector = Vector(pointer.dtype)
+    if isinstance(pointer, Ones):
+        return vector, lambda context, *_: ir.Constant(context.get_value_type(vector), [1] * LANES)
     return vector, lambda context, builder, address: builder.load(
         builder.bitcast(address, context.get_value_type(vector).as_pointer()), align=1
     )
@@ -274,7 +276,7 @@ def _store(builder: ir.IRBuilder, address: ir.Value, vector: ir.Value) -> None:
 
 @primitive
 def store(pointer: Pointer, kind: Vector) -> Plan:
-    return (types.none, lambda _, *arguments: _store(*arguments)) if pointer.dtype == kind.dtype else None
+    return writing(pointer, lambda _, *arguments: _store(*arguments)) if pointer.dtype == kind.dtype else None
 
 
 @primitive
@@ -325,4 +327,4 @@ def store_where(pointer: Pointer, kind: Vector, _: Vector) -> Plan:
             _store(builder, address, _assemble(builder, picked))
             address = builder.gep(address, [builder.ctpop(chosen)])
 
-    return (types.none, emit) if pointer.dtype == kind.dtype and kind.dtype.bitwidth == 32 else None
+    return writing(pointer, emit) if pointer.dtype == kind.dtype and kind.dtype.bitwidth == 32 else None

@@ -5,8 +5,10 @@ is one register, which makes hot loops shorter and halves the time to compile. `
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import voidptr_t
@@ -21,9 +23,21 @@ Buffer = Any
 class Pointer(types.Type):
     def __init__(self, dtype: types.Type) -> None:
         self.dtype = dtype
-        super().__init__(f"Pointer[{dtype}]")
+        super().__init__(f"{type(self).__name__}[{dtype}]")
 
 
+class Ones(Pointer):
+    """What a zero-dimensional array becomes: every element reads as one, and writes go nowhere.
+
+    Code written for weights is so compiled a second way, with their arithmetic folded away.
+    """
+
+
+def ones(dtype: type) -> np.ndarray:
+    return np.ones((), dtype)
+
+
+@register_model(Ones)
 @register_model(Pointer)
 class _PointerModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Pointer) -> None:
@@ -32,7 +46,7 @@ class _PointerModel(models.PrimitiveModel):
 
 def _pointer_type(kind: types.Type) -> types.Type:
     if isinstance(kind, types.Array):
-        return Pointer(kind.dtype)
+        return (Pointer if kind.ndim else Ones)(kind.dtype)
     if isinstance(kind, types.BaseNamedTuple):
         return types.BaseTuple.from_types([_pointer_type(field) for field in kind], kind.instance_class)
     return kind
@@ -57,6 +71,11 @@ def pointers(kind: types.Type) -> Plan:
 
 
 @primitive
+def is_ones(kind: Pointer) -> Plan:
+    return types.boolean, lambda context, *_: context.get_constant(types.boolean, isinstance(kind, Ones))
+
+
+@primitive
 def prefetch(_: Pointer) -> Plan:
     """Starts to bring an element into the cache, for a loop whose branches would hide the need until too late."""
 
@@ -75,7 +94,7 @@ def _is_indexing(pointer: types.Type, index: types.Type) -> bool:
 
 def _advance(pointer: Pointer, index: types.Type) -> Plan:
     def emit(context: Any, builder: ir.IRBuilder, address: ir.Value, offset: ir.Value) -> ir.Value:
-        return builder.gep(address, [context.cast(builder, offset, index, types.intp)], inbounds=True)
+        return builder.gep(address, [context.cast(builder, offset, index, types.intp)])
 
     return (pointer, emit) if _is_indexing(pointer, index) else None
 
@@ -83,6 +102,8 @@ def _advance(pointer: Pointer, index: types.Type) -> Plan:
 def _read(pointer: Pointer, index: types.Type) -> Plan:
     if (advance := _advance(pointer, index)) is None:
         return None
+    if isinstance(pointer, Ones):
+        return pointer.dtype, lambda context, *_: context.get_constant(pointer.dtype, 1)
     return pointer.dtype, lambda context, builder, *values: context.unpack_value(
         builder, pointer.dtype, advance[1](context, builder, *values)
     )
@@ -98,7 +119,12 @@ def _write(pointer: Pointer, index: types.Type, kind: types.Type) -> Plan:
         converted = context.cast(builder, value, kind, pointer.dtype)
         context.pack_value(builder, pointer.dtype, converted, advance[1](context, builder, address, offset))
 
-    return types.none, emit
+    return writing(pointer, emit)
+
+
+def writing(pointer: Pointer, emit: Callable[..., None]) -> Plan:
+    """The plan of an operation that writes through `pointer`."""
+    return types.none, (lambda *_: None) if isinstance(pointer, Ones) else emit
 
 
 define(operator.add, _advance, (Pointer, types.Integer))
