@@ -1,12 +1,12 @@
 """An estimator in a model file: its class's name, its parameters and a few fitted figures."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import weald
 from weald.errors import require_intact
 from weald.model.file import PathLike, read_file, save_model
 from weald.model.model import Model
@@ -35,7 +35,7 @@ def load(path: PathLike) -> Any:
     model, described = read_file(path)
     described = from_plain(dict[str, Any], described, "its estimator")
     name = from_plain(str, described.get("class"), "its estimator")
-    kind: Any = getattr(weald, name, None) if name.endswith(("Regressor", "Classifier")) else None
+    kind: Any = getattr(sys.modules["weald"], name, None) if name.endswith(("Regressor", "Classifier")) else None
     require_intact(isinstance(kind, type) and issubclass(kind, Estimator), "its estimator")
     require_intact(issubclass(kind, Classifier) == bool(model.outcome.classes), "its estimator")
 

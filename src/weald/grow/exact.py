@@ -52,7 +52,9 @@ def new_measures(most_rows: int, targets: Means | Classes, *, weighted: bool) ->
     )
 
 
-def exact_search(ranks: Ranks, targets: Means | Classes, limits: Limits, *, at_random: bool, weighted: bool) -> ExactSearch:
+def exact_search(
+    ranks: Ranks, targets: Means | Classes, limits: Limits, *, at_random: bool, weighted: bool
+) -> ExactSearch:
     measures = new_measures(ranks.n_rows, targets, weighted=weighted)
     tile = new_tile(ranks, limits, _LARGEST_TILE, precise=True, weighted=weighted)._replace(
         weights=measures.weights,

@@ -4,7 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.grow.inputs import GAP, Classes, Limits, Means, Node, Rows, Split, empty_rows, padded, room_for_weights, rows_from
+from weald.grow.inputs import (
+    GAP,
+    Classes,
+    Limits,
+    Means,
+    Node,
+    Rows,
+    Split,
+    empty_rows,
+    padded,
+    room_for_weights,
+    rows_from,
+)
 from weald.grow.partition import Sides, partition
 from weald.grow.ranks import cut_between
 from weald.grow.search import find_split, read_column

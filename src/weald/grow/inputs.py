@@ -87,7 +87,11 @@ def weights_at(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def empty_rows(count: int, *, weighted: bool) -> Rows:
     """Zeros, because vectors follow the stale row numbers that lie past a node's end."""
-    return Rows(padded(count, np.uint32), room_for_weights(count, np.float32, weighted=weighted), padded(count, np.float32))
+    return Rows(
+        padded(count, np.uint32),
+        room_for_weights(count, np.float32, weighted=weighted),
+        padded(count, np.float32),
+    )
 
 
 @inner

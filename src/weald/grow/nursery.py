@@ -92,7 +92,9 @@ class Nursery:
             scratch.workspace = new_workspace(self._most_rows, self._recipe.limits, weighted=weighted)
         if n_trees > scratch.n_trees:
             n_rows = min(n_trees * self._most_rows, len(roots.ids))
-            scratch.shapes = new_shapes(n_trees, n_rows, self._recipe.limits, noting=self._noting, weighted=weighted)
+            scratch.shapes = new_shapes(
+                n_trees, n_rows, self._recipe.limits, noting=self._noting, weighted=weighted
+            )
             scratch.n_trees = n_trees
         if not self._ranked.ranks.n_places:
             limits = limits._replace(max_depth=0)

@@ -36,21 +36,18 @@ _AMOUNT_BUDGET = 60_000  # Half is positive and half negative.
 
 
 class Effort(NamedTuple):
-    """How much of a node is searched, by its number of rows."""
+    """How closely a node is searched, by its number of rows."""
 
-    whole: int = 256  # Up to this many rows are all scored, and a sixteenth of the rest.
-    pivots: int = 8
-    mid: int = 32
-    mid_pivots: int = 8
-    large: int = 512
-    pivots_in_large: int = 32
-    polished: int = 9
+    whole: int  # Up to this many rows are all scored, and a sixteenth of the rest.
+    pivots: int
+    doubled_from: int
+    polished_from: int
 
 
-# Measured: means repay a closer search of small nodes, and classes do not.
-FOR_MEANS = Effort()
-FOR_CLASSES = Effort(whole=128, polished=129)
-RANDOM_CUTS = Effort(whole=128, pivots=0, mid_pivots=0, pivots_in_large=0, polished=2**62)
+# Means repay a close search of small nodes, and classes do not.
+FOR_MEANS = Effort(whole=384, pivots=8, doubled_from=13, polished_from=33)
+FOR_CLASSES = Effort(whole=128, pivots=8, doubled_from=512, polished_from=129)
+RANDOM_CUTS = Effort(whole=256, pivots=0, doubled_from=0, polished_from=2**62)
 
 
 class SampledSearch(NamedTuple):
@@ -76,11 +73,13 @@ def _find_split(search: SampledSearch, targets: Means | Classes, limits: Limits,
     wanted = min(_LARGEST_SAMPLE, max(effort.whole + (node.size >> 4), 8 * limits.min_leaf))
     rows, size, weight, n_runs = take_sample(targets, search, node, wanted)
     min_leaf = limits.min_leaf if size == node.size else (limits.min_leaf * size + node.size - 1) // node.size
-    n_pivots = effort.pivots_in_large if node.size >= effort.large else effort.mid_pivots if node.size >= effort.mid else effort.pivots
+    n_pivots = effort.pivots << (node.size >= effort.doubled_from)
     trial = Trial(rows.ids, size, weight, n_runs, min_leaf, n_pivots, node.stream)
     split = search_tiles(search.tile, ranks, targets, limits, trial)
-    if split.feature >= 0 and node.size >= effort.polished:
-        split = polish(search.tile, read_column(ranks, split.feature, node), targets, limits, trial, split, ranks.top)
+    if split.feature >= 0 and node.size >= effort.polished_from:
+        split = polish(
+            search.tile, read_column(ranks, split.feature, node), targets, limits, trial, split, ranks.top
+        )
 
     certain = min_leaf == limits.min_leaf if split.feature >= 0 else node.size <= n_pivots
     return split if certain else _settle(ranks, limits, node, split)
@@ -95,7 +94,9 @@ def take_sample(
 
 
 @implements(take_sample, Means)
-def _sample_means(targets: Means, search: SampledSearch, node: Node, wanted: int) -> tuple[Rows, int, float, int]:
+def _sample_means(
+    targets: Means, search: SampledSearch, node: Node, wanted: int
+) -> tuple[Rows, int, float, int]:
     rows, size = node.rows, node.size
     if size > wanted:
         rows, size = search.sample, wanted

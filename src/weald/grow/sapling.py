@@ -27,7 +27,13 @@ class Sapling:
         bounds = np.tile([-np.inf, np.inf], (len(sizes), 1))
         bounds[shapes.noted_leaves[:n_noted]] = np.column_stack([noted["lowest"], noted["highest"]])
         rows = np.arange(len(leaves))
-        return cls(shapes.splits[:n_splits].copy(), shapes.ids[rows], weights_at(shapes.weights, rows), leaves, bounds)
+        return cls(
+            shapes.splits[:n_splits].copy(),
+            shapes.ids[rows],
+            weights_at(shapes.weights, rows),
+            leaves,
+            bounds,
+        )
 
     @classmethod
     def joined(cls, saplings: list["Sapling"]) -> "Sapling":

@@ -25,6 +25,7 @@ from weald.runtime.lanes import (
     convert,
     count_bits,
     count_lane_bits,
+    count_where,
     fourfold,
     joined,
     lane,
@@ -166,7 +167,9 @@ def polish(
         _first_lanes(cuts, 2 * LANES, trial.size, split.cut),
         _first_lanes(cuts, 3 * LANES, min(trial.size, 4 * LANES - 1), split.cut),
     )
-    gain = _allowed_gains(targets, tile, limits, trial, tried, splat(limits.directions[split.feature], tile.directions))
+    gain = _allowed_gains(
+        targets, tile, limits, trial, tried, splat(limits.directions[split.feature], tile.directions)
+    )
     winner = lowest_bit(bits(gain == largest(gain))) & (4 * LANES - 1)
     return Split(split.gain, split.feature, np.int64(lane(tried, winner)), split.gaps_right)
 
@@ -288,7 +291,7 @@ def _tally(tile: Tile, first: int, last: int, cuts: Lanes) -> tuple[Lanes, Lanes
     weight = amount = fourfold(splat(0, tile.weights))
     for i in range(first, last):
         above = fourfold(load(tile.ranks + i * LANES)) > cuts
-        count = where(above, count + 1, count)
+        count = count_where(above, count)
         weight = where(above, weight + tile.weights[i], weight)
         amount = where(above, amount + tile.amounts[i], amount)
     return count, convert(count, weight) if is_ones(tile.weights) else weight, amount

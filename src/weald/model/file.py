@@ -10,7 +10,6 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-import weald
 from weald.errors import InputError, require_intact
 from weald.model.model import Model
 from weald.model.records import from_plain, to_plain
@@ -35,7 +34,7 @@ def save_model(model: Model, path: PathLike, estimator: dict[str, Any] | None = 
         arrays[name] = np.ascontiguousarray(array)
         return {_ARRAY: name}
 
-    described = {"written_by": weald.__version__, "model": to_plain(model), "estimator": estimator}
+    described = {"model": to_plain(model), "estimator": estimator}
     text = json.dumps(described, default=set_aside, separators=(",", ":"))
     arrays[_DESCRIPTION] = np.frombuffer(text.encode(), np.uint8)
     with replacing(path) as draft:

@@ -143,6 +143,25 @@ def where(mask: Vector, yes: types.Type, no: types.Type) -> Plan:
     )
 
 
+def _has_avx512(context: Any) -> bool:
+    return "+avx512bw" in context.codegen().magic_tuple()[2].split(",")
+
+
+@primitive
+def count_where(mask: Vector, kind: Vector) -> Plan:
+    """Adds one to the masked lanes of a vector of counts."""
+
+    def emit(context: Any, builder: ir.IRBuilder, chosen: ir.Value, counts: ir.Value) -> ir.Value:
+        if not _has_avx512(context) or kind.dtype != types.int16:
+            return builder.sub(counts, builder.sext(chosen, counts.type))
+        # LLVM turns a plain masked add into two instructions; a saturating one it leaves as one.
+        one = ir.Constant(counts.type, [1] * kind.count)
+        more = call_llvm(builder, f"llvm.sadd.sat.{kind.llvm_suffix}", counts.type, counts, one)
+        return builder.select(chosen, more, counts)
+
+    return kind, emit
+
+
 @primitive
 def splat(value: types.Type, like: Vector | Pointer) -> Plan:
     """`value` in every lane, with the type of a vector or of a pointer's elements."""
@@ -309,7 +328,7 @@ def store_where(pointer: Pointer, kind: Vector, _: Vector) -> Plan:
     def emit(
         context: Any, builder: ir.IRBuilder, address: ir.Value, vector: ir.Value, mask: ir.Value
     ) -> None:
-        if "+avx512f" in context.codegen().magic_tuple()[2].split(","):
+        if _has_avx512(context):
             return with_avx512(builder, address, vector, mask)
         packings = context.insert_const_bytes(
             builder.module, _PACKINGS.astype(np.uint8).tobytes(), "packings"
