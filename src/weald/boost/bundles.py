@@ -14,7 +14,7 @@ from weald.runtime.pointers import Buffer, pointers
 _MOST_COMBINATIONS = 4096
 _MOST_PAIRS = 1 << 21
 _BUNDLES_TRIED = 8
-_ROWS_A_STEP = 12  # A column less saves as much for this many rows as one more step of spreading costs.
+_ROWS_A_STEP = 30  # A column less saves as much for this many rows as one more step of spreading costs.
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from weald.boost.bench import Bench
-from weald.boost.layout import NONE, Layout
+from weald.boost.layout import NONE, WIDEST, Layout
 from weald.boost.sums import (
     SLOT,
     add_to_slot,
@@ -15,26 +15,31 @@ from weald.boost.sums import (
     slot_of,
 )
 from weald.runtime.jit import inner
-from weald.runtime.lanes import LANES, load, splat, store
+from weald.runtime.lanes import LANES, lane, load, splat, store
 from weald.runtime.pointers import Buffer, prefetch
 
-_LOOK_AHEAD = 16  # Rows. It is within the padding of the list, whose entries there are rows too.
+_ROWS_IN_CACHE = 20_000
+_LOOK_AHEAD = 24  # Rows. It is within the padding of the list, whose entries there are rows too.
 
 
 @inner
 def add_rows(layout: Layout, pairs: Buffer, ids: Buffer, size: int, slots: Buffer) -> None:
     for at in range(0, SLOT * layout.n_slots, LANES):
         store(slots + at, splat(0, slots))
+    scattered = layout.n_rows > max(_ROWS_IN_CACHE, 4 * size)
     for number in range(layout.n_panels):
         panel = layout.panels[number]
         cells, own, width = layout.cells + panel.first_cell, slots + SLOT * panel.first_slot, panel.width
         if width:
             for i in range(size):
-                prefetch(cells + ids[i + _LOOK_AHEAD] * width)
-                prefetch(pairs + 2 * ids[i + _LOOK_AHEAD])
+                if scattered:
+                    prefetch(cells + ids[i + _LOOK_AHEAD] * width)
+                    prefetch(pairs + 2 * ids[i + _LOOK_AHEAD])
                 pair, row = load_pair(pairs + 2 * ids[i]), cells + ids[i] * width
-                for cell in range(width):
+                for cell in range(WIDEST):  # A fixed bound is unrolled, and the exit is always foreseen.
                     add_to_slot(own + 2 * row[cell], pair)
+                    if cell + 1 == width:
+                        break
         else:
             starts = layout.row_starts + panel.first_start
             for i in range(size):
@@ -48,8 +53,9 @@ def add_rows(layout: Layout, pairs: Buffer, ids: Buffer, size: int, slots: Buffe
         members, width = layout.members + bundle.first_member, bundle.width
         for combination in range(bundle.n_slots):
             sums = load_slot(slots + SLOT * (bundle.first_slot + combination))
-            for member in range(combination * width, (combination + 1) * width):
-                add_to_slot(slots + SLOT * members[member], sums)
+            if lane(sums, 2):
+                for member in range(combination * width, (combination + 1) * width):
+                    add_to_slot(slots + SLOT * members[member], sums)
 
 
 @inner

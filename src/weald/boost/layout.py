@@ -14,7 +14,8 @@ from weald.boost.bundles import Bundle, bundle_columns
 from weald.runtime.pointers import Buffer
 
 NONE = -1
-_DENSE_SLOTS = 2_700
+WIDEST = 10  # Of dense panels.
+_DENSE_SLOTS = 2_600
 _SPARSE_SLOTS = 16_000
 _SPARSE_SHARE = 0.7  # Of the rows, in one bin.
 _FEWEST_SPARSE = 48  # Rows of varying length cost a mispredicted branch each.
@@ -91,19 +92,22 @@ def lay_out(bins: Bins, directions: np.ndarray, min_leaf: int) -> Layout:
     )
 
 
-def _runs(sizes: list[int], most: int) -> Iterator[slice]:
-    """Stretches of about equal size, near `most` or below it."""
+def _runs(sizes: list[int], most: int, longest: int) -> Iterator[slice]:
+    """Stretches of up to `longest` sizes that add up to `most`, or of one size that is larger."""
+    start = amount = 0
+    for at, size in enumerate(sizes):
+        if at > start and (amount + size > most or at - start == longest):
+            yield slice(start, at)
+            start, amount = at, 0
+        amount += size
     if sizes:
-        ends = np.cumsum(sizes)
-        run = (ends - np.divide(sizes, 2)) * -(-ends[-1] // most) // ends[-1]
-        bounds = [0, *(np.flatnonzero(np.diff(run)) + 1).tolist(), len(sizes)]
-        yield from map(slice, bounds, bounds[1:])
+        yield slice(start, len(sizes))
 
 
 def _panels(codes: np.ndarray, sparse: np.ndarray, dense: list[Bundle], slot: int) -> dict[str, Buffer]:
     n_rows = codes.shape[1]
     panels, listed, row_starts, n_cells = [], [], [np.zeros(0, np.int64)], 0
-    for run in _runs((sparse["stop"] - sparse["start"]).tolist(), _SPARSE_SLOTS):
+    for run in _runs((sparse["stop"] - sparse["start"]).tolist(), _SPARSE_SLOTS, len(sparse)):
         columns, first = sparse[run], sparse["start"][run.start]
         places = (codes[columns["feature"]] + (columns["start"] - first).astype(np.int16)[:, None]).T
         kept = places != (columns["skipped"] - first).astype(np.int16)
@@ -115,7 +119,7 @@ def _panels(codes: np.ndarray, sparse: np.ndarray, dense: list[Bundle], slot: in
     cells = np.empty(n_cells + n_rows * len(dense), np.uint16)
     if listed:
         np.concatenate(listed, out=cells[:n_cells])
-    for run in _runs([bundle.n_codes for bundle in dense], _DENSE_SLOTS):
+    for run in _runs([bundle.n_codes for bundle in dense], _DENSE_SLOTS, WIDEST):
         width, first = run.stop - run.start, slot
         panels.append((first, n_cells, width, 0))
         for at, bundle in enumerate(dense[run]):
