@@ -14,7 +14,6 @@ from weald.model.ensemble import Ensemble
 from weald.trees.storage import SPLIT, TREE, Trees, allocate, as_bytes, pack_index
 
 _MIN_HESSIAN = 1e-3
-_CELLS_A_THREAD = 40_000  # With fewer, the members of a crew spend their time meeting.
 _CELLS_A_CALL = 300_000_000  # About a tenth of a second.
 _MOST_STAGES_A_CALL = 50
 
@@ -29,6 +28,12 @@ class Recipe:
     column_share: float
     subsample: float
     l2: float
+
+
+def _useful_threads(layout: Layout, growth: Growth) -> int:
+    """A crew shares out the work on rows, but passes its slots from core to core at every split."""
+    on_rows = len(layout.cells) + 6 * layout.n_rows
+    return 1 + int((on_rows / (growth.max_leaves * (4 * layout.n_bins + 6_000))) ** 0.6)
 
 
 class Booster:
@@ -71,7 +76,7 @@ class Booster:
         else:
             n_crews, crew_size = (
                 1,
-                max(1, min(n_threads, rows.n_blocks, int((cells / _CELLS_A_THREAD) ** 0.7))),
+                max(1, min(n_threads, rows.n_blocks, _useful_threads(layout, self._growth))),
             )
         self._flags = new_flags(n_crews * crew_size)
         rows_a_member = -(-rows.n_blocks // crew_size) * rows.block

@@ -15,7 +15,7 @@ from weald.runtime.pointers import Buffer
 
 NONE = -1
 WIDEST = 10  # Of dense panels.
-_DENSE_SLOTS = 2_600
+_DENSE_SLOTS = 10_000
 _SPARSE_SLOTS = 16_000
 _SPARSE_SHARE = 0.7  # Of the rows, in one bin.
 _FEWEST_SPARSE = 48  # Rows of varying length cost a mispredicted branch each.

@@ -1,0 +1,121 @@
+"""Prediction for small trees: each split in turn is put to 64 rows at once, wherever they are.
+
+That is more tests than `trees.routing` makes, but each costs a hundredth as much. The sums have the same bits.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from weald.model.ensemble import Ensemble
+from weald.runtime.jit import inner, kernel
+from weald.runtime.lanes import LANES, Lanes, fourfold, joined, load, splat, store, where
+from weald.runtime.pointers import Buffer, pointers
+from weald.runtime.threads import thread_map
+from weald.trees.matrix import Matrix, as_matrix, by_rows, dense_rows
+from weald.trees.routing import add_trees
+from weald.trees.storage import Trees
+
+_MOST_SPLITS = 127  # Nodes and leaves are numbered in one signed byte.
+_GROUP = 4 * LANES
+_TILE = 2 * _GROUP
+_FEWEST_ROWS = 32
+_VISITS_A_THREAD, _VISITS_A_CHUNK = 100_000, 30_000_000
+
+
+class _Tile(NamedTuple):
+    """Some rows by column, with only the features that the trees use."""
+
+    features: Buffer
+    places: Buffer
+    cells: Buffer
+    leaves: Buffer
+
+
+def raw_scores(ensemble: Ensemble, features: Any, n_threads: int) -> np.ndarray:
+    """As `Ensemble.raw`. The trees after the last large one are swept."""
+    index, n_rows = ensemble.trees.index, features.shape[0]
+    large = np.flatnonzero((index["n_splits"] > _MOST_SPLITS) | (index["width"] != 1))
+    first = int(large[-1]) + 1 if len(large) else 0
+    if ensemble.averaged or n_rows < _FEWEST_ROWS or first == len(index):
+        return ensemble.raw(features, n_threads)
+    sums, features = np.zeros((n_rows, ensemble.n_outputs)), by_rows(features)
+    if first:
+        add_trees(ensemble.trees.select(slice(first)), features, sums, n_threads)
+    trees, n_trees = ensemble.trees.select(slice(first, None)), len(index) - first
+    n_threads = max(1, min(n_threads, n_rows * n_trees // _VISITS_A_THREAD))
+    step = -(-min(-(-n_rows // n_threads), _VISITS_A_CHUNK // n_trees + 1) // _TILE) * _TILE
+
+    def sweep_chunk(start: int) -> None:
+        n_features = features.shape[1]
+        cells = np.zeros(min(n_features, len(trees.splits)) * _TILE + 1, features.dtype)
+        tile = _Tile(
+            np.empty(n_features, np.int64), np.empty(n_features, np.int64), cells, np.empty(_TILE, np.int8)
+        )
+        for at, block in dense_rows(features, start, min(start + step, n_rows)):
+            _sweep(trees, as_matrix(block), tile, sums[at : at + len(block)])
+
+    thread_map(sweep_chunk, range(0, n_rows, step), n_threads)
+    sums += ensemble.base
+    return sums
+
+
+@kernel
+def _sweep(forest: Trees, features: Matrix, scratch: _Tile, result: Buffer) -> None:
+    trees, matrix, tile = pointers(forest), pointers(features), pointers(scratch)
+    n_used, (n_rows, n_outputs) = (
+        _list_features(trees, len(forest.index), len(scratch.places), tile),
+        result.shape,
+    )
+    for first in range(0, n_rows, _TILE):
+        count = min(_TILE, n_rows - first)
+        for place in range(n_used):
+            column = matrix.cells + (first * matrix.row_step + tile.features[place] * matrix.feature_step)
+            for row in range(count):
+                tile.cells[place * _TILE + row] = column[row * matrix.row_step]
+        for number in range(len(forest.index)):
+            tree = trees.index[number]
+            early = late = fourfold(splat(0 if tree.n_splits else ~0, tile.leaves))
+            for at in range(tree.n_splits):
+                split = trees.splits[tree.first_split + at]
+                cells = tile.cells + tile.places[split.test >> 1] * _TILE
+                cut = fourfold(splat(_rounded_down(split.cut, tile.cells + n_used * _TILE), cells))
+                early, late = _move(early, at, split, cells, cut), _move(late, at, split, cells + _GROUP, cut)
+            store(tile.leaves, ~early)
+            store(tile.leaves + _GROUP, ~late)
+            values, weight = trees.values + tree.first_value, tree.weight
+            sums = pointers(result) + (first * n_outputs + tree.slot)
+            for row in range(count):
+                sums[row * n_outputs] += weight * values[tile.leaves[row]]
+
+
+@inner
+def _list_features(trees: Trees, n_trees: int, n_features: int, tile: _Tile) -> int:
+    n_used = 0
+    for feature in range(n_features):
+        tile.places[feature] = -1
+    for number in range(n_trees):
+        tree = trees.index[number]
+        for at in range(tree.first_split, tree.first_split + tree.n_splits):
+            feature = trees.splits[at].test >> 1
+            if tile.places[feature] < 0:
+                tile.places[feature], tile.features[n_used] = n_used, feature
+                n_used += 1
+    return n_used
+
+
+@inner
+def _rounded_down(cut: float, cell: Buffer) -> float:
+    """The greatest number of a cell's type that is not above the cut. It parts such numbers as the cut does."""
+    cell[0] = cut
+    word = np.float32(cut).view(np.int32)
+    below = np.int32(word - 1 if word > 0 else word + 1).view(np.float32)
+    return below if cell[0] > cut else cell[0]
+
+
+@inner
+def _move(nodes: Lanes, at: int, split: Buffer, cells: Buffer, cut: Lanes) -> Lanes:
+    """Moves the rows that are at this split to its children. Any comparison with a gap is false."""
+    values = joined(load(cells), load(cells + LANES), load(cells + 2 * LANES), load(cells + 3 * LANES))
+    goes_right = ~(values <= cut) if split.test & 1 else values > cut
+    return where(nodes == at, where(goes_right, splat(split.children[1], nodes), split.children[0]), nodes)
