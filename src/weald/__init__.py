@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from weald import explain as explain
     from weald.errors import InputError as InputError
     from weald.estimators.boosting import GradientBoostingClassifier as GradientBoostingClassifier
     from weald.estimators.boosting import GradientBoostingRegressor as GradientBoostingRegressor
@@ -48,11 +49,14 @@ _HOMES = {
     "evaluate": "weald.validation.evaluating",
     "cross_validate": "weald.validation.crossing",
 }
+_PACKAGES = ("explain",)
 
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, *_PACKAGES]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"weald.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'weald' has no attribute {name!r}")
     found = globals()[name] = getattr(import_module(_HOMES[name]), name)

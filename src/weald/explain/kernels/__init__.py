@@ -1,0 +1,1 @@
+"""The compiled parts of explanation. They have a folder of their own, since its sources key their cache."""

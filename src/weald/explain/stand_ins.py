@@ -1,0 +1,130 @@
+"""`redundancy`: columns that can stand in for each other."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+
+from weald.errors import InputError
+from weald.explain import subject
+from weald.runtime.results import Result
+from weald.table.frames import Name
+from weald.table.kinds import guess
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_COLUMNS = 5_000
+
+_PAIRS_SHOWN = 10
+_FEWEST_REPEATS = 20  # Rows beyond one a level, below which a column tells nothing that can be checked.
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Redundancy(Result):
+    similarity: pd.DataFrame
+    """Columns by columns, from 0 for unrelated to 1 where one of the two tells the other."""
+    threshold: float
+    n_rows: int
+    n_given: int
+
+    @cached_property
+    def linkage(self) -> np.ndarray:
+        """SciPy's average linkage, on one minus the similarity."""
+        return hierarchy.linkage(squareform(1 - self.similarity.to_numpy(), checks=False), "average")
+
+    @property
+    def groups(self) -> dict[str, list[Name]]:
+        """The sets of columns that reach `threshold`, in the form that `importance` takes as `groups`."""
+        clusters = hierarchy.fcluster(self.linkage, 1 - self.threshold + 1e-12, "distance")
+        sets = self.similarity.columns.to_series().groupby(clusters, sort=False).agg(list)
+        return {" + ".join(map(str, names)): names for names in sets if len(names) > 1}
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Every pair, the most alike first."""
+        first, second = np.triu_indices(len(self.similarity), 1)
+        names, figures = self.similarity.columns, self.similarity.to_numpy()[first, second]
+        pairs = pd.DataFrame({"column": names[first], "other": names[second], "similarity": figures})
+        return pairs.sort_values("similarity", ascending=False, kind="stable", ignore_index=True)
+
+    def plot(self, **options: Any) -> "Axes":
+        from weald import plot
+
+        return plot.redundancy(self, **options)
+
+    def title(self) -> str:
+        return f"The columns most alike, on {subject.rows_phrase(self.n_rows, self.n_given)}"
+
+    def shown(self) -> pd.DataFrame:
+        return self.table.head(max(_PAIRS_SHOWN, int((self.table["similarity"] >= self.threshold).sum())))
+
+    def notes(self) -> list[str]:
+        return [f"These stand in for each other: {name}" for name in self.groups] or [
+            f"No columns reach a similarity of {self.threshold:g}."
+        ]
+
+
+def redundancy(
+    model: Any, X: Any = None, *, threshold: float = 0.9, max_rows: int | None = 10_000, random_state: Any = 0
+) -> Redundancy:
+    """How well columns tell each other: a model's in `redundancy(model, X)`, or all in `redundancy(X)`.
+
+    Between columns that have an order, that is the size of Spearman's correlation. With levels, it is the
+    root of the share of one's variation that the other explains, beyond what so many levels would by chance.
+    """
+    if not 0 <= threshold <= 1:
+        raise InputError(f"`threshold` is a similarity from 0 to 1, not {threshold!r}.")
+    if X is None and hasattr(model, "predict"):
+        raise InputError("Redundancy is measured on rows. Pass a table after the model.")
+    table = subject.table_of(model if X is None else X)
+    schema = None if X is None else subject.fitted(model, "redundancy").schema
+    if not 2 <= (n_columns := len(schema.columns) if schema else table.n_columns) <= MOST_COLUMNS:
+        raise InputError(f"Redundancy takes from 2 to {MOST_COLUMNS:,} columns, and there are {n_columns:,}.")
+    sample = table.take(subject.sample_rows(table.n_rows, max_rows, random_state))
+    if schema:
+        frame = subject.readable_frame(schema, sample)
+    else:
+        columns = ((name, sample.values(at)) for at, name in enumerate(sample.labels))
+        frame = pd.DataFrame({name: subject.readable(guess(name, cells), cells) for name, cells in columns})
+    similarity = pd.DataFrame(_similarity(frame), frame.columns, frame.columns)
+    return Redundancy(similarity, threshold, sample.n_rows, table.n_rows)
+
+
+def _similarity(frame: pd.DataFrame) -> np.ndarray:
+    has_order = np.array([kind.kind in "biufM" or getattr(kind, "ordered", False) for kind in frame.dtypes])
+    ordered, levelled = np.flatnonzero(has_order), np.flatnonzero(~has_order)
+    ranks = frame.iloc[:, ordered].rank().to_numpy(np.float64)
+    ranks = np.nan_to_num(ranks - (np.isfinite(ranks).sum(axis=0) + 1) / 2)  # A gap takes the middle rank.
+    ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1e-300)
+    explained = np.eye(frame.shape[1])
+    explained[np.ix_(ordered, ordered)] = (ranks.T @ ranks) ** 2
+    if len(levelled):
+        codes = [pd.factorize(frame.iloc[:, at], use_na_sentinel=False)[0] for at in levelled]
+        explained[np.ix_(levelled, [*ordered, *levelled])] = _explained_by_levels(codes, ranks)
+    np.fill_diagonal(explained, 1)
+    return np.sqrt(np.clip(np.maximum(explained, explained.T), 0, 1))
+
+
+def _explained_by_levels(codes: list[np.ndarray], ranks: np.ndarray) -> np.ndarray:
+    """Given each column of codes, the adjusted R² of each column of ranks and then of each of codes."""
+    n_rows = len(ranks)
+    indicators = [sparse.csr_array((np.ones(n_rows), (np.arange(n_rows), column))) for column in codes]
+    every = sparse.hstack(indicators, format="csr")
+    owner = np.repeat(np.arange(len(codes)), [one.shape[1] for one in indicators])
+    by_chance = np.bincount(owner, every.sum(axis=0) ** 2) / n_rows
+    explained = np.zeros((len(codes), ranks.shape[1] + len(codes)))
+    for row, one in zip(explained, indicators, strict=True):
+        if (repeats := n_rows - one.shape[1]) < min(_FEWEST_REPEATS, n_rows / 2):
+            continue
+        scaled = (sparse.diags_array(one.sum(axis=0) ** -0.5) @ one.T).tocsr()
+        within = np.bincount(owner, (scaled @ every).power(2).sum(axis=0))
+        of_levels = (within - by_chance) / np.maximum(n_rows - by_chance, 1)
+        shares = np.concatenate([((scaled @ ranks) ** 2).sum(axis=0), of_levels])
+        row[:] = 1 - (1 - shares) * (n_rows - 1) / repeats
+    return explained

@@ -1,0 +1,180 @@
+"""What every explanation needs to know of a model and of a table's rows."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from weald.errors import InputError, suggestion
+from weald.estimators.base import Estimator
+from weald.model.model import Model
+from weald.runtime.threads import thread_count
+from weald.table.encode import match_columns
+from weald.table.frames import Name, Table, as_table
+from weald.table.kinds import convert
+from weald.table.schema import Column, Schema
+
+
+def fitted(estimator: Any, needed_for: str) -> Model:
+    if not isinstance(estimator, Estimator):
+        raise InputError(
+            f"{needed_for} takes a fitted weald model first, such as a forest or the result of weald.load, "
+            f"but got a {type(estimator).__name__}."
+        )
+    return estimator._model
+
+
+def threads_of(estimator: Any) -> int:
+    return thread_count(getattr(estimator, "n_jobs", None))
+
+
+def table_of(X: Any) -> Table:
+    """A table with rows. One row may also come as a mapping, a series or a flat array."""
+    if isinstance(X, pd.Series):
+        X = X.to_dict()
+    if isinstance(X, Mapping):
+        X = pd.DataFrame([X])
+    table = as_table(X[None] if isinstance(X, np.ndarray) and X.ndim == 1 else X)
+    if not table.n_rows:
+        raise InputError("The table has no rows, so there is nothing to explain.")
+    return table
+
+
+def row_labels(X: Any, n_rows: int) -> pd.Index:
+    """A pandas frame's own index, or else positions."""
+    own = isinstance(X, pd.DataFrame) and X.index.nlevels == 1
+    return (X.index if own else pd.RangeIndex(n_rows)).rename("row")
+
+
+def sample_rows(n_rows: int, most: int | None, seed: Any) -> np.ndarray:
+    """The positions of all the rows, or of `most` of them at random, in order."""
+    if most is not None:
+        require_count(most, "max_rows")
+    if most is None or n_rows <= most:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(seed).choice(n_rows, most, replace=False))
+
+
+def rows_phrase(n_used: int, n_given: int, kind: str = "") -> str:
+    rows = f"{kind} row{'s' * (n_given != 1)}".strip()
+    return f"{n_given:,} {rows}" if n_used == n_given else f"a sample of {n_used:,} of {n_given:,} {rows}"
+
+
+def require_count(count: Any, name: str, least: int = 1) -> None:
+    if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < least:
+        raise InputError(f"`{name}` must be a whole number from {least} up, not {count!r}.")
+
+
+def require_position(position: Any, count: int, name: str) -> int:
+    if (
+        isinstance(position, bool)
+        or not isinstance(position, Integral)
+        or not -count <= int(position) < count
+    ):
+        raise InputError(f"`{name}` must be a position from 0 to {count - 1:,}, not {position!r}.")
+    return int(position) % count
+
+
+def position_of(name: Any, known: list[Any], what: str = "The model has no column") -> int:
+    """A name matches as it is or as text, since a file or a command line turns 1 into "1"."""
+    for names, wanted in ((known, name), (list(map(str, known)), str(name))):
+        if wanted in names:
+            return names.index(wanted)
+    raise InputError(f"{what} {name!r}. {suggestion(name, known)}")
+
+
+def sources(schema: Schema) -> np.ndarray:
+    """The position of each feature's column."""
+    if schema.is_identity:
+        return np.arange(len(schema.features))
+    return np.array([feature.source for feature in schema.features], np.int64)
+
+
+def grouped(schema: Schema, groups: Mapping[Any, Any] | None) -> tuple[list[Name], np.ndarray]:
+    """The names of the groups and of the columns in none, and each column's position among those names."""
+    names = schema.names
+    if groups is None:
+        return names, np.arange(len(names))
+    if not isinstance(groups, Mapping):
+        raise InputError("`groups` must map a name to columns, as in {'place': ['latitude', 'longitude']}.")
+    group_of: dict[int, Name] = {}
+    for group, members in groups.items():
+        for member in [members] if isinstance(members, str | int) else members:
+            if group_of.setdefault(position_of(member, names), group) != group:
+                raise InputError(f"Column {member!r} is in two groups. Keep it in one.")
+    if clashes := set(groups) & {name for at, name in enumerate(names) if at not in group_of}:
+        raise InputError(f"The group {clashes.pop()!r} has the name of a column outside it. Rename it.")
+    codes, labels = pd.factorize(pd.Series([group_of.get(*pair) for pair in enumerate(names)], dtype=object))
+    return labels.tolist(), codes.astype(np.int64)
+
+
+def readable(column: Column, values: Any) -> pd.Series:
+    """A column as the model reads it: numbers, booleans, dates or levels."""
+    return convert(column, values).to_pandas().rename(column.name)
+
+
+def readable_frame(schema: Schema, table: Table) -> pd.DataFrame:
+    positions = list(match_columns(schema, table))
+    if schema.is_identity and table.matrix is not None:
+        return pd.DataFrame(dense(table.matrix[:, positions]), columns=schema.names)
+    pairs = zip(schema.columns, positions, strict=True)
+    return pd.DataFrame({column.name: readable(column, table.values(at)) for column, at in pairs})
+
+
+def dense(matrix: Any) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def target_name(model: Model) -> str:
+    return "the target" if model.target is None else str(model.target)
+
+
+def output_names(model: Model) -> list[Any]:
+    """What each raw score is of: a target or a class."""
+    outcome = model.outcome
+    if not outcome.classes:
+        return list(outcome.names or range(model.core.n_outputs))
+    if len(outcome.classes) == 1:
+        return outcome.classes[0].tolist()[-model.core.n_outputs :]
+    targets = zip(outcome.names or range(len(outcome.classes)), outcome.classes, strict=True)
+    return [f"{name}={label}" for name, labels in targets for label in labels.tolist()]
+
+
+def raw_scale(model: Model) -> str:
+    """The scale on which the trees add up, in words."""
+    link = model.link
+    if link.kind == "shares":
+        return "probability" if link.power == 1 else "probability before calibration"
+    if link.kind == "softmax":
+        return "log-odds" if link.has_one_score else "log-probability, up to a constant"
+    scale = f"{model.transform}({target_name(model)})" if model.transform else target_name(model)
+    return f"log({scale})" if link.kind == "exp" else scale
+
+
+def shown_value(value: Any) -> str:
+    """A cell for people to read."""
+    if pd.isna(value):
+        return "missing"
+    if isinstance(value, pd.Timestamp):
+        return value.strftime("%Y-%m-%d" if value == value.normalize() else "%Y-%m-%d %H:%M")
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return str(value)
+    size = abs(float(value))
+    if isinstance(value, Integral):
+        return f"{value:,}" if size >= 1e4 else str(value)
+    return f"{value:,.0f}" if 1e4 <= size < 1e15 else f"{value:.4g}"
+
+
+def class_codes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each label's position among the classes, or -1. Labels match as they are, or else as text."""
+    codes = pd.Index(classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
+    if (codes < 0).all():
+        codes = pd.Index(classes.astype(str)).get_indexer(pd.Index(labels.astype(str)))
+    if (codes < 0).all():
+        raise InputError(
+            f"The target has {labels[:1].tolist()[0]!r}, and no value that is one of the model's classes. "
+            f"{suggestion(labels[0], classes.tolist())}"
+        )
+    return codes

@@ -1,0 +1,90 @@
+"""A model's raw scores when some of each row's features are replaced: the work behind shuffling a column,
+partial dependence and decision boundaries."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from weald.explain.kernels.detours import MOST_VARIANTS, score_changes
+from weald.explain.subject import dense
+from weald.model.ensemble import Ensemble
+from weald.model.model import Core
+from weald.runtime.threads import thread_map
+from weald.trees.routing import add_trees
+
+Summary = TypeVar("Summary")
+
+_CHUNK_CELLS = 1 << 19
+_MOST_CHUNK_ROWS = 1 << 11
+
+
+@dataclass(frozen=True, eq=False)
+class WhatIf:
+    core: Core
+    features: Any  # An array, or sparse rows.
+    n_threads: int
+    counted: np.ndarray | None = None  # Members by rows: whether a member scores a row. By default all do.
+
+    @cached_property
+    def raw(self) -> np.ndarray:
+        """Rows by outputs, with nothing replaced."""
+        if self.counted is None:
+            return self.core.raw(self.features, self.n_threads)
+        assert isinstance(self.core, Ensemble)
+        n_rows = self.counted.shape[1]
+        words = np.packbits(np.pad(self.counted, [(0, 0), (0, -n_rows % 64)]), axis=1, bitorder="little")
+        wanted, sums = np.ascontiguousarray(words).view(np.int64), np.zeros((n_rows, self.core.n_outputs))
+        add_trees(self.core.trees, self.features, sums, self.n_threads, self.core.per_tree(wanted))
+        return self.core.base + sums / self.counted.sum(axis=0)[:, None]
+
+    def map(
+        self,
+        players: np.ndarray,
+        n_variants: int,
+        variants: Callable[[slice], np.ndarray],
+        summarise: Callable[[slice, np.ndarray], Summary],
+    ) -> list[Summary]:
+        """`summarise` each chunk of rows' raw scores, which are rows by players by variants by outputs.
+
+        `players` has each feature's player, or `FIXED`. A player's features are replaced together, by
+        what `variants` gives for the chunk: rows (or one row for all) by features by variants.
+        """
+        core, (n_rows, n_features) = self.core, self.features.shape
+        cells = n_variants * (int(players.max()) + 1) * core.n_outputs + n_features * min(n_variants, 8)
+        # The chunks do not depend on the threads, so neither do sums over them.
+        step = int(np.clip(_CHUNK_CELLS // cells, 16, _MOST_CHUNK_ROWS))
+        n_chunks = max(-(-n_rows // (2 * step)) * 2, min(8, n_rows // 128))
+        step = -(-n_rows // n_chunks)
+        chunks = [slice(start, start + step) for start in range(0, n_rows, step)]
+        if not isinstance(core, Ensemble):
+            return [summarise(rows, self._by_scoring(rows, players, variants(rows))) for rows in chunks]
+        own = self.raw
+
+        def work(rows: slice) -> Summary:
+            raw = self._changes(core, rows, players, variants(rows))
+            raw += own[rows, None, :, None]
+            return summarise(rows, raw.swapaxes(2, 3))
+
+        return thread_map(work, chunks, self.n_threads)
+
+    def _changes(self, core: Ensemble, rows: slice, players: np.ndarray, variants: np.ndarray) -> np.ndarray:
+        cells, counted = dense(self.features[rows]), None if self.counted is None else self.counted[:, rows]
+        parts = [
+            score_changes(core.trees, cells, some, players, core.n_outputs, core.per_tree(counted))
+            for some in np.array_split(variants, -(-variants.shape[2] // MOST_VARIANTS), axis=2)
+        ]
+        changes = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=3)
+        changes *= core.scale if counted is None else 1 / counted.sum(axis=0).reshape(-1, 1, 1, 1)
+        return changes
+
+    def _by_scoring(self, rows: slice, players: np.ndarray, variants: np.ndarray) -> np.ndarray:
+        """For a model that is not made of trees."""
+        cells = dense(self.features[rows])
+        raw = np.empty((len(cells), players.max() + 1, variants.shape[2], self.core.n_outputs))
+        for player, variant in np.ndindex(raw.shape[1:3]):
+            varied = np.where(players == player, variants[:, :, variant], cells)
+            raw[:, player, variant] = self.core.raw(varied, self.n_threads)
+        return raw
