@@ -16,6 +16,9 @@ from weald.learn.training import Training
 
 MOST_LEAVES = 16_384
 _FEWEST_ROWS_TO_HOLD_OUT = 40
+_MOST_ROWS_FOR_FOLDS = 10_000  # One split of fewer rows stops at a noisy place.
+_LARGE_TABLE_ROWS = 100_000
+_WIDE_TABLE_FEATURES = 500
 
 
 @dataclass(frozen=True)
@@ -41,26 +44,37 @@ class BoostSettings:
 
 def settle(settings: BoostSettings, training: Training, *, stops: bool) -> BoostSettings:
     """Fills in whatever was left to the booster."""
-    n_rows = training.n_rows
-    chosen = {
-        "n_estimators": 2000 if stops else 200,
-        "learning_rate": 0.05 if is_auto(settings.n_estimators) else 0.1,
-        "max_leaf_nodes": int(np.clip(n_rows**0.5 / 2, 8, 255)) if settings.max_depth is None else None,
-        "min_samples_leaf": int(np.clip(n_rows // 50, 1, 10)),
-        "subsample": 0.8,
-        "max_features": 0.5,
-        "l2_regularization": 1.0,
-        "max_bins": 255,
-        "n_iter_no_change": 50,
-    }
-    settings = replace(
-        settings, **{name: one for name, one in chosen.items() if is_auto(getattr(settings, name))}
-    )
-    leaf = settings.min_samples_leaf
+    n_rows, n_classes = training.n_rows, max(training.heads, default=0)
+    large = n_rows >= _LARGE_TABLE_ROWS
+    rate = 0.1 if n_classes > 2 else float(np.clip(round(0.05 * (n_rows / 20_000) ** 0.3, 3), 0.04, 0.15))
+    rate = _chosen(settings.learning_rate, rate if is_auto(settings.n_estimators) else 0.1)
+    leaves = int(np.clip(n_rows**0.5 / (4 if n_classes > 2 else 2.5), 8, 128))
+    leaf = int(np.clip(n_rows // 50, 1, 5 if not n_classes else 10 if n_classes == 2 else 20))
+    leaf = _chosen(settings.min_samples_leaf, leaf)
     return replace(
         settings,
+        n_estimators=_chosen(settings.n_estimators, (1000 if large else 2000) if stops else 200),
+        learning_rate=rate,
+        max_leaf_nodes=_chosen(settings.max_leaf_nodes, leaves if settings.max_depth is None else None),
         min_samples_leaf=int(min(leaf if isinstance(leaf, Integral) else ceil(leaf * n_rows), n_rows)),
+        subsample=_chosen(settings.subsample, 0.8 if n_rows >= _FEWEST_ROWS_TO_HOLD_OUT else 1.0),
+        max_features=_chosen(settings.max_features, 0.8 if large or training.n_features < 5 else 0.5),
+        # With many classes most hessians are tiny, and a penalty of any size would stall the fit.
+        l2_regularization=_chosen(settings.l2_regularization, 1.0 if n_classes == 2 else 0.0),
+        max_bins=_chosen(settings.max_bins, _bins(n_rows, training.n_features)),
+        n_iter_no_change=_chosen(settings.n_iter_no_change, int(np.clip(2.5 / rate, 10, 500))),
     )
+
+
+def _chosen(given: Any, otherwise: Any) -> Any:
+    return otherwise if is_auto(given) else given
+
+
+def _bins(n_rows: int, n_features: int) -> int:
+    """Finer where the rows, and not the bins, take the time; coarser on very wide tables."""
+    if n_features > _WIDE_TABLE_FEATURES:
+        return 63
+    return int(np.clip(min(n_rows // 32, 20_000 // n_features), 255, 1023))
 
 
 def make_recipe(settings: BoostSettings, training: Training) -> Recipe:
@@ -102,7 +116,7 @@ def trial_splits(settings: BoostSettings, training: Training, seed: int) -> list
     if not is_auto(size):
         return [hold_out(n_rows, size if isinstance(size, Integral) else ceil(size * n_rows), **keys)]
     try:
-        if training.times is None and n_rows < 10_000:
+        if training.times is None and n_rows < _MOST_ROWS_FOR_FOLDS:
             return folds(n_rows, 4, **keys)
         return [hold_out(n_rows, n_rows // 7, **keys)]
     except InputError:
