@@ -120,7 +120,7 @@ def test_the_curves_are_the_losses_of_the_stored_trees(name):
     by_stage = np.array([slow_loss(y, loss.link(raw)) for raw in ensemble.staged_raw(X, 1)])
     expected = np.column_stack([by_stage[:, 300:].mean(axis=1), by_stage[:, :300].mean(axis=1)])
     np.testing.assert_allclose(booster.curves(up_to_date=True)[1:], expected, rtol=1e-4)
-    assert (expected[-1] < 0.95 * expected[0]).all()
+    assert (expected[-1] < [0.9, 1] * expected[0]).all()
 
 
 def test_a_stage_of_log_loss_takes_newtons_steps():

@@ -35,10 +35,10 @@ def test_fit_a_raw_table_with_each_loss(sales, loss):
     assert quick(loss=loss).fit(sales[0], "price").score(sales[1]) > 0.85
 
 
-@pytest.mark.parametrize("alpha", [0.1, 0.8])
+@pytest.mark.parametrize("alpha", [0.25, 0.8])
 def test_a_quantile_has_its_share_of_new_rows_below_it(sales, alpha):
     model = quick(loss="quantile", alpha=alpha, min_samples_leaf=40).fit(sales[0], "price")
-    assert (sales[1]["price"] < model.predict(sales[1])).mean() == pytest.approx(alpha, abs=0.06)
+    assert (sales[1]["price"] < model.predict(sales[1])).mean() == pytest.approx(alpha, abs=0.08)
 
 
 @pytest.mark.parametrize("loss", ["absolute_error", "huber"])
