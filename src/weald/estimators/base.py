@@ -115,6 +115,10 @@ class Estimator(BaseEstimator):
         """A value in the target's own units, or a class, for each row. Columns are matched by name."""
         return self._model.predict(X, self.n_jobs)
 
+    def predict_row(self, record: Any) -> Any:
+        """`predict` for one mapping from names to raw values, in microseconds and from any thread."""
+        return self._model.predict_row(record)
+
     def unseen_counts(self, X: Any) -> dict[Name, int]:
         """For each column that has any, the number of rows whose level was never seen in training."""
         return unseen_counts(self._model.schema, X)
@@ -167,6 +171,10 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> Any:
         """Rows by classes, or a list of such arrays for several targets."""
         return self._model.predict_proba(X, self.n_jobs)
+
+    def predict_proba_row(self, record: Any) -> Any:
+        """`predict_proba` for one mapping from names to raw values, as a dict by class."""
+        return self._model.predict_proba_row(record)
 
     def predict_log_proba(self, X: Any) -> Any:
         shares = self.predict_proba(X)

@@ -9,6 +9,7 @@ import numpy as np
 from weald.errors import require_intact
 from weald.trees import packing
 from weald.trees.nodes import Impurity, Nodes
+from weald.trees.one_row import sum_trees
 from weald.trees.routing import add_trees
 from weald.trees.storage import Trees
 
@@ -63,6 +64,9 @@ class Ensemble:
         sums = np.zeros((features.shape[0], self.n_outputs))
         add_trees(self.trees, features, sums, n_threads)
         return self._from_sums(sums, self.n_members)
+
+    def raw_row(self, features: np.ndarray) -> np.ndarray:
+        return self._from_sums(sum_trees(self.trees, features, self.n_outputs), self.n_members)
 
     def staged_raw(self, features: Any, n_threads: int) -> Iterator[np.ndarray]:
         """The raw score of the first member, of the first two, and so on."""

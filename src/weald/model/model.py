@@ -1,6 +1,7 @@
 """A fitted model: a schema, a core that scores encoded rows, a link, and what it predicts."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from weald.runtime.threads import thread_count
 from weald.table.encode import encode
 from weald.table.fingerprint import fingerprint
 from weald.table.frames import Name
+from weald.table.row import RowEncoder
 from weald.table.schema import Schema
 
 Transform = Literal["log", "log1p"]
@@ -145,6 +147,28 @@ class Model:
         if not self.outcome.classes:
             raise InputError("This model predicts numbers, so it has no probabilities. Use predict.")
         return self.probabilities(self.raw(table, n_jobs))
+
+    def predict_row(self, record: Any) -> Any:
+        """What `predict` gives for one record, as a Python number or label, or a list for several targets."""
+        return self.answers(self._raw_row(record)).tolist()[0]
+
+    def predict_proba_row(self, record: Any) -> Any:
+        """A dict from each class to its probability, or a list of them for several targets."""
+        if not self.outcome.classes:
+            raise InputError("This model predicts numbers, so it has no probabilities. Use predict_row.")
+        heads = zip(self.outcome.classes, self.link.by_target(self.link(self._raw_row(record))), strict=True)
+        return _one_or_all([dict(zip(c.tolist(), shares[0].tolist(), strict=True)) for c, shares in heads])
+
+    def _raw_row(self, record: Any) -> np.ndarray:
+        row, core = self._encode_row(record), self.core
+        return core.raw_row(row)[None] if isinstance(core, Ensemble) else core.raw(row[None], 1)
+
+    @cached_property
+    def _encode_row(self) -> RowEncoder:
+        return RowEncoder(self.schema)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_encode_row"}
 
     def answers(self, raw: np.ndarray) -> np.ndarray:
         """Values in the target's own units, or classes. A lone target has no axis of its own."""
