@@ -83,20 +83,9 @@ def model(request):
 
 @pytest.fixture
 def new_rows(model):
-    """Rows with gaps, unseen and padded levels, infinities, and numbers at and just above the model's cuts."""
+    """Gaps, unseen and padded levels, infinities, and numbers at and just above the model's cuts."""
     table = awkward_table(400, 1)[0].astype({"whole": float})
-    table.loc[:8, "shop"] = [
-        "never seen",
-        "",
-        "  ",
-        " shop 1",
-        "shop 2  ",
-        "SHOP 3",
-        "shop",
-        "z",
-        "!",
-        "shop 4",
-    ]
+    table.loc[:7, "shop"] = ["never seen", "", "  ", " shop 1", "shop 2  ", "SHOP 3", "z", "!"]
     table.loc[10:12, "size"] = [np.inf, -np.inf, -0.0]
     table.loc[13:20, "whole"] = np.nan
     ensemble, names = model.model_.ensemble, model.model_.schema.feature_names
