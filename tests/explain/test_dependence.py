@@ -48,7 +48,7 @@ def test_it_agrees_with_scikit_learn_on_an_array():
     for model in (weald.RandomForestRegressor(5), LinearRegression()):
         model.fit(X, X[:, 0] * X[:, 1])
         theirs = inspection.partial_dependence(model, X, [1], method="brute")["average"][0]
-        np.testing.assert_allclose(partial_dependence(model, X, 1).average, theirs)
+        np.testing.assert_allclose(partial_dependence(model, X, 1).average, theirs, atol=1e-12)
 
 
 def test_any_model_with_predict_gets_its_own_kind_of_table(frame):

@@ -129,19 +129,16 @@ class Predictor:
                     f"probability_{label}": chance for label, chance in zip(labels, chances, strict=True)
                 }
             if self._coverage is not None:
-                outputs[f"{name}_set"] = _spell_sets(self._bounds("predict_set", features), labels)
+                outputs[f"{name}_set"] = _spell_sets(model.predict_set(features, self._coverage), labels)
         elif self._coverage is not None:
-            outputs[f"{name}_lower"], outputs[f"{name}_upper"] = self._bounds("predict_interval", features).T
+            outputs[f"{name}_lower"], outputs[f"{name}_upper"] = model.predict_interval(
+                features, self._coverage
+            ).T
         predictions = model.predict(features)
         if predictions.ndim == 1:
             return outputs | {name: predictions}
         names = model.outcome.names or [f"prediction_{at}" for at in range(predictions.shape[1])]
         return dict(zip(map(str, names), predictions.T, strict=True))
-
-    def _bounds(self, method: str, features: pa.Table) -> np.ndarray:
-        if not hasattr(self._model, method):
-            raise InputError("This model has no calibrated intervals. Leave out --interval.")
-        return getattr(self._model, method)(features, self._coverage)
 
     def summarise(self, output: str) -> None:
         if self._unseen:

@@ -20,6 +20,7 @@ from weald.model.model import Model, Transform
 from weald.runtime.threads import thread_count
 from weald.table.encode import ColumnTypes, unseen_counts
 from weald.table.frames import Name, as_table
+from weald.table.schema import Schema
 
 Settings = TypeVar("Settings")
 Class = TypeVar("Class", bound=type)
@@ -53,7 +54,7 @@ class Estimator(BaseEstimator):
         check_parameters(type(self).__name__, self._parameters(), self._rules)
         table = as_table(X)
         warn_if_column_vector(y)
-        training = prepare(table, y, sample_weight, self._roles(), self._n_threads)
+        training = prepare(table, y, sample_weight, self._roles(), self._n_threads, self._kept_schema())
         fitted = self._learn(training, **extras)
         fitted["n_features_in_"] = len(training.given_columns)
         if table.named and all(isinstance(name, str) for name in training.given_columns):
@@ -67,6 +68,10 @@ class Estimator(BaseEstimator):
     def _learn(self, training: Training) -> dict[str, Any]:
         """The fitted attributes, `model_` among them. Every name ends in an underscore."""
         raise NotImplementedError
+
+    def _kept_schema(self) -> Schema | None:
+        """The schema to go on with, where a fit adds to an earlier one."""
+        return None
 
     def _roles(self) -> Roles:
         return Roles(
@@ -108,6 +113,11 @@ class Estimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
         return self.model_
 
+    @property
+    def _whole_model(self) -> Model:
+        """The model with whatever fitting put off until it is needed."""
+        return self._model
+
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)
 
@@ -125,7 +135,7 @@ class Estimator(BaseEstimator):
 
     def save(self, path: PathLike) -> None:
         """Writes one file of arrays and JSON, which `weald.load` reads."""
-        save_estimator(self, self._model, path)
+        save_estimator(self, self._whole_model, path)
 
     def _actual(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[np.ndarray, np.ndarray | None]:
         """The targets and weights to score against. With no `y`, the model's own target is read from `X`."""

@@ -20,11 +20,16 @@ from weald.estimators.trees import (
     DecisionTreeRegressor,
     Grown,
 )
+from weald.estimators.uncertain import Intervals, Sets
 from weald.learn.bags import rows_drawn
-from weald.learn.forest import learn_forest
+from weald.learn.choices import choices, continued
+from weald.learn.forest import extend_forest, learn_forest, with_uncertainty
+from weald.learn.members import Plan
 from weald.learn.revisit import Revisit, bags_of_model, revisit
 from weald.learn.settings import AUTO, ForestSettings, count_features, is_auto
 from weald.learn.training import Roles, Training
+from weald.model.model import Model
+from weald.table.schema import Schema
 
 _FOREST_RULES: Rules = RULES | {
     **{name: (*RULES[name], allowed.AUTO) for name in ("n_estimators", "max_features", "min_samples_leaf")},
@@ -36,7 +41,7 @@ _FOREST_RULES: Rules = RULES | {
     "voting": (allowed.one_of("soft", "hard"),),
     "class_weight": (allowed.one_of("balanced_subsample"), *RULES["class_weight"]),
 }
-_CHOSEN = ("n_estimators_", "max_features_", "min_samples_leaf_", "max_samples_")
+_CHOSEN = ("n_estimators_", "max_features_", "min_samples_leaf_", "max_samples_", "choices_")
 
 
 @parameters
@@ -71,47 +76,59 @@ class Forest(Staged, Grown):
     def _forest_settings(self) -> ForestSettings:
         return self._settings(ForestSettings, balance_bags=self._balances_bags)
 
+    def _kept_schema(self) -> Schema | None:
+        return self.model_.schema if self.warm_start and self.__sklearn_is_fitted__() else None
+
     def _learn(self, training: Training) -> dict[str, Any]:
-        settings, earlier = self._forest_settings(), None
-        if self._asks_for_score and not settings.bootstrap and settings.max_samples in (None, AUTO):
+        settings, score = self._forest_settings(), self._asks_for_score
+        if score and not settings.bootstrap and settings.max_samples in (None, AUTO):
             raise InputError("Out of bag estimation only available if bootstrap=True, or with max_samples.")
-        if self.warm_start and self.__sklearn_is_fitted__():
-            earlier, settings = self.model_, self._continued(settings)
-        forest = learn_forest(
-            training, settings, self._seed(), self._n_threads, score=self._asks_for_score, earlier=earlier
-        )
+        if self._kept_schema() is None:
+            forest = learn_forest(training, settings, self._seed(), self._n_threads, score=score)
+        else:
+            plan = self._plan_to_continue(settings)
+            forest = extend_forest(
+                self._whole_model, plan, training, self._seed(), self._n_threads, score=score
+            )
+
+        model, bags, chosen, grown = forest.model, forest.bags, forest.plan.settings, forest.training
         fitted = {
-            "model_": forest.model,
-            "n_estimators_": forest.model.ensemble.n_members,
-            "max_features_": count_features(forest.settings.max_features, len(forest.model.schema.features)),
-            "min_samples_leaf_": forest.settings.min_samples_leaf,
-            "max_samples_": round(forest.bags.n_draws * forest.bags.n_rows / forest.bags.n_units),
-            "_bags_": forest.bags,
+            "model_": model,
+            "n_estimators_": model.ensemble.n_members,
+            "max_features_": count_features(chosen.max_features, grown.n_features),
+            "min_samples_leaf_": chosen.min_samples_leaf,
+            "max_samples_": round(bags.n_draws * bags.n_rows / bags.n_units),
+            "choices_": choices(forest.plan, model),
+            "_bags_": bags,
+            "_jury_": forest.jury,
         }
         if forest.out_of_bag is not None:
-            seen = Revisit(forest.model, forest.bags, training.features, training.targets, training.weights)
+            seen = Revisit(model, bags, grown.features, grown.targets, grown.weights)
             fitted |= self._out_of_bag_attributes(seen, forest.out_of_bag)
-        elif self._asks_for_score:
-            warnings.warn("No row is ever out of bag, so there is no out-of-bag score.", stacklevel=4)
+        elif score:
+            warnings.warn("No row is known to be out of bag, so there is no out-of-bag score.", stacklevel=4)
             fitted["oob_score_"] = np.nan
         return fitted
 
-    def _continued(self, settings: ForestSettings) -> ForestSettings:
-        """New members grow as the earlier ones did, wherever the choice was left to the forest."""
-        wanted = self.n_estimators_ if is_auto(self.n_estimators) else self.n_estimators
+    @property
+    def _whole_model(self) -> Model:
+        model, jury = self._model, vars(self).get("_jury_")
+        if jury is not None:
+            self.model_ = model = with_uncertainty(model, self._bags_, jury, self._n_threads)
+            self._jury_ = None
+        return model
+
+    def _plan_to_continue(self, asked: ForestSettings) -> Plan:
+        wanted = self.n_estimators_ if is_auto(asked.n_estimators) else asked.n_estimators
         if wanted < self.n_estimators_:
             raise InputError(
                 f"n_estimators={wanted} must be larger or equal to len(estimators_)={self.n_estimators_} "
                 "when warm_start==True."
             )
         if wanted == self.n_estimators_:
-            warnings.warn(
-                "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=5
-            )
-        chosen = {name: vars(self)[f"{name}_"] for name in ("max_features", "min_samples_leaf")}
-        return replace(
-            settings, n_estimators=wanted, **{n: v for n, v in chosen.items() if is_auto(getattr(self, n))}
-        )
+            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+            warnings.warn(message, stacklevel=5)
+        return continued(replace(asked, n_estimators=wanted), self.choices_, self.model_)
 
     def _out_of_bag_attributes(self, seen: Revisit, raw: np.ndarray) -> dict[str, Any]:
         actual, predicted = seen.actual(), seen.predicted(raw)
@@ -187,13 +204,13 @@ class Forest(Staged, Grown):
 
 
 @parameters
-class ForestRegressor(Regressor, Forest):
+class ForestRegressor(Regressor, Intervals, Forest):
     _rules: ClassVar[Rules] = _FOREST_RULES | FOR_NUMBERS
     _member_kind = DecisionTreeRegressor
 
 
 @parameters
-class ForestClassifier(Classifier, StagedClassifier, Forest):
+class ForestClassifier(Classifier, Sets, StagedClassifier, Forest):
     _rules: ClassVar[Rules] = _FOREST_RULES | FOR_CLASSES
     _member_kind = DecisionTreeClassifier
 

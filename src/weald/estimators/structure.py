@@ -76,6 +76,8 @@ class MadeOfTrees(Estimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Views are made again on demand, and would each be pickled as a copy."""
+        if self.__sklearn_is_fitted__():
+            self.model_ = self._whole_model
         return {
             name: value
             for name, value in super().__getstate__().items()

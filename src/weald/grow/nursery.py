@@ -11,7 +11,7 @@ from weald.grow.grower import Roots, Shapes, grow, new_shapes, new_workspace
 from weald.grow.inputs import Classes, Limits, Means, weights_at
 from weald.grow.leaves import finish
 from weald.grow.pruning import Pruning, affordable_splits, grown_splits
-from weald.grow.ranks import MOST_SHORT_RANKS, Ranks, most_ranks, rank_table
+from weald.grow.ranks import MOST_SHORT_RANKS, Ranks, arranged, most_ranks, rank_table
 from weald.grow.sampled import sampled_search
 from weald.grow.sapling import Sapling
 from weald.trees.nodes import Impurity, Nodes
@@ -35,6 +35,10 @@ class Ranked:
     features: Any
     ranks: Ranks
     merged: bool  # Some values share a rank, so a leaf that looks unsplittable may not be.
+
+    def without(self, features: np.ndarray, n_threads: int) -> "Ranked":
+        remaining = self.ranks.features[~np.isin(self.ranks.features, features)]
+        return replace(self, ranks=arranged(self.ranks, remaining, n_threads))
 
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's least and greatest value."""

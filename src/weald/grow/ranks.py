@@ -15,6 +15,7 @@ from weald.trees.matrix import Matrix, as_matrix
 MOST_SHORT_RANKS = 32_765  # With a code for gaps on either side, they fit a signed 16-bit lane.
 _HASH_BITS = 15
 _VALUES_A_THREAD = 30_000  # Less work than this does not repay waking a thread.
+_BRIEF_VALUES = 10_000_000
 
 COLUMN = np.dtype(
     [
@@ -72,23 +73,35 @@ def rank_table(features: np.ndarray, limit: int, seed: int, n_threads: int) -> R
     def rank_some(span: tuple[int, int]) -> None:
         _rank_columns(matrix, n_rows, *span, limit, _scratch(n_rows), by_column, columns, values)
 
-    brief = features.size < 10_000_000
+    brief = features.size < _BRIEF_VALUES
     thread_map(rank_some, _spans(n_features, 1 if n_threads == 1 else 2 * n_threads), n_threads, brief=brief)
     if columns["n_ranks"].max() <= MOST_SHORT_RANKS:
         by_column = by_column.astype(np.int16, copy=False)
 
+    unarranged = Ranks(by_column, by_column, n_rows, 0, 0, columns, columns, 0, columns, values, 0)
     varying = np.flatnonzero(columns["n_ranks"] + columns["has_gaps"] > 1)
     order = varying[np.argsort((varying + seed % 1009) ** 2 * FIBONACCI, kind="stable")]
-    n_blocks = -(-len(order) // LANES)
-    block_width = -(-len(order) // max(1, n_blocks))
-    places = np.zeros(n_features, np.int64)
-    places[order] = np.arange(len(order))
-    by_row = np.empty(n_rows * len(order) + PADDING, by_column.dtype)
-    top = int(np.iinfo(by_column.dtype).max)
-    ranks = Ranks(
-        by_column, by_row, n_rows, n_blocks, block_width, order, places, len(order), columns, values, top
+    return arranged(unarranged, order, n_threads)
+
+
+def arranged(ranks: Ranks, features: np.ndarray, n_threads: int) -> Ranks:
+    """The ranks with rows that hold these features, in this order. No search sees any other."""
+    n_blocks, places = -(-len(features) // LANES), np.zeros(len(ranks.columns), np.int64)
+    places[features] = np.arange(len(features))
+    ranks = ranks._replace(
+        by_row=np.empty(ranks.n_rows * len(features) + PADDING, ranks.by_column.dtype),
+        n_blocks=n_blocks,
+        block_width=-(-len(features) // max(1, n_blocks)),
+        features=features,
+        places=places,
+        n_places=len(features),
+        top=(1 << 8 * ranks.by_column.itemsize - 1) - 1,
     )
-    thread_map(lambda span: _transpose(ranks, *span), _spans(n_rows, n_threads), n_threads, brief=brief)
+    n_threads = max(1, min(n_threads, ranks.by_row.size // (4 * _VALUES_A_THREAD)))
+    spans = _spans(ranks.n_rows, n_threads)
+    thread_map(
+        lambda span: _transpose(ranks, *span), spans, n_threads, brief=ranks.by_row.size < _BRIEF_VALUES
+    )
     return ranks
 
 

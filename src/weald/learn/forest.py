@@ -6,22 +6,34 @@ import numpy as np
 
 from weald.errors import InputError
 from weald.learn.bags import Bags
+from weald.learn.jury import Jury
+from weald.learn.level_scores import as_grown, with_level_scores
+from weald.learn.members import Plan, grow_members
 from weald.learn.out_of_bag import out_of_bag_raw
+from weald.learn.pilots import JURY_CELLS, Pilots, first_plan, has_choices, sized
 from weald.learn.planting import Ground, tree_seeds
-from weald.learn.settings import ForestSettings, TreeSettings, is_auto, make_bags, make_recipe
+from weald.learn.rehearsal import Lessons, rehearse
+from weald.learn.settings import ForestSettings, TreeSettings, make_bags, make_recipe
+from weald.learn.sharpening import sharpened
 from weald.learn.training import Training
+from weald.learn.uncertainty import MOST_ROWS, calibrate_forest
 from weald.learn.voting import with_hard_votes
 from weald.model.model import Bagging, Model
-from weald.runtime.progress import Progress
+from weald.table.fingerprint import fingerprint
 from weald.trees.storage import concatenate
+
+_PILOT_JURY_ROWS = 8_000
+_KEPT_CELLS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
 class Forest:
     model: Model
-    settings: ForestSettings  # With nothing left to choose.
+    plan: Plan
     bags: Bags
+    training: Training  # As the trees grew on it.
     out_of_bag: np.ndarray | None  # Raw scores of the training rows.
+    jury: Jury | None  # Rows to calibrate intervals on, if that is still to do.
 
 
 def learn_tree(training: Training, settings: TreeSettings, seed: int, n_threads: int) -> Model:
@@ -29,58 +41,95 @@ def learn_tree(training: Training, settings: TreeSettings, seed: int, n_threads:
     ground = Ground.of(training, settings.splitter, seed, n_threads)
     every_row = Bags(training.n_rows, training.n_rows, training.n_rows, replace=False)
     ensemble = ground.plant(recipe, every_row, tree_seeds(seed, 0, 1))
-    return Model(
-        training.schema,
-        ensemble,
-        training.plain_link,
-        training.outcome,
-        training.origin(*ground.ranked.ranges()),
-    )
+    return Model(training.schema, ensemble, training.plain_link, training.outcome, ground.origin())
 
 
-def learn_forest(
-    training: Training,
-    settings: ForestSettings,
-    seed: int,
-    n_threads: int,
-    *,
-    score: bool,
-    earlier: Model | None = None,
+def learn_forest(given: Training, asked: ForestSettings, seed: int, n_threads: int, *, score: bool) -> Forest:
+    """Out-of-bag predictions are made if the forest is refined, or else if asked for by `score`."""
+    make_recipe(first_plan(asked, given).settings, given)  # Bad settings are refused before any work.
+    training = with_level_scores(given, n_threads) if asked.refine else given
+    lessons = rehearse(given, training, asked, seed, n_threads) if given.times is not None else None
+    ground = Ground.of(training, asked.splitter, seed, n_threads)
+    plan = lessons.plan if lessons else _choose(ground, asked, seed)
+    seeds = tree_seeds(seed, 0, plan.settings.n_estimators)
+    return _finished(_grow(ground, plan, seeds), lessons, n_threads, score=score)
+
+
+def extend_forest(
+    earlier: Model, plan: Plan, given: Training, seed: int, n_threads: int, *, score: bool
 ) -> Forest:
-    """If `score`, out-of-bag predictions are made. The members of an `earlier` forest are kept."""
-    settings = replace(
-        settings,
-        n_estimators=100 if is_auto(settings.n_estimators) else settings.n_estimators,
-        max_features=0.5 if is_auto(settings.max_features) else settings.max_features,
-        min_samples_leaf=1 if is_auto(settings.min_samples_leaf) else settings.min_samples_leaf,
+    """Adds members like the earlier ones, up to the plan's number. `given` is encoded by the earlier schema."""
+    if [labels.tolist() for labels in given.outcome.classes] != [
+        one.tolist() for one in earlier.outcome.classes
+    ]:
+        raise InputError("warm_start needs the same classes as the earlier fit.")
+    same_rows = fingerprint(given.schema.unscored(given.features)) == earlier.origin.fingerprint
+    if same_rows:
+        features = as_grown(given.schema, given.features, given.targets, sum(given.heads), given.groups)
+        given = replace(given, features=features)
+    ground = Ground.of(given, plan.settings.splitter, seed, n_threads)
+    old, n_wanted = earlier.ensemble, plan.settings.n_estimators
+    new = _grow(ground, plan, tree_seeds(seed, old.n_members, max(n_wanted, old.n_members + 1)))
+    ensemble = replace(old, trees=concatenate([old.trees, new.model.ensemble.trees]), grown_importances=None)
+
+    # On other rows, or by another rule, the earlier bags cannot be drawn again.
+    bagging, was = new.model.bagging, earlier.bagging
+    if bagging and was and same_rows and (bagging.n_draws, bagging.replace) == (was.n_draws, was.replace):
+        bagging = replace(bagging, seeds=np.concatenate([was.seeds, bagging.seeds])[:n_wanted])
+    else:
+        bagging = None
+    model = replace(new.model, core=ensemble.members(0, n_wanted), bagging=bagging)
+    unjudged = given.times is not None or bagging is None
+    lessons = Lessons(plan, earlier.link, earlier.uncertainty) if unjudged else None
+    return _finished(replace(new, model=model, out_of_bag=None), lessons, n_threads, score=score)
+
+
+def with_uncertainty(model: Model, bags: Bags, jury: Jury, n_threads: int) -> Model:
+    assert model.bagging is not None
+    left_out = jury.left_out(bags, model.bagging.seeds, n_threads)
+    return replace(model, uncertainty=calibrate_forest(jury, model.ensemble, left_out, model.link, n_threads))
+
+
+def _choose(ground: Ground, asked: ForestSettings, seed: int) -> Plan:
+    training = ground.training
+    if not has_choices(asked, training):
+        return sized(first_plan(asked, training), asked, training, None)
+    jury = Jury.of(
+        training, min(_PILOT_JURY_ROWS, max(1000, JURY_CELLS // ground.n_outputs)), trained_on=True
     )
+    pilots = Pilots(ground, jury, asked, seed)
+    pilots.choose()
+    return sized(pilots.plan, asked, training, pilots.verdict)
+
+
+def _grow(ground: Ground, plan: Plan, seeds: np.ndarray) -> Forest:
+    training, settings = ground.training, plan.settings
     bags = make_bags(settings.bootstrap, settings.max_samples, training.n_rows, training.groups)
-    recipe = make_recipe(settings, training)
-    ground = Ground.of(training, settings.splitter, seed, n_threads)
-    n_earlier = earlier.ensemble.n_members if earlier else 0
-    seeds = tree_seeds(seed, n_earlier, settings.n_estimators)
-    with Progress("Growing trees", len(seeds), verbose=settings.verbose > 0) as progress:
-        ensemble = ground.plant(recipe, bags, seeds, progress, balance=settings.balance_bags)
+    ensemble, out_of_bag = grow_members(ground, plan, bags, seeds)
     if settings.voting == "hard":
         ensemble = with_hard_votes(ensemble, training.plain_link, training.n_features)
-    origin = training.origin(*ground.ranked.ranges())
-    if earlier and earlier.bagging:
-        if earlier.schema != training.schema or earlier.link.heads != training.heads:
-            raise InputError("warm_start needs the same columns, levels and classes as the earlier fit.")
-        ensemble = replace(ensemble, trees=concatenate([earlier.ensemble.trees, ensemble.trees]))
-        seeds = np.concatenate([earlier.bagging.seeds, seeds])
-    model = Model(
-        training.schema,
-        ensemble,
-        training.plain_link,
-        training.outcome,
-        origin,
-        Bagging(seeds, bags.n_draws, bags.replace),
-    )
-    score = (score or settings.refine) and bags.leaves_rows_out
-    return Forest(
-        model,
-        settings,
-        bags,
-        out_of_bag_raw(ensemble, bags, seeds, training.features, n_threads) if score else None,
-    )
+    bagging = Bagging(seeds, bags.n_draws, bags.replace)
+    model = Model(training.schema, ensemble, training.plain_link, training.outcome, ground.origin(), bagging)
+    return Forest(model, plan, bags, training, out_of_bag, None)
+
+
+def _finished(forest: Forest, lessons: Lessons | None, n_threads: int, *, score: bool) -> Forest:
+    """Scores the forest out of bag and calibrates it there, unless the latest rows have done that."""
+    model, settings, training, raw = forest.model, forest.plan.settings, forest.training, forest.out_of_bag
+    if lessons:
+        model = replace(model, link=lessons.link, uncertainty=lessons.uncertainty)
+    if model.bagging is None or not forest.bags.leaves_rows_out:
+        return replace(forest, model=model)
+    if raw is None and (score or settings.refine):
+        raw = out_of_bag_raw(model.ensemble, forest.bags, model.bagging.seeds, training.features, n_threads)
+    if lessons:
+        return replace(forest, model=model, out_of_bag=raw)
+
+    if raw is not None and settings.sharpens and training.heads:
+        scored = np.flatnonzero(~np.isnan(raw[:, 0]))[:: -(-raw.size // 2**20)]
+        weights = None if training.weights is None else training.weights[scored]
+        model = replace(model, link=sharpened(model.link, raw[scored], training.targets[scored, 0], weights))
+    # Most fits are never asked for an interval, so only some rows are set aside for it here.
+    n_kept = _KEPT_CELLS * (60 if settings.refine else 1) // training.n_features
+    jury = Jury.of(training, min(MOST_ROWS, max(1000, n_kept)), trained_on=True)
+    return replace(forest, model=model, out_of_bag=raw, jury=jury)

@@ -10,13 +10,13 @@ from weald.grow.inputs import Classes, Means
 from weald.grow.nursery import Nursery, Ranked, Recipe, Splitter, rank
 from weald.grow.targets import as_classes, as_means
 from weald.learn.bags import Bags, draw_roots
-from weald.learn.training import Training
+from weald.learn.training import Training, indicators
 from weald.model.ensemble import Ensemble
+from weald.model.model import Origin
 from weald.runtime.pointers import ones
 from weald.runtime.progress import Progress
 from weald.runtime.threads import thread_map
 from weald.trees.shelf import Shelf
-from weald.trees.storage import Trees
 
 # A batch of small trees is one call into the grower, and so holds the GIL once.
 _FEWEST_ROWS_A_BATCH, _MOST_ROWS_A_BATCH = 12_000, 100_000
@@ -42,7 +42,7 @@ class Ground:
             targets = as_classes(training.targets[:, 0], training.heads[0])
             order = training.targets[:, 0].astype(np.uint16).argsort(kind="stable").astype(np.uint32)
         else:  # The Gini impurity of classes is the squared error of their indicators.
-            targets = as_means(training.indicators().astype(np.float64, copy=False))
+            targets = as_means(indicators(training.targets, training.heads).astype(np.float64, copy=False))
         weights = ones(np.float32) if training.weights is None else training.weights.astype(np.float32)
         return cls(
             training, rank(training.features, splitter, seed, n_threads), targets, weights, order, n_threads
@@ -57,6 +57,12 @@ class Ground:
     def with_targets(self, values: np.ndarray) -> "Ground":
         return replace(self, targets=as_means(values))
 
+    def without(self, features: np.ndarray) -> "Ground":
+        return replace(self, ranked=self.ranked.without(features, self.n_threads)) if len(features) else self
+
+    def origin(self) -> Origin:
+        return self.training.origin(*self.ranked.ranges())
+
     def plant(
         self,
         recipe: Recipe,
@@ -65,26 +71,17 @@ class Ground:
         progress: Progress | None = None,
         *,
         balance: bool = False,
+        variant: int = 0,
     ) -> Ensemble:
-        """A tree for each seed. If `balance`, the classes weigh alike within each bag."""
-        trees = self._grow(
-            Nursery(self.ranked, self.targets, recipe, bags.most_rows), recipe, bags, seeds, progress, balance
-        )
-        return Ensemble(trees, np.zeros(self.n_outputs), impurity=recipe.impurity)
+        """A tree for each seed. Another `variant` has the same bags, but makes other random choices.
 
-    def _grow(
-        self,
-        nursery: Nursery,
-        recipe: Recipe,
-        bags: Bags,
-        seeds: np.ndarray,
-        progress: Progress | None,
-        balance: bool,
-    ) -> Trees:
-        shelf = Shelf(len(seeds))
+        If `balance`, the classes weigh alike within each bag.
+        """
+        nursery, shelf = Nursery(self.ranked, self.targets, recipe, bags.most_rows), Shelf(len(seeds))
 
         def grow_batch(batch: slice) -> None:
             roots = draw_roots(bags, seeds[batch], self.weights, self.order, weighted=balance)
+            roots.buds["seed"] ^= variant
             if balance:
                 self._balance(roots)
             shelf.add(batch.start, nursery.grow(roots))
@@ -99,7 +96,7 @@ class Ground:
             thread_map(grow_batch, batches, self.n_threads, brief=brief)
         finally:
             nursery.halt()
-        return shelf.trees()
+        return Ensemble(shelf.trees(), np.zeros(self.n_outputs), impurity=recipe.impurity)
 
     def _balance(self, roots: Roots) -> None:
         for start, size in roots.buds[["start", "size"]].tolist():

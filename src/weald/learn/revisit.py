@@ -8,6 +8,7 @@ import numpy as np
 
 from weald.errors import InputError
 from weald.learn.bags import Bags
+from weald.learn.level_scores import as_grown
 from weald.learn.out_of_bag import out_of_bag_by_member, out_of_bag_raw
 from weald.learn.settings import bags_of
 from weald.model.model import Model
@@ -116,9 +117,11 @@ def revisit(model: Model, X: Any, actual: np.ndarray, n_threads: int) -> Revisit
         )
     if kept is not None:
         table, actual = table.take(kept), actual[kept]
-    bags = bags_of_model(
-        model, None if model.origin.group is None else group_codes(table, model.origin.group)
-    )
+    groups = None if model.origin.group is None else group_codes(table, model.origin.group)
+    bags = bags_of_model(model, groups)
     if not bags.leaves_rows_out:
         raise InputError("Every tree saw every row, so none is out of bag. Pass a table of other rows.")
-    return Revisit(model, bags, features, model.outcome.to_targets(actual))
+    targets = model.outcome.to_targets(actual)
+    return Revisit(
+        model, bags, as_grown(model.schema, features, targets, sum(model.link.heads), groups), targets
+    )

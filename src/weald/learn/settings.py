@@ -48,17 +48,22 @@ class ForestSettings(TreeSettings):
     balance_bags: bool = False
     verbose: int = 0
 
+    @property
+    def sharpens(self) -> bool:
+        """Calibrating would undo the votes or the balance that the user asked for."""
+        return self.refine and self.voting == "soft" and not self.balance_bags
+
 
 def make_recipe(settings: TreeSettings, training: Training) -> Recipe:
     logarithmic = settings.criterion in ("entropy", "log_loss", "poisson")
     if settings.criterion == "poisson":
         require_counts(training.targets)
-    min_leaf = _rows(settings.min_samples_leaf, training.n_rows)
+    min_leaf = count_rows(settings.min_samples_leaf, training.n_rows)
     directions = monotonic_directions(settings.monotonic_cst, training)
     limits = Limits(
         max_features=count_features(settings.max_features, training.n_features),
         max_depth=int(min(settings.max_depth or _UNLIMITED, _UNLIMITED)),
-        min_split=max(2 * min_leaf, _rows(settings.min_samples_split, training.n_rows)),
+        min_split=max(2 * min_leaf, count_rows(settings.min_samples_split, training.n_rows)),
         min_leaf=min_leaf,
         min_leaf_share=float(settings.min_weight_fraction_leaf),
         logarithmic=logarithmic,
@@ -91,7 +96,7 @@ def count_features(max_features: Any, n_features: int) -> int:
     return n_features if max_features is None else max(1, int(max_features * n_features))
 
 
-def _rows(count_or_share: Any, n_rows: int) -> int:
+def count_rows(count_or_share: Any, n_rows: int) -> int:
     count = count_or_share if isinstance(count_or_share, Integral) else ceil(count_or_share * n_rows)
     return int(min(count, _UNLIMITED))
 

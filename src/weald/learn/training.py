@@ -10,7 +10,7 @@ from weald.errors import InputError, suggestion
 from weald.learn.labels import as_classes, as_numbers, columns_of, names_in, require_transformable
 from weald.model.link import Link
 from weald.model.model import Origin, Outcome, Transform
-from weald.table.encode import ColumnTypes, learn
+from weald.table.encode import ColumnTypes, encode, learn
 from weald.table.fingerprint import fingerprint
 from weald.table.frames import Name, Table
 from weald.table.keys import group_codes, time_key
@@ -75,17 +75,9 @@ class Training:
         features, targets = self.features[rows], self.targets[rows]
         return replace(self, features=features, targets=targets, weights=weights, times=times, groups=groups)
 
-    def indicators(self) -> np.ndarray:
-        """The targets as a link's output would best be: values, or a column for each class."""
-        if not self.heads:
-            return self.targets
-        return np.hstack(
-            [codes[:, None] == np.arange(n) for codes, n in zip(self.targets.T, self.heads, strict=True)]
-        )
-
     def origin(self, lows: np.ndarray, highs: np.ndarray) -> Origin:
         """What a model should remember of this table, given each feature's range."""
-        actual = self.outcome.to_own_units(self.targets)
+        actual, unscored = self.outcome.to_own_units(self.targets), self.schema.unscored(self.features)
         if self.heads:
             counts = [
                 np.bincount(codes, self.weights, n) for codes, n in zip(actual.T, self.heads, strict=True)
@@ -97,8 +89,8 @@ class Training:
             self.n_rows,
             self.n_rows if self.kept is None else len(self.kept),
             baseline,
-            fingerprint(self.features),
-            sketch(self.features, actual),
+            fingerprint(unscored),
+            sketch(unscored, actual),
             lows,
             highs,
             self.weight_unit,
@@ -108,7 +100,17 @@ class Training:
         )
 
 
-def prepare(table: Table, y: Any, sample_weight: Any, roles: Roles, n_threads: int) -> Training:
+def indicators(targets: np.ndarray, heads: tuple[int, ...]) -> np.ndarray:
+    """The targets as a link's output would best be: their values, or a column for each class."""
+    if not heads:
+        return targets
+    return np.hstack([codes[:, None] == np.arange(n) for codes, n in zip(targets.T, heads, strict=True)])
+
+
+def prepare(
+    table: Table, y: Any, sample_weight: Any, roles: Roles, n_threads: int, schema: Schema | None = None
+) -> Training:
+    """Learns a schema, unless it is given one."""
     if not table.n_rows or not table.n_columns:
         table.require_cells()
     if table.n_rows > MOST_ROWS:
@@ -146,7 +148,10 @@ def prepare(table: Table, y: Any, sample_weight: Any, roles: Roles, n_threads: i
     )
     unused = [*ignored, *([] if roles.group is None else [roles.group])]
     table = table.without(name for name in unused if str(name) not in table.set_aside)
-    schema, features = learn(table, roles.column_types, n_threads)
+    if schema is None:
+        schema, features = learn(table, roles.column_types, n_threads)
+    else:
+        features = encode(schema, table, n_threads)
     return Training(
         schema, features, targets, weights, times, groups, outcome, roles, given_columns, unit, kept
     )

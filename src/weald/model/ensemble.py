@@ -122,4 +122,4 @@ class Ensemble:
 
 def _gains_by_feature(nodes: Nodes, n_features: int) -> np.ndarray:
     splits = ~nodes.is_leaf
-    return np.bincount(nodes.feature[splits], nodes.gain[splits], n_features)
+    return np.bincount(nodes.feature[splits], nodes.gain[splits] * nodes.weight**2, n_features)

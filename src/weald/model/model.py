@@ -9,12 +9,14 @@ import numpy as np
 from weald.errors import InputError, require_intact, suggestion
 from weald.model.ensemble import Ensemble
 from weald.model.link import Link
+from weald.model.uncertainty import Uncertainty, mean_and_spread
 from weald.runtime.threads import thread_count
 from weald.table.encode import encode
 from weald.table.fingerprint import fingerprint
 from weald.table.frames import Name
 from weald.table.row import RowEncoder
 from weald.table.schema import Schema
+from weald.trees.matrix import by_rows
 
 Transform = Literal["log", "log1p"]
 TRANSFORMS = {"log": (np.log, np.exp), "log1p": (np.log1p, np.expm1)}
@@ -106,6 +108,7 @@ class Model:
     outcome: Outcome
     origin: Origin
     bagging: Bagging | None = None
+    uncertainty: Uncertainty | None = None
 
     @property
     def ensemble(self) -> Ensemble:
@@ -170,6 +173,36 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_encode_row"}
 
+    def predict_quantiles(self, table: Any, quantiles: Any, n_jobs: int | None = None) -> np.ndarray:
+        uncertainty = self._calibration(for_classes=False)
+        errors = uncertainty.error_quantiles(quantiles)
+        if uncertainty.by_spread:
+            predicted, spread = mean_and_spread(
+                self.ensemble, by_rows(self.encode(table, n_jobs)), thread_count(n_jobs)
+            )
+        else:
+            predicted, spread = self.link(self.raw(table, n_jobs))[:, 0], np.zeros(1)
+        values = predicted[:, None] + uncertainty.width(predicted, spread)[:, None] * errors
+        values = self.outcome.to_own_units(np.maximum(values, 0) if self.link.kind == "exp" else values)
+        return values if np.ndim(quantiles) else values[:, 0]
+
+    def predict_interval(self, table: Any, coverage: float = 0.9, n_jobs: int | None = None) -> np.ndarray:
+        return self.predict_quantiles(table, self._calibration(for_classes=False).tails(coverage), n_jobs)
+
+    def predict_set(self, table: Any, coverage: float = 0.9, n_jobs: int | None = None) -> np.ndarray:
+        return self._calibration(for_classes=True).likely_classes(self.predict_proba(table, n_jobs), coverage)
+
+    def _calibration(self, *, for_classes: bool) -> Uncertainty:
+        if for_classes != bool(self.outcome.classes):
+            wanted = "predict_interval" if for_classes else "predict_set"
+            raise InputError(f"This model predicts {'numbers' if for_classes else 'classes'}. Use {wanted}.")
+        if self.uncertainty is None:
+            raise InputError(
+                "This model is not calibrated. That takes one target, and rows that its trees did not see: "
+                "a forest whose bags leave rows out, or boosting with early stopping."
+            )
+        return self.uncertainty
+
     def answers(self, raw: np.ndarray) -> np.ndarray:
         """Values in the target's own units, or classes. A lone target has no axis of its own."""
         linked = self.link(raw)
@@ -189,7 +222,7 @@ class Model:
         if features.shape[0] != self.origin.n_given:
             return None
         features = features if kept is None else features[kept]
-        return features if fingerprint(features) == self.origin.fingerprint else None
+        return features if fingerprint(self.schema.unscored(features)) == self.origin.fingerprint else None
 
     def check(self) -> None:
         """Refuses a model whose parts do not fit each other."""
@@ -210,6 +243,8 @@ class Model:
         kept = origin.kept_rows()
         counted = origin.n_given == origin.n_rows if kept is None else len(kept) == origin.n_rows
         require_intact(counted and (kept is None or kept[-1] < origin.n_given), "its rows")
+        if self.uncertainty is not None:
+            self.uncertainty.check()
         if self.bagging is not None:
             seeds = self.bagging.seeds
             require_intact(seeds.dtype == np.int64 and seeds.shape == (self.ensemble.n_members,), "the seeds")

@@ -152,6 +152,16 @@ class Schema:
     def feature_names(self) -> list[str]:
         return [feature.name for feature in self.features]
 
+    @cached_property
+    def n_unscored(self) -> int:
+        """The number of features before the scores, which come last and depend on the target."""
+        return (
+            len(self.features) if self.is_identity else sum(one.operation != "score" for one in self.features)
+        )
+
+    def unscored(self, matrix: Any) -> Any:
+        return matrix if matrix.shape[1] == self.n_unscored else matrix[:, : self.n_unscored]
+
     def with_features(self, extra: Iterable[Feature]) -> "Schema":
         """This schema with more features after its own."""
         added = tuple(extra)

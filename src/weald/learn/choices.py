@@ -1,0 +1,39 @@
+"""What a forest chose for itself, as plain data that users read and that a warm start goes on from."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from weald.learn.members import Plan
+from weald.learn.settings import ForestSettings, is_auto
+from weald.model.model import Model
+
+_SETTINGS = ("n_estimators", "max_features", "min_samples_leaf", "bootstrap", "max_samples")
+
+
+def choices(plan: Plan, model: Model) -> dict[str, Any]:
+    ensemble, features = model.ensemble, model.schema.features
+    corrected, scores = ensemble.trees_per_member > 1, features[model.schema.n_unscored :]
+    return {
+        **{name: getattr(plan.settings, name) for name in _SETTINGS},
+        "correction_weight": float(ensemble.trees.index["weight"][1]) if corrected else 0.0,
+        "correction_leaf": plan.correction_leaf if corrected else None,
+        "probability_power": model.link.power,
+        "scored_columns": [model.schema.columns[feature.source].name for feature in scores],
+        "features_left_out": [features[slot].name for slot in plan.left_out.tolist()],
+        "follows_trend": plan.trend is not None,
+    }
+
+
+def continued(asked: ForestSettings, chosen: dict[str, Any], earlier: Model) -> Plan:
+    """A plan for more members like the earlier ones, in whatever is not asked to be otherwise."""
+    settings = replace(
+        asked, **{name: chosen[name] for name in _SETTINGS[1:3] if is_auto(getattr(asked, name))}
+    )
+    if is_auto(asked.bootstrap) and is_auto(asked.max_samples):
+        settings = replace(settings, bootstrap=chosen["bootstrap"], max_samples=chosen["max_samples"])
+    names = earlier.schema.feature_names if chosen["features_left_out"] else []
+    left_out = np.array([names.index(name) for name in chosen["features_left_out"]], np.int64)
+    trend = earlier.ensemble.trees.select([2]) if chosen["follows_trend"] else None
+    return Plan(settings, chosen["correction_leaf"], chosen["correction_weight"], left_out, trend)
