@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from weald import explain as explain
+    from weald import plot as plot
     from weald.errors import InputError as InputError
     from weald.estimators.boosting import GradientBoostingClassifier as GradientBoostingClassifier
     from weald.estimators.boosting import GradientBoostingRegressor as GradientBoostingRegressor
@@ -49,7 +50,7 @@ _HOMES = {
     "evaluate": "weald.validation.evaluating",
     "cross_validate": "weald.validation.crossing",
 }
-_PACKAGES = ("explain",)
+_PACKAGES = ("explain", "plot")
 
 __all__ = [*_HOMES, *_PACKAGES]
 

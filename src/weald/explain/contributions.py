@@ -96,7 +96,7 @@ class ShapValues(Result):
 
         if row is None and len(self.values) > 1:
             return plot.beeswarm(self, **options)
-        return plot.waterfall(self, row or 0, **options)
+        return plot.waterfall(self, row=row or 0, **options)
 
     def title(self) -> str:
         if len(self.values) == 1:
@@ -135,7 +135,7 @@ def shap_values(model: Any, X: Any, *, groups: Mapping[Any, Any] | None = None) 
     data = subject.readable_frame(fitted.schema, table).set_axis(subject.row_labels(X, table.n_rows))
     if groups:
         data = data.reindex(columns=names)
-        data[[name for name in groups if name in names]] = "(group)"
+        data[[name for name in groups if name in names]] = ""
     predictions = fitted.answers(fitted.core.raw(features, n_threads))
     bases = np.tile(base, (table.n_rows, 1))
     if len(base) == 1:
@@ -160,6 +160,6 @@ def contributions(
 def as_numbers(column: pd.Series) -> np.ndarray:
     """Numbers as they are, and anything else as its rank among the distinct values. A gap is NaN."""
     if column.dtype.kind in "biuf":
-        return column.to_numpy(np.float64)
+        return column.to_numpy(np.float64, na_value=np.nan)
     codes = pd.factorize(column, sort=True)[0]
     return np.where(codes < 0, np.nan, codes)

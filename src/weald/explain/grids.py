@@ -21,6 +21,8 @@ from weald.table.kinds import guess
 from weald.table.schema import Column
 from weald.trees.matrix import by_rows
 
+_CELLS_A_CALL = 1 << 21
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -96,12 +98,13 @@ def answers_at(model: Any, X: Any, table: Table, rows: np.ndarray, grids: Sequen
     choices = np.indices([len(grid.points) for grid in grids]).reshape(len(grids), -1)
     if isinstance(model, Estimator):
         return _from_features(model, table, rows, grids, choices)
-    answers = []
-    for combination in choices.T:
-        chosen = zip(grids, combination, strict=True)
-        replaced = {grid.position: grid.given.take(np.full(len(rows), at)) for grid, at in chosen}
-        answers.append(foreign_answers(model, _with_values(X, rows, replaced)))
-    return np.stack(answers, axis=1)
+    answers, step = [], max(1, _CELLS_A_CALL // (len(rows) * table.n_columns))
+    for some in np.array_split(choices, -(-choices.shape[1] // step), axis=1):
+        chosen = zip(grids, some, strict=True)
+        replaced = {grid.position: grid.given.take(np.tile(at, len(rows))) for grid, at in chosen}
+        found = foreign_answers(model, _with_values(X, rows.repeat(some.shape[1]), replaced))
+        answers.append(found.reshape(len(rows), some.shape[1], -1))
+    return np.concatenate(answers, axis=1)
 
 
 def require_predictor(model: Any) -> None:
@@ -154,9 +157,9 @@ def _from_features(
 def _with_values(X: Any, rows: np.ndarray, replaced: dict[int, Any]) -> Any:
     """Some rows of `X` in its own kind of table, with the columns at some positions replaced."""
     if isinstance(X, pd.DataFrame):
-        frame = X.iloc[rows].copy()
+        frame = X.iloc[rows].reset_index(drop=True)
         for at, values in replaced.items():
-            series, dtype = as_arrow(values).to_pandas().set_axis(frame.index), X.dtypes.iloc[at]
+            series, dtype = as_arrow(values).to_pandas(), X.dtypes.iloc[at]
             keeps_type = dtype.kind not in "biuf" or series.dtype.kind == dtype.kind
             frame.isetitem(at, series.astype(dtype) if keeps_type else series)
         return frame

@@ -97,9 +97,9 @@ def redundancy(
 
 
 def _similarity(frame: pd.DataFrame) -> np.ndarray:
-    has_order = np.array([kind.kind in "biufM" or getattr(kind, "ordered", False) for kind in frame.dtypes])
+    has_order = np.array([subject.has_order(column) for _, column in frame.items()])
     ordered, levelled = np.flatnonzero(has_order), np.flatnonzero(~has_order)
-    ranks = frame.iloc[:, ordered].rank().to_numpy(np.float64)
+    ranks = frame.iloc[:, ordered].rank().to_numpy(np.float64, na_value=np.nan)
     ranks = np.nan_to_num(ranks - (np.isfinite(ranks).sum(axis=0) + 1) / 2)  # A gap takes the middle rank.
     ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1e-300)
     explained = np.eye(frame.shape[1])

@@ -112,7 +112,8 @@ def grouped(schema: Schema, groups: Mapping[Any, Any] | None) -> tuple[list[Name
 
 def readable(column: Column, values: Any) -> pd.Series:
     """A column as the model reads it: numbers, booleans, dates or levels."""
-    return convert(column, values).to_pandas().rename(column.name)
+    cells = convert(column, values).to_pandas().rename(column.name)
+    return cells.astype("boolean") if column.kind == "boolean" and cells.hasnans else cells
 
 
 def readable_frame(schema: Schema, table: Table) -> pd.DataFrame:
@@ -121,6 +122,10 @@ def readable_frame(schema: Schema, table: Table) -> pd.DataFrame:
         return pd.DataFrame(dense(table.matrix[:, positions]), columns=schema.names)
     pairs = zip(schema.columns, positions, strict=True)
     return pd.DataFrame({column.name: readable(column, table.values(at)) for column, at in pairs})
+
+
+def has_order(column: pd.Series) -> bool:
+    return column.dtype.kind in "biufM" or getattr(column.dtype, "ordered", False)
 
 
 def dense(matrix: Any) -> np.ndarray:

@@ -1,1 +1,30 @@
-"""One function a picture."""
+"""One function a picture. Each takes `ax=` and returns the axes, and none changes Matplotlib's settings."""
+
+from weald.plot.bars import importance, waterfall
+from weald.plot.classes import calibration, confusion, roc
+from weald.plot.dendrogram import redundancy
+from weald.plot.dependence import partial_dependence
+from weald.plot.fit import diagnostics, predicted_vs_actual, residuals
+from weald.plot.maps import boundaries, pca
+from weald.plot.swarm import beeswarm
+from weald.plot.tree_diagram import tree
+from weald.plot.tuning import score_by_parameter, score_by_trees
+
+__all__ = [
+    "beeswarm",
+    "boundaries",
+    "calibration",
+    "confusion",
+    "diagnostics",
+    "importance",
+    "partial_dependence",
+    "pca",
+    "predicted_vs_actual",
+    "redundancy",
+    "residuals",
+    "roc",
+    "score_by_parameter",
+    "score_by_trees",
+    "tree",
+    "waterfall",
+]

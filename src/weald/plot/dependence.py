@@ -1,0 +1,120 @@
+"""Partial dependence: curves over numbers and dates, dots over levels, and a map over two columns."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
+
+from weald import explain
+from weald.explain.subject import has_order, position_of, require_count, sample_rows, shown_value
+from weald.plot import style
+from weald.plot.inputs import result_of
+
+_MOST_OUTPUTS = 5
+_MOST_TICKS = 16
+
+
+def partial_dependence(
+    source: Any,
+    X: Any = None,
+    columns: Any = None,
+    y: Any = None,
+    *,
+    output: Any = None,
+    curves: int = 40,
+    ax: Axes | None = None,
+) -> Axes:
+    """The average prediction, `curves` rows' own, and the raw averages, whose dots grow with their rows.
+
+    Of many classes it shows `output`, or else those that the column moves most.
+    """
+    require_count(curves, "curves", 0)
+    result = result_of(explain.PartialDependence, explain.partial_dependence, source, X, columns, y)
+    averages = result.average.reshape(-1, len(result.outputs))
+    chosen = np.sort(np.argsort(-np.ptp(averages, axis=0), kind="stable")[: _MOST_OUTPUTS if len(result.grid) == 1 else 1])
+    if output is not None:
+        chosen = np.array([position_of(output, result.outputs, "The result is of no class or target")])
+    measure = result.measure(chosen[0]) if len(chosen) == 1 else "probability" if result.are_classes else "prediction"
+    if len(result.grid) == 2:
+        return _map(result, averages[:, chosen[0]], measure, ax)
+
+    points = result.grid[0]
+    if points.dtype.kind in "iufM" and points.count() > 1:
+        ax, places, joined = _along_a_line(points, ax)
+        ax, turn = style.label(ax, x=points.name, y=measure), slice(None)
+    else:
+        order = np.arange(len(points)) if has_order(points) else np.argsort(-averages[:, chosen[0]], kind="stable")
+        ax = style.label(style.rows_axes(ax, map(shown_value, points.iloc[order]), width=24), x=measure)
+        places, joined, turn = np.argsort(order).astype(float), np.empty(0, int), slice(None, None, -1)
+
+    handles, names = [], [result.outputs[at] for at in chosen]
+    for number, at in enumerate(chosen):
+        look = {"color": style.colour_of(number), "zorder": 3}
+        alone = np.setdiff1d(np.arange(len(points)), joined)
+        (dots,) = ax.plot(*(places[alone], averages[alone, at])[turn], "o", markersize=6, **look)
+        handles += ax.plot(places[joined], averages[joined, at], linewidth=2.2, **look) if len(joined) else [dots]
+    if len(chosen) == 1:
+        names = ["prediction, all else equal"]
+        observed = result.observed.reshape(len(points), -1)[:, chosen[0]]
+        if np.isfinite(observed).any():
+            sizes = 8 + 34 * result.counts / result.counts.max()
+            look = {"facecolors": "none", "edgecolors": style.ORANGE, "linewidths": 1.1, "zorder": 4}
+            handles.append(ax.scatter(*(places, observed)[turn], sizes, **look))
+            names.append("raw average")
+        if curves and len(joined):
+            own = result.individual.reshape(-1, len(points), len(result.outputs))[:, joined, chosen[0]]
+            handles.append(_draw_curves(ax, places[joined], own[sample_rows(len(own), curves, 0)]))
+            names.append("single rows")
+    style.legend(ax, handles, names, "beside" if len(chosen) > 1 else "best")
+    ax.set_title(style.text(f"Partial dependence on {points.name}", 60), **style.TITLE)
+    return ax
+
+
+def _along_a_line(points: pd.Series, ax: Axes | None) -> tuple[Axes, np.ndarray, np.ndarray]:
+    """The axes, each point's place, and the points that a curve joins. A gap stands apart, at the right."""
+    ax, is_date = style.axes(ax), points.dtype.kind == "M"
+    places = np.array(dates.date2num(points.dt.tz_localize(None)) if is_date else points, float)
+    joined = np.argsort(places, kind="stable")[: points.count()]
+    joined = joined[np.isfinite(places[joined])]
+    low, high = places[joined[[0, -1]]]
+    style.plain_numbers(ax.xaxis, whole=bool((places[joined] % 1 == 0).all()))
+    style.plain_numbers(ax.yaxis)
+    if is_date:
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    if points.hasnans:
+        ax.set_xlim(low - 0.04 * (high - low), high)
+        ticks = [tick for tick in ax.get_xticks() if low - 0.04 * (high - low) <= tick <= high]
+        names = ax.xaxis.get_major_formatter().format_ticks(ticks)
+        places[points.isna()] = apart = high + 0.16 * (high - low)
+        ax.set_xticks([*ticks, apart], [*names, "missing"])
+        ax.set_xlim(right=apart + 0.08 * (high - low))
+    return ax, places, joined
+
+
+def _draw_curves(ax: Axes, x: np.ndarray, curves: np.ndarray) -> LineCollection:
+    """The few wildest curves may leave the picture, or they would flatten the average."""
+    lines = LineCollection([np.column_stack([x, y]) for y in curves], color=style.GREY, linewidth=0.6, alpha=0.5)
+    ax.add_collection(lines, autolim=False)
+    ax.update_datalim([(x[0], level) for level in np.quantile(curves, [0.05, 0.95])])
+    ax.autoscale_view()
+    return lines
+
+
+def _map(result: explain.PartialDependence, averages: np.ndarray, measure: str, ax: Axes | None) -> Axes:
+    ax, (across, up) = style.axes(ax, (style.WIDTH, 4.8), grid=None), result.grid
+    shades = ax.imshow(averages.reshape(len(across), len(up)).T, style.BLUES, origin="lower", aspect="auto")
+    _tick_points(ax.xaxis, across, rotation=45, ha="right", rotation_mode="anchor")
+    _tick_points(ax.yaxis, up)
+    style.plain_numbers(style.colour_bar(ax, shades, measure).ax.yaxis)
+    return style.label(ax, "Partial dependence on two columns", across.name, up.name)
+
+
+def _tick_points(side: Axis, points: pd.Series, **look: Any) -> None:
+    step = -(-len(points) // _MOST_TICKS) if points.dtype.kind in "iufM" else 1
+    places = range(len(points) - 1, -1, -step)
+    side.set_ticks(places, [style.text(shown_value(points.iloc[at]), 18) for at in places], **look)

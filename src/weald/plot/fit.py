@@ -1,0 +1,77 @@
+"""How a regression's predictions stand to the truth."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
+
+from weald.errors import InputError
+from weald.explain.subject import shown_value
+from weald.plot import style
+from weald.plot.inputs import of_numbers, rows_of
+from weald.validation.evaluation import Evaluation
+
+_MOST_DOTS = 5_000
+_SQUARE = (4.8, 4.4)
+_DENSITY = LinearSegmentedColormap.from_list("weald density", style.BLUES(np.linspace(0.15, 1, 8)))
+
+
+def predicted_vs_actual(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Takes an evaluation, or a model and a table. Perfect predictions lie on the line."""
+    evaluation, ax = of_numbers(source, X, y), style.axes(ax, _SQUARE)
+    scale = "log" if _on_logs(evaluation) else "linear"
+    _cloud(ax, evaluation.actual, evaluation.predicted, scale, scale)
+    limits = min(*ax.get_xlim(), *ax.get_ylim()), max(*ax.get_xlim(), *ax.get_ylim())
+    ax.plot(limits, limits, color=style.INK, linewidth=1)
+    ax.set(xlim=limits, ylim=limits)
+    style.plain_numbers(ax.xaxis, ax.yaxis)
+    scores = f"R² {evaluation['r2']:.3f}\nRMSE {shown_value(evaluation['rmse'])}"
+    ax.text(0.04, 0.96, scores, transform=ax.transAxes, va="top", size=style.SMALL, color=style.INK)
+    return style.label(ax, f"Predicted against actual, on {rows_of(evaluation)}", "actual", "predicted")
+
+
+def residuals(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """The misses against the prediction, with their running median. For a log target they are ratios."""
+    evaluation, ax = of_numbers(source, X, y), style.axes(ax, _SQUARE)
+    actual, predicted, on_logs = evaluation.actual, evaluation.predicted, _on_logs(evaluation)
+    misses, scale = (actual / predicted, "log") if on_logs else (actual - predicted, "linear")
+    _cloud(ax, predicted, misses, scale, scale)
+    ax.axhline(float(on_logs), color=style.INK, linewidth=1)
+    if (n_bins := min(20, len(actual) // 30)) > 2:
+        bins = np.array_split(np.argsort(predicted), n_bins)
+        medians = [[np.median(values[rows]) for rows in bins] for values in (predicted, misses)]
+        style.legend(ax, ax.plot(*medians, color=style.ORANGE, linewidth=1.8), ["median"], place="upper right")
+    style.plain_numbers(ax.xaxis, ax.yaxis)
+    name = "actual / predicted" if on_logs else "actual \N{MINUS SIGN} predicted"
+    return style.label(ax, f"Residuals, on {rows_of(evaluation)}", "predicted", name)
+
+
+def diagnostics(source: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> np.ndarray:
+    """`predicted_vs_actual` beside `residuals`. Takes and returns a pair of axes, or divides a single one."""
+    evaluation = of_numbers(source, X, y)
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(1, 2, figsize=(2 * _SQUARE[0], _SQUARE[1]), layout="constrained")[1]
+    elif isinstance(ax, Axes) and (place := ax.get_subplotspec()):
+        whole, ax = ax, [ax.figure.add_subplot(half) for half in place.subgridspec(1, 2)]
+        whole.remove()
+    if np.size(ax) != 2:
+        raise InputError("This figure has two pictures. Pass a pair of axes, as from pyplot.subplots(1, 2).")
+    left, right = np.ravel(ax)
+    return np.array([predicted_vs_actual(evaluation, ax=left), residuals(evaluation, ax=right)])
+
+
+def _on_logs(evaluation: Evaluation) -> bool:
+    return bool(evaluation.transform and min(evaluation.actual.min(), evaluation.predicted.min()) > 0)
+
+
+def _cloud(ax: Axes, x: np.ndarray, y: np.ndarray, xscale: Any, yscale: Any) -> None:
+    """Dots while they can be told apart, and then their density."""
+    if len(x) <= _MOST_DOTS:
+        ax.scatter(x, y, color=style.BLUE, **style.dots(len(x)))
+        ax.set(xscale=xscale, yscale=yscale)
+        return
+    look = {"cmap": _DENSITY, "norm": LogNorm(), "linewidths": 0.1, "rasterized": True}
+    ax.hexbin(x, y, gridsize=70, mincnt=1, xscale=xscale, yscale=yscale, **look)  # type: ignore[arg-type]

@@ -1,0 +1,59 @@
+"""A picture takes a result or, to save a step, the model and the table from which to make it."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from weald.errors import InputError
+from weald.validation.evaluating import evaluate
+from weald.validation.evaluation import Evaluation
+
+Kind = TypeVar("Kind")
+
+METRICS = {
+    "rmse": "RMSE",
+    "r2": "R²",
+    "mae": "MAE",
+    "rmsle": "RMSE of the log",
+    "r2_log": "R² of the log",
+    "brier": "Brier score",
+    "roc_auc": "ROC AUC",
+    "pr_auc": "PR AUC",
+}
+
+
+def metric_name(metric: str) -> str:
+    return METRICS.get(metric, metric.replace("_", " "))
+
+
+def result_of(kind: type[Kind], make: Callable[..., Kind], source: Any, *arguments: Any) -> Kind:
+    if isinstance(source, kind):
+        return source
+    if not hasattr(source, "predict"):
+        raise InputError(
+            f"This picture takes the result of {make.__name__}(), or a fitted model and a table, but got a "
+            f"{type(source).__name__}."
+        )
+    return make(source, *arguments)
+
+
+def of_numbers(source: Any, X: Any, y: Any) -> Evaluation:
+    evaluation = result_of(Evaluation, evaluate, source, X, y)
+    if evaluation.classes is not None:
+        raise InputError("This picture is for regression. For classes, use plot.confusion, roc or calibration.")
+    return evaluation
+
+
+def of_classes(source: Any, X: Any, y: Any, *, needs_probabilities: bool = False) -> Evaluation:
+    evaluation = result_of(Evaluation, evaluate, source, X, y)
+    if evaluation.classes is None:
+        raise InputError(
+            "This picture is for classes. For regression, use plot.predicted_vs_actual, residuals or diagnostics."
+        )
+    if needs_probabilities and evaluation.probabilities is None:
+        raise InputError("This picture needs probabilities, and the model gives none. Use plot.confusion.")
+    return evaluation
+
+
+def rows_of(evaluation: Evaluation) -> str:
+    kind = "" if evaluation.rows == "unchecked" else evaluation.rows.replace("train", "training") + " "
+    return f"{len(evaluation.actual):,} {kind}rows"

@@ -1,0 +1,61 @@
+"""Many rows' SHAP values at once."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+
+from weald import explain
+from weald.explain.subject import has_order, require_count, rows_phrase, sample_rows
+from weald.plot import style
+from weald.plot.inputs import result_of
+
+_MOST_DOTS = 2_000
+_BINS = 90
+
+
+def beeswarm(source: Any, X: Any = None, *, output: Any = None, top: int = 15, ax: Axes | None = None) -> Axes:
+    """A dot for each row and column, coloured by the row's value. `output` is by default the commonest class.
+
+    Levels have no order to colour by, so the two at the extremes are named instead.
+    """
+    require_count(top, "top")
+    result = result_of(explain.ShapValues, explain.shap_values, source, X)
+    at, rows = result.output_at(output), sample_rows(len(result.values), _MOST_DOTS, 0)
+    values = result.of_output(at)[0]
+    columns = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:top]
+    ax = style.rows_axes(ax, result.data.columns[columns], row_height=0.42)
+    values = values[rows]
+    edges = np.linspace(values[:, columns].min(), values[:, columns].max(), _BINS)
+    shades = style.LOW_TO_HIGH.with_extremes(bad=style.MUTED)
+    for place, column in enumerate(columns):
+        cells, x = result.data.iloc[rows, column], values[:, column]
+        ranks = cells.rank(pct=True).to_numpy(float, na_value=np.nan) if has_order(cells) else np.full(len(x), np.nan)
+        ranks = (ranks - np.fmin.reduce(ranks)) / (np.fmax.reduce(ranks) - np.fmin.reduce(ranks) or 1)
+        look = style.dots(4 * len(x)) | {"alpha": 0.75}
+        ax.scatter(x, place + _heaped(np.digitize(x, edges)), color=shades(ranks), **look)
+        if not has_order(cells):
+            _name_extremes(ax, place, pd.Series(x).groupby(cells.to_numpy()).mean(), np.ptp(edges))
+    ax.axvline(0, color=style.GREY, linewidth=0.8, zorder=0.9)
+    bar = style.colour_bar(ax, ScalarMappable(cmap=style.LOW_TO_HIGH), "the row's value; grey is a level or a gap")
+    bar.set_ticks([0, 1], labels=["low", "high"])
+    title = f"SHAP values of {rows_phrase(len(rows), len(result.values))}"
+    return style.label(ax, title, f"contribution to {result.scale_of(at)}")
+
+
+def _heaped(bins: np.ndarray) -> np.ndarray:
+    """Offsets that stack the dots of each bin about the row's line."""
+    turn = pd.Series(bins).groupby(bins).cumcount().to_numpy()
+    offsets = (turn + 1) // 2 * (-1.0) ** turn
+    return 0.3 * offsets / max(4, np.abs(offsets).max())
+
+
+def _name_extremes(ax: Axes, place: int, means: pd.Series, span: float) -> None:
+    if len(means) < 2 or np.ptp(means) < 0.08 * span:
+        return
+    close = np.ptp(means) < 0.4 * span
+    for level, side in ((means.idxmin(), "right"), (means.idxmax(), "left")):
+        look = {"ha": side if close else "center", "va": "center", "size": style.SMALL - 2, "color": style.INK}
+        ax.text(means[level], place - 0.42, style.text(level, 16), **look)
