@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from weald.estimators.saving import load as load
     from weald.estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
     from weald.estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from weald.reporting import report as report
     from weald.table.description import describe as describe
     from weald.table.files.reading import read_table as read_table
     from weald.table.files.writing import write_table as write_table
@@ -41,6 +42,7 @@ _HOMES = {
     "GradientBoostingClassifier": "weald.estimators.boosting",
     "GradientBoostingRegressor": "weald.estimators.boosting",
     "load": "weald.estimators.saving",
+    "report": "weald.reporting",
     "describe": "weald.table.description",
     "sample_table": "weald.table.sample",
     "read_table": "weald.table.files.reading",

@@ -11,14 +11,18 @@ import typer
 from weald import __version__
 from weald.cli.demo import demo
 from weald.cli.describe import describe
+from weald.cli.explain import explain
 from weald.cli.fit import fit
 from weald.cli.messages import in_options, note
 from weald.cli.predict import predict
+from weald.cli.report import report
 from weald.errors import InputError
 
 COMMANDS: list[Callable[..., None]] = [
     fit,
     predict,
+    explain,
+    report,
     describe,
     demo,
 ]

@@ -1,5 +1,7 @@
 """`weald fit`: from a file to a scored, saved model."""
 
+import os
+from copy import copy
 from enum import StrEnum
 from math import isfinite, nan
 from time import perf_counter
@@ -37,6 +39,7 @@ def fit(
     output: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="Where to save the model.")
     ] = None,
+    report: Annotated[str | None, Option(metavar="FILE", help="Where to write an HTML report.")] = None,
     task: Annotated[Task | None, Option(help="By default, decided from the target's values.")] = None,
     log_target: Annotated[bool, Option("--log-target", help="Fit the log of a positive target.")] = False,
     ignore: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns not to learn from.")] = None,
@@ -84,6 +87,10 @@ def fit(
 
     if output:
         options.check_output(output, file, valid)
+    if report:
+        options.check_output(report, file, valid)
+        if output and os.path.realpath(output) == os.path.realpath(report):
+            raise InputError("--report and --output name the same file. Give each its own.")
     if log_target and task == Task.classification:
         raise InputError("--log-target is for regression. Leave it out, or leave out --task.")
     named = {
@@ -126,11 +133,15 @@ def fit(
         say("With no rows out of bag there is no score. To get one, give --valid or --time.")
     if checks:
         print(in_options(f"{_audit(training, train, held_out, time, group, weight)}\n"), flush=True)
+    scored = copy(estimator)  # The report is of the fit that was scored, and must not cost the saved one.
     if output:
         if scored_by_time:
             _fit_timed(estimator, training.table, target, weight)
         estimator.save(output)
         say(f"Saved the model to {output}.")
+    if report:
+        weald.report(scored, train if held_out is None else held_out, report, train=train, checks=checks)
+        say(f"Wrote the report to {report}.")
 
 
 def _fit_timed(estimator: Any, table: "pa.Table", target: str, weight: str | None) -> None:

@@ -25,6 +25,10 @@ Types = Annotated[
         help="number, text, date, boolean, a date format (%d/%m/%Y) or levels in order (Low<High).",
     ),
 ]
+DateFormats = Annotated[
+    list[str] | None,
+    Option("--type", metavar="COLUMN=FORMAT", help="A date format, if not that of the training file."),
+]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The encoding of text that is not UTF-8.")]
 Separator = Annotated[str | None, Option(metavar="MARK", help="The character between cells, or 'tab'.")]
 Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark, where 1,234 could be either.")]

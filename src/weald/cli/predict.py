@@ -23,10 +23,7 @@ def predict(
         float | None,
         Option(metavar="COVERAGE", help="Add bounds, or a set of classes, that hold this share of outcomes."),
     ] = None,
-    types: Annotated[
-        list[str] | None,
-        Option("--type", metavar="COLUMN=FORMAT", help="A date format, if not that of the training file."),
-    ] = None,
+    types: options.DateFormats = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,

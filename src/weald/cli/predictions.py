@@ -77,7 +77,7 @@ class Predictor:
         }
         if not self._schema.named and batch.num_columns > len(self._columns):
             batch = batch.drop_columns(list(kept))
-        features = self._features(batch)
+        features = self.features(batch)
         self._rows += len(batch)
         self._unseen.update(unseen_counts(self._schema, features))
         outputs = self._outputs(features)
@@ -85,7 +85,7 @@ class Predictor:
             kept | {f"predicted_{name}" if name in kept else name: values for name, values in outputs.items()}
         )
 
-    def _features(self, batch: pa.Table) -> pa.Table:
+    def features(self, batch: pa.Table) -> pa.Table:
         """Converted here and not by the model, so that an error counts rows from the top of the file."""
         view = as_table(match_names(batch, self._schema.names))
         places = match_columns(self._schema, view)

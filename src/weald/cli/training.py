@@ -55,7 +55,7 @@ class Training:
                 name: convert(known[name], values) if name in known else values
                 for name, values in zip(table.column_names, table.columns, strict=True)
             }
-            return _with_target(pa.table(columns), str(self.target.name), file)
+            return with_target(pa.table(columns), str(self.target.name), file)
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
 
@@ -79,7 +79,7 @@ def read_training(
         raise InputError(f"{file}: The table has column names but no rows.")
 
     column, values = _read_target(target, table[target], types.get(target), task, decimal)
-    table = _with_target(table.set_column(view.position(target), target, values), target, file)
+    table = with_target(table.set_column(view.position(target), target, values), target, file)
     classify, reason = _choose_task(column, table[target])
     if task is not None:
         classify, reason = task == "classification", "as the options ask"
@@ -105,7 +105,7 @@ def _read_target(
     return replace(column, ordered=False), as_arrow(values)
 
 
-def _with_target(table: pa.Table, target: str, file: str) -> pa.Table:
+def with_target(table: pa.Table, target: str, file: str) -> pa.Table:
     known = pc.invert(pc.is_null(table[target], nan_is_null=True))
     lacking = len(table) - (pc.sum(known).as_py() or 0)
     if lacking == len(table):

@@ -31,6 +31,8 @@ class ShapValues(Result):
     """The rows as the model read them. A group of columns has no value."""
     outputs: list[Any]
     scale: str
+    scales: list[str]
+    """The scale of each output."""
     predictions: np.ndarray
 
     @property
@@ -56,15 +58,6 @@ class ShapValues(Result):
         """One output's values, and its base."""
         values = self.values.reshape(*self.data.shape, -1)
         return values[:, :, at], float(np.ravel(self.base_values[0])[at])
-
-    def scale_of(self, at: int) -> str:
-        """What one output's values add up to, in words."""
-        if self.scale.startswith(("probability", "log-odds", "log-probability")):
-            measure, *rest = self.scale.replace(",", " ,").split(" ", 1)
-            return " ".join([measure, "of", str(self.outputs[at]), *rest]).replace(" ,", ",")
-        return (
-            self.scale if len(self.outputs) == 1 else self.scale.replace("the target", str(self.outputs[at]))
-        )
 
     def reasons(self, row: int = 0, output: Any = None) -> pd.DataFrame:
         """One row's columns with their values and contributions, the largest first."""
@@ -112,12 +105,12 @@ class ShapValues(Result):
 
     def notes(self) -> list[str]:
         if len(self.values) > 1:
-            scale = self.scale_of(0) if len(self.outputs) == 1 else self.scale
+            scale = self.scales[0] if len(self.outputs) == 1 else self.scale
             return [f"base_values plus a row's values add up to its {scale}."]
         at = self.output_at(row=0)
         values, base = self.of_output(at)
         start, end = map(subject.shown_value, (base, base + values.sum()))
-        return [f"The contributions take the {self.scale_of(at)} from its average, {start}, to {end}."]
+        return [f"The contributions take the {self.scales[at]} from its average, {start}, to {end}."]
 
 
 def shap_values(model: Any, X: Any, *, groups: Mapping[Any, Any] | None = None) -> ShapValues:
@@ -140,9 +133,9 @@ def shap_values(model: Any, X: Any, *, groups: Mapping[Any, Any] | None = None) 
     bases = np.tile(base, (table.n_rows, 1))
     if len(base) == 1:
         values, bases = values[..., 0], bases[:, 0]
-    return ShapValues(
-        values, bases, data, subject.output_names(fitted), subject.raw_scale(fitted), predictions
-    )
+    scales = [subject.raw_scale(fitted, output) for output in range(len(base))]
+    outputs, scale = subject.output_names(fitted), subject.raw_scale(fitted)
+    return ShapValues(values, bases, data, outputs, scale, scales, predictions)
 
 
 def contributions(

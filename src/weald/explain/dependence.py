@@ -11,9 +11,10 @@ import pandas as pd
 from weald.errors import InputError
 from weald.estimators.base import Estimator
 from weald.explain import grids, subject
-from weald.learn.labels import as_numbers, columns_of, names_in, read_labels
+from weald.learn.labels import as_numbers, columns_of
 from weald.runtime.results import Result
-from weald.table.frames import Name, Table
+from weald.table.frames import Name, Table, as_arrow
+from weald.validation.answers import features_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,7 +40,10 @@ class PartialDependence(Result):
     counts: np.ndarray
     """How many rows of the table are nearest each point."""
     outputs: list[Any]
-    are_classes: bool
+    measure: str
+    """What the figures are, in words,"""
+    measures: list[str]
+    """and what each output's are."""
     n_given: int
 
     @property
@@ -64,21 +68,14 @@ class PartialDependence(Result):
         index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
         return pd.DataFrame({name: array.ravel() for name, array in figures.items()}, index)
 
-    def measure(self, at: int = 0) -> str:
-        """What one output's figures are, in words."""
-        return f"probability of {self.outputs[at]}" if self.are_classes else str(self.outputs[at])
-
     def plot(self, **options: Any) -> "Axes":
         from weald import plot
 
         return plot.partial_dependence(self, **options)
 
     def title(self) -> str:
-        what = (
-            self.measure() if len(self.outputs) == 1 else "probabilities" if self.are_classes else "targets"
-        )
         rows = subject.rows_phrase(len(self.individual), self.n_given)
-        return f"Partial dependence of {what} on {' and '.join(map(str, self.columns))}, over {rows}"
+        return f"Partial dependence of {self.measure} on {' and '.join(map(str, self.columns))}, over {rows}"
 
     def shown(self) -> pd.DataFrame:
         table = self.table.dropna(axis="columns", how="all")
@@ -113,11 +110,13 @@ def partial_dependence(
     names = list(columns) if isinstance(columns, list | tuple) else [columns]
     if len(names) not in _POINTS or len(set(map(str, names))) < len(names):
         raise InputError(f"Partial dependence is on one column or two different ones, not on {columns!r}.")
-    outputs, classes = _outputs(model, table, y)
-    observed = _observed(model, table, y, classes)
-    if not isinstance(model, Estimator) and (targets := names_in(table, y)):
-        X = _without(X, table, targets)
-        table = subject.table_of(X)
+    classes = getattr(model, "classes_", None)
+    if isinstance(classes, list):
+        raise InputError("The model predicts several sets of classes. Explain a model of one target.")
+    targets, observed = _observed(model, table, y, classes)
+    outputs = targets or ["prediction"] if classes is None else classes.tolist()
+    X = features_for(model, X, table, y)
+    table = subject.table_of(X)
     asked = dict.fromkeys(names, grid)
     if isinstance(grid, Mapping):
         asked = dict.fromkeys(names) | {
@@ -142,6 +141,11 @@ def partial_dependence(
     counts, means = _means_by_point(chosen, observed, len(outputs))
     if classes is not None and len(outputs) == 2:
         answers, means, outputs = answers[..., 1:], means[:, 1:], outputs[1:]
+    target = targets[0] if targets else None
+    measures = [
+        str(one) if classes is None else f"probability of {subject.class_name(one, target)}"
+        for one in outputs
+    ]
     full = shape + [len(outputs)] * (len(outputs) > 1)
     return PartialDependence(
         [one.points for one in chosen],
@@ -149,42 +153,25 @@ def partial_dependence(
         means.reshape(full),
         counts.reshape(shape),
         outputs,
-        classes is not None,
+        measures[0] if len(outputs) == 1 else "prediction" if classes is None else "probability",
+        measures,
         table.n_rows,
     )
 
 
-def _outputs(model: Any, table: Table, y: Any) -> tuple[list[Any], np.ndarray | None]:
-    classes = getattr(model, "classes_", None)
-    if isinstance(classes, list):
-        raise InputError("The model predicts several sets of classes. Explain a model of one target.")
-    if classes is not None:
-        return np.asarray(classes).tolist(), np.asarray(classes)
-    own = list(model._model.outcome.names) if isinstance(model, Estimator) else []
-    return own or ([] if y is None else columns_of(table, y, "target")[0]) or ["prediction"], None
-
-
-def _observed(model: Any, table: Table, y: Any, classes: np.ndarray | None) -> np.ndarray | None:
-    """Rows by targets, or each row's class."""
+def _observed(model: Any, table: Table, y: Any, classes: Any) -> tuple[list[Name], np.ndarray | None]:
+    """The targets' names and, if the table has them in full, rows by targets or each row's class."""
+    names = list(model._model.outcome.names) if isinstance(model, Estimator) else []
     if y is None:
-        own = model._model.outcome.names if isinstance(model, Estimator) else ()
-        columns = [table.values(at) for name in own if (at := table.find(name)) is not None]
-        if not own or len(columns) < len(own) or any(pd.isna(np.asarray(column)).any() for column in columns):
-            return None
+        columns = [table.values(at) for name in names if (at := table.find(name)) is not None]
+        if not names or len(columns) < len(names) or any(as_arrow(one).null_count for one in columns):
+            return names, None
     else:
-        columns = columns_of(table, y, "target")[1]
+        given, columns = columns_of(table, y, "target")
+        names = names or given
     if classes is None:
-        return np.column_stack([as_numbers(column, "y") for column in columns])
-    return subject.class_codes(read_labels(columns[0], "y"), classes)
-
-
-def _without(X: Any, table: Table, names: list[Name]) -> Any:
-    """Another library's model would take the target for a feature."""
-    if not table.named:
-        return np.delete(X, [table.position(name) for name in names], axis=1)
-    if isinstance(X, pd.DataFrame):
-        return X.drop(columns=names)
-    return X.select([name for name in table.names if name not in names])
+        return names, np.column_stack([as_numbers(column, "y") for column in columns])
+    return names, subject.class_codes(columns[0], classes)
 
 
 def _means_by_point(

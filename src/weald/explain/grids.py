@@ -117,8 +117,6 @@ def require_predictor(model: Any) -> None:
 def foreign_answers(model: Any, X: Any) -> np.ndarray:
     """Rows by outputs. A classifier that has no probabilities gives its class a 1."""
     classes = getattr(model, "classes_", None)
-    if isinstance(classes, list):
-        raise InputError("The model predicts several sets of classes. Explain a model of one target.")
     if classes is None:
         answers = np.asarray(model.predict(X))
         if answers.dtype.kind not in "biuf":

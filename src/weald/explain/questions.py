@@ -107,9 +107,8 @@ class Questions:
         model = self.model
         if not self.is_addend:
             return f"Tree {self.number}, which predicts {subject.target_name(model)}"
-        of_class = model.link.heads and self.nodes.width == 1
-        output = f" of {subject.output_names(model)[self.nodes.slot]}" if of_class else ""
-        return f"Tree {self.number}, which adds to the {subject.raw_scale(model).split(',')[0]}{output}"
+        scale = subject.raw_scale(model, self.nodes.slot if self.nodes.width == 1 else None)
+        return f"Tree {self.number}, which adds to {scale.removesuffix(', up to a constant')}"
 
 
 def _one_of(column: Column, own: np.ndarray, other: np.ndarray, most: int) -> str:

@@ -92,8 +92,13 @@ def redundancy(
     else:
         columns = ((name, sample.values(at)) for at, name in enumerate(sample.labels))
         frame = pd.DataFrame({name: subject.readable(guess(name, cells), cells) for name, cells in columns})
+    return redundancy_of(frame, threshold, table.n_rows)
+
+
+def redundancy_of(frame: pd.DataFrame, threshold: float, n_given: int) -> Redundancy:
+    """From a sample of rows whose columns have been read."""
     similarity = pd.DataFrame(_similarity(frame), frame.columns, frame.columns)
-    return Redundancy(similarity, threshold, sample.n_rows, table.n_rows)
+    return Redundancy(similarity, threshold, len(frame), n_given)
 
 
 def _similarity(frame: pd.DataFrame) -> np.ndarray:

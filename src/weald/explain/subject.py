@@ -15,6 +15,7 @@ from weald.table.encode import match_columns
 from weald.table.frames import Name, Table, as_table
 from weald.table.kinds import convert
 from weald.table.schema import Column, Schema
+from weald.validation import answers
 
 
 def fitted(estimator: Any, needed_for: str) -> Model:
@@ -24,6 +25,14 @@ def fitted(estimator: Any, needed_for: str) -> Model:
             f"but got a {type(estimator).__name__}."
         )
     return estimator._model
+
+
+def leaves_rows_out(model: Model) -> bool:
+    """Whether the model is a forest whose trees each miss some of the training rows."""
+    bagging, origin = model.bagging, model.origin
+    if bagging is None or origin.n_rows < 2:
+        return False
+    return bagging.replace or bagging.n_draws < origin.n_rows
 
 
 def threads_of(estimator: Any) -> int:
@@ -147,14 +156,23 @@ def output_names(model: Model) -> list[Any]:
     return [f"{name}={label}" for name, labels in targets for label in labels.tolist()]
 
 
-def raw_scale(model: Model) -> str:
-    """The scale on which the trees add up, in words."""
-    link = model.link
-    if link.kind == "shares":
-        return "probability" if link.power == 1 else "probability before calibration"
-    if link.kind == "softmax":
-        return "log-odds" if link.has_one_score else "log-probability, up to a constant"
-    scale = f"{model.transform}({target_name(model)})" if model.transform else target_name(model)
+def class_name(label: Any, target: Name | None = None) -> str:
+    """A label such as 1 or "yes" means nothing without its column."""
+    if isinstance(label, str) and len(label) > 3 and label.casefold() not in ("true", "false"):
+        return label
+    return f"class {label}" if target is None else f"{target} = {label}"
+
+
+def raw_scale(model: Model, output: int | None = None) -> str:
+    """The scale on which the trees add up, in words: that of all outputs, or of one."""
+    link, label = model.link, None if output is None else output_names(model)[output]
+    if link.heads:
+        of = "" if output is None else f" of {class_name(label, model.target)}"
+        if link.kind == "shares":
+            return f"probability{of}" + " before calibration" * (link.power != 1)
+        return f"log-odds{of}" if link.has_one_score else f"log-probability{of}, up to a constant"
+    name = str(label) if output is not None and model.outcome.names else target_name(model)
+    scale = f"{model.transform}({name})" if model.transform else name
     return f"log({scale})" if link.kind == "exp" else scale
 
 
@@ -172,14 +190,7 @@ def shown_value(value: Any) -> str:
     return f"{value:,.0f}" if 1e4 <= size < 1e15 else f"{value:.4g}"
 
 
-def class_codes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each label's position among the classes, or -1. Labels match as they are, or else as text."""
-    codes = pd.Index(classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
-    if (codes < 0).all():
-        codes = pd.Index(classes.astype(str)).get_indexer(pd.Index(labels.astype(str)))
-    if (codes < 0).all():
-        raise InputError(
-            f"The target has {labels[:1].tolist()[0]!r}, and no value that is one of the model's classes. "
-            f"{suggestion(labels[0], classes.tolist())}"
-        )
-    return codes
+def class_codes(labels: Any, classes: np.ndarray) -> np.ndarray:
+    """Each label's position among the classes, or -1."""
+    codes = answers.positions(labels, classes)
+    return np.where(codes < len(classes), codes, -1)

@@ -48,18 +48,28 @@ def waterfall(
     places = np.arange(1, len(steps) + 1)
     ax.use_sticky_edges = False
     ax.barh(places, steps, 0.62, left=ends[:-1], color=np.where(steps > 0, style.ORANGE, style.BLUE))
-    ax.vlines(ends, np.arange(len(ends)), np.arange(len(ends)) + 1, color=style.GREY, linewidth=0.8, zorder=0.9)
+    ax.vlines(
+        ends, np.arange(len(ends)), np.arange(len(ends)) + 1, color=style.GREY, linewidth=0.8, zorder=0.9
+    )
     ax.plot(ends[[0, -1]], [0, len(ends)], "o", color=style.INK, markersize=5)
     notes = [shown_value(ends[0]), *map(_signed, steps), shown_value(ends[-1])]
     rightmost = [ends[0], *np.maximum(ends[:-1], ends[1:]), ends[-1]]
     for place, (note, x) in enumerate(zip(notes, rightmost, strict=True)):
-        ax.annotate(note, (x, place), (6, 0), textcoords="offset points", va="center", size=style.SMALL, color=style.INK)
+        ax.annotate(
+            note,
+            (x, place),
+            (6, 0),
+            textcoords="offset points",
+            va="center",
+            size=style.SMALL,
+            color=style.INK,
+        )
     span = np.ptp(ends) or 1
     ax.set_xlim(ends.min() - 0.05 * span, ends.max() + 0.25 * span)
     predicted = ", ".join(map(shown_value, np.ravel(result.predictions[row])))
-    return style.label(ax, f"Why row {result.data.index[row]} is predicted {predicted}", result.scale_of(at))
+    return style.label(ax, f"Why row {result.data.index[row]} is predicted {predicted}", result.scales[at])
 
 
 def _signed(number: float) -> str:
     shown = f"{number:+,.0f}" if 100 <= abs(number) < 1e15 else f"{number:+.2g}"
-    return shown.replace("-", "\N{MINUS SIGN}", number < 0)
+    return shown.replace("-", "\N{MINUS SIGN}")

@@ -10,11 +10,12 @@ from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import auc, roc_curve
 
 from weald.errors import InputError
+from weald.explain.subject import class_name
 from weald.plot import style
 from weald.plot.inputs import of_classes, rows_of
 from weald.validation.evaluation import Evaluation
 
-_MOST_CLASSES = 30
+MOST_CLASSES = 30
 _MOST_NUMBERED = 12
 _MOST_CURVES = 5
 _CURVE_POINTS = 1_000
@@ -30,7 +31,7 @@ def confusion(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
     table = evaluation.confusion
     assert table is not None
     counts, n_classes = table.to_numpy(), len(table)
-    shown = np.sort(np.argsort(counts.diagonal() - counts.sum(axis=1), kind="stable")[:_MOST_CLASSES])
+    shown = np.sort(np.argsort(counts.diagonal() - counts.sum(axis=1), kind="stable")[:MOST_CLASSES])
     shares = (counts / np.where(counts.any(axis=1), counts.sum(axis=1), 1)[:, None])[np.ix_(shown, shown)]
     names, crowded = [style.text(name, 18) for name in table.index[shown]], len(shown) > _MOST_NUMBERED
     side = float(np.clip(3.4 + 0.25 * len(shown), 4.2, 6.4))
@@ -60,7 +61,9 @@ def roc(source: Any, X: Any = None, y: Any = None, *, positive: Any = None, ax: 
     curves = []
     for name, is_class, probability in _against_the_rest(evaluation):
         false, true, _ = roc_curve(is_class, probability, sample_weight=evaluation.weights)
-        kept = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _CURVE_POINTS)).clip(max=len(true) - 1))
+        kept = np.unique(
+            np.searchsorted(false + true, np.linspace(0, 2, _CURVE_POINTS)).clip(max=len(true) - 1)
+        )
         curves.append((auc(false, true), name, false[kept], true[kept]))
     if len(curves) > _MOST_CURVES:
         curves.sort(key=lambda curve: curve[0])
@@ -89,14 +92,21 @@ def calibration(
         name, occurs = "the likeliest class", evaluation.probabilities.argmax(axis=1) == evaluation.actual
     else:
         name, occurs, probability = next(_against_the_rest(evaluation))
+        name = class_name(name)
     # Bins of equal size show the crowded end, and bins of equal width the sparse one: these are between.
     n_bins, steps = int(np.clip(len(occurs) // 40, 3, 10)), np.linspace(0, 1, 101)
     mass = (np.searchsorted(np.sort(probability), steps) / len(occurs) + steps) / 2
     bins = np.digitize(probability, np.interp(np.arange(1, n_bins) / n_bins, mass, steps))
     weights = np.ones(len(occurs)) if evaluation.weights is None else evaluation.weights
-    totals, squares, given, seen = (np.bincount(bins, weights * one) for one in (1, weights, probability, occurs))
+    totals, squares, given, seen = (
+        np.bincount(bins, weights * one) for one in (1, weights, probability, occurs)
+    )
     used = totals > 0
-    given, seen, n_rows = given[used] / totals[used], seen[used] / totals[used], totals[used] ** 2 / squares[used]
+    given, seen, n_rows = (
+        given[used] / totals[used],
+        seen[used] / totals[used],
+        totals[used] ** 2 / squares[used],
+    )
     centre = (seen + 2 / n_rows) / (1 + 4 / n_rows)  # Agresti and Coull's interval.
     half = 1.96 * np.sqrt(centre * (1 - centre) / (n_rows + 4))
 
@@ -104,7 +114,7 @@ def calibration(
     ax.vlines(given, (centre - half).clip(0), (centre + half).clip(max=1), color=style.BLUE, alpha=0.35)
     ax.plot(given, seen, "o-", color=style.BLUE, linewidth=1.6, markersize=5)
     title = f"Calibration on {rows_of(evaluation)}"
-    return style.label(ax, title, f"probability given to {name}", "how often it was the answer")
+    return style.label(ax, title, f"probability of {name}", "how often it was the answer")
 
 
 def _against_the_rest(evaluation: Evaluation) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:

@@ -23,10 +23,18 @@ def redundancy(source: Any, X: Any = None, *, top: int = 40, ax: Axes | None = N
     ax = style.rows_axes(ax, result.similarity.columns[drawing["leaves"]], row_height=0.22)
     for places, distances in zip(drawing["icoord"], drawing["dcoord"], strict=True):
         similarity = 1 - np.array(distances)
-        look = {"color": style.ORANGE, "linewidth": 2} if similarity.min() >= result.threshold else {"color": style.MUTED, "linewidth": 1}
+        look = (
+            {"color": style.ORANGE, "linewidth": 2}
+            if similarity.min() >= result.threshold
+            else {"color": style.MUTED, "linewidth": 1}
+        )
         # SciPy puts its leaves at 5, 15, 25. They start just outside 1, so that exact copies still show a fork.
-        ax.plot(np.where(np.array(distances) > 0, similarity, [1.02, 1, 1, 1.02]), np.array(places) / 10 - 0.5, **look)
+        ax.plot(
+            np.where(np.array(distances) > 0, similarity, [1.02, 1, 1, 1.02]),
+            np.array(places) / 10 - 0.5,
+            **look,
+        )
     ax.axvline(result.threshold, color=style.GREY, linewidth=0.8, linestyle="--")
     ax.set_xlim(1.02, -0.02)
-    part = f": the {top} most alike of {len(closest):,}" if len(closest) > top else ""
-    return style.label(ax, f"Columns that stand in for each other{part}", "similarity")
+    part = f" (top {top} of {len(closest):,})" if len(closest) > top else ""
+    return style.label(ax, f"Columns that are alike{part}", "similarity")

@@ -8,6 +8,7 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
+from matplotlib.ticker import FuncFormatter
 
 from weald import explain
 from weald.explain.subject import has_order, position_of, require_count, sample_rows, shown_value
@@ -35,10 +36,12 @@ def partial_dependence(
     require_count(curves, "curves", 0)
     result = result_of(explain.PartialDependence, explain.partial_dependence, source, X, columns, y)
     averages = result.average.reshape(-1, len(result.outputs))
-    chosen = np.sort(np.argsort(-np.ptp(averages, axis=0), kind="stable")[: _MOST_OUTPUTS if len(result.grid) == 1 else 1])
+    chosen = np.sort(
+        np.argsort(-np.ptp(averages, axis=0), kind="stable")[: _MOST_OUTPUTS if len(result.grid) == 1 else 1]
+    )
     if output is not None:
         chosen = np.array([position_of(output, result.outputs, "The result is of no class or target")])
-    measure = result.measure(chosen[0]) if len(chosen) == 1 else "probability" if result.are_classes else "prediction"
+    measure = result.measures[chosen[0]] if len(chosen) == 1 else result.measure
     if len(result.grid) == 2:
         return _map(result, averages[:, chosen[0]], measure, ax)
 
@@ -47,7 +50,11 @@ def partial_dependence(
         ax, places, joined = _along_a_line(points, ax)
         ax, turn = style.label(ax, x=points.name, y=measure), slice(None)
     else:
-        order = np.arange(len(points)) if has_order(points) else np.argsort(-averages[:, chosen[0]], kind="stable")
+        order = (
+            np.arange(len(points))
+            if has_order(points)
+            else np.argsort(-averages[:, chosen[0]], kind="stable")
+        )
         ax = style.label(style.rows_axes(ax, map(shown_value, points.iloc[order]), width=24), x=measure)
         places, joined, turn = np.argsort(order).astype(float), np.empty(0, int), slice(None, None, -1)
 
@@ -56,7 +63,9 @@ def partial_dependence(
         look = {"color": style.colour_of(number), "zorder": 3}
         alone = np.setdiff1d(np.arange(len(points)), joined)
         (dots,) = ax.plot(*(places[alone], averages[alone, at])[turn], "o", markersize=6, **look)
-        handles += ax.plot(places[joined], averages[joined, at], linewidth=2.2, **look) if len(joined) else [dots]
+        handles += (
+            ax.plot(places[joined], averages[joined, at], linewidth=2.2, **look) if len(joined) else [dots]
+        )
     if len(chosen) == 1:
         names = ["prediction, all else equal"]
         observed = result.observed.reshape(len(points), -1)[:, chosen[0]]
@@ -69,6 +78,8 @@ def partial_dependence(
             own = result.individual.reshape(-1, len(points), len(result.outputs))[:, joined, chosen[0]]
             handles.append(_draw_curves(ax, places[joined], own[sample_rows(len(own), curves, 0)]))
             names.append("single rows")
+    if measure.startswith("probability"):
+        (ax.xaxis if turn.step else ax.yaxis).set_major_formatter(FuncFormatter(lambda x, _: f"{100 * x:.4g}%"))
     style.legend(ax, handles, names, "beside" if len(chosen) > 1 else "best")
     ax.set_title(style.text(f"Partial dependence on {points.name}", 60), **style.TITLE)
     return ax
@@ -98,7 +109,9 @@ def _along_a_line(points: pd.Series, ax: Axes | None) -> tuple[Axes, np.ndarray,
 
 def _draw_curves(ax: Axes, x: np.ndarray, curves: np.ndarray) -> LineCollection:
     """The few wildest curves may leave the picture, or they would flatten the average."""
-    lines = LineCollection([np.column_stack([x, y]) for y in curves], color=style.GREY, linewidth=0.6, alpha=0.5)
+    lines = LineCollection(
+        [np.column_stack([x, y]) for y in curves], color=style.GREY, linewidth=0.6, alpha=0.5
+    )
     ax.add_collection(lines, autolim=False)
     ax.update_datalim([(x[0], level) for level in np.quantile(curves, [0.05, 0.95])])
     ax.autoscale_view()

@@ -28,7 +28,7 @@ def predicted_vs_actual(source: Any, X: Any = None, y: Any = None, *, ax: Axes |
     style.plain_numbers(ax.xaxis, ax.yaxis)
     scores = f"R² {evaluation['r2']:.3f}\nRMSE {shown_value(evaluation['rmse'])}"
     ax.text(0.04, 0.96, scores, transform=ax.transAxes, va="top", size=style.SMALL, color=style.INK)
-    return style.label(ax, f"Predicted against actual, on {rows_of(evaluation)}", "actual", "predicted")
+    return style.label(ax, f"Predictions on {rows_of(evaluation)}", "actual", "predicted")
 
 
 def residuals(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -38,13 +38,23 @@ def residuals(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
     misses, scale = (actual / predicted, "log") if on_logs else (actual - predicted, "linear")
     _cloud(ax, predicted, misses, scale, scale)
     ax.axhline(float(on_logs), color=style.INK, linewidth=1)
-    if (n_bins := min(20, len(actual) // 30)) > 2:
+    if (n_bins := min(20, len(actual) // 150)) > 2:
         bins = np.array_split(np.argsort(predicted), n_bins)
         medians = [[np.median(values[rows]) for rows in bins] for values in (predicted, misses)]
-        style.legend(ax, ax.plot(*medians, color=style.ORANGE, linewidth=1.8), ["median"], place="upper right")
+        style.legend(
+            ax, ax.plot(*medians, color=style.ORANGE, linewidth=1.8), ["median"], place="upper right"
+        )
     style.plain_numbers(ax.xaxis, ax.yaxis)
+    if on_logs and max(misses.max(), 1 / misses.min()) < 4:
+        low, high = ax.get_ylim()
+        steps = (
+            (0.8, 0.9, 0.95, 1, 1.05, 1.1, 1.25)
+            if high < 1.5 * low
+            else (0.33, 0.5, 0.67, 0.8, 1, 1.25, 1.5, 2, 3)
+        )
+        ax.set_yticks([step for step in steps if low <= step <= high])
     name = "actual / predicted" if on_logs else "actual \N{MINUS SIGN} predicted"
-    return style.label(ax, f"Residuals, on {rows_of(evaluation)}", "predicted", name)
+    return style.label(ax, f"Residuals on {rows_of(evaluation)}", "predicted", name)
 
 
 def diagnostics(source: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> np.ndarray:

@@ -39,7 +39,9 @@ def result_of(kind: type[Kind], make: Callable[..., Kind], source: Any, *argumen
 def of_numbers(source: Any, X: Any, y: Any) -> Evaluation:
     evaluation = result_of(Evaluation, evaluate, source, X, y)
     if evaluation.classes is not None:
-        raise InputError("This picture is for regression. For classes, use plot.confusion, roc or calibration.")
+        raise InputError(
+            "This picture is for regression. For classes, use plot.confusion, roc or calibration."
+        )
     return evaluation
 
 

@@ -48,7 +48,7 @@ def boundaries(model: Any, X: Any, y: Any = None, *, columns: Any = None, ax: Ax
     ax, x, up = style.axes(ax, _PLANE, grid=None), cells[0][rows], cells[1][rows]
     place = {"origin": "lower", "aspect": "auto", "extent": (*sides[0][[0, -1]], *sides[1][[0, -1]])}
     rim = style.dots(len(rows)) | {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
-    if found.are_classes:
+    if hasattr(model, "classes_"):
         classes = np.asarray(model.classes_)
         shares = np.dstack([1 - answers, answers]) if len(classes) == 2 else answers
         colours = np.array([to_rgb(style.colour_of(at)) for at in range(len(classes))])
@@ -56,13 +56,15 @@ def boundaries(model: Any, X: Any, y: Any = None, *, columns: Any = None, ax: Ax
         codes = np.full(len(rows), -1) if actual is None else subject.class_codes(actual.to_numpy(), classes)
         _scatter_classes(ax, x, up, codes, classes, rim)
     else:
-        shades = ax.imshow(answers[..., 0], style.BLUES, **place)
-        ax.scatter(x, up, color=style.GREY if actual is None else shades.to_rgba(actual.to_numpy(float)), **rim)
-        style.plain_numbers(style.colour_bar(ax, shades, found.measure()).ax.yaxis)
+        known = np.full(len(rows), np.nan) if actual is None else actual.to_numpy(float)
+        spread = Normalize(*np.nanquantile([answers.min(), answers.max(), *known], [0, 1]))
+        shades = ax.imshow(answers[..., 0], style.BLUES.with_extremes(bad=style.GREY), norm=spread, **place)
+        ax.scatter(x, up, color=shades.to_rgba(known), **rim | {"edgecolors": style.INK, "linewidths": 0.2})
+        style.plain_numbers(style.colour_bar(ax, shades, found.measures[0]).ax.yaxis)
     ax.set(xlim=sides[0][[0, -1]], ylim=sides[1][[0, -1]])
     style.plain_numbers(ax.xaxis, ax.yaxis)
     names = [name if table.named else f"column {name}" for name in columns]
-    return style.label(ax, type(model).__name__ + ", averaged over the other columns" * (len(own) > 2), *names)
+    return style.label(ax, type(model).__name__ + ", other columns averaged" * (len(own) > 2), *names)
 
 
 def pca(X: Any, y: Any = None, *, scale: bool | None = None, ax: Axes | None = None) -> Axes:
@@ -93,8 +95,13 @@ def pca(X: Any, y: Any = None, *, scale: bool | None = None, ax: Axes | None = N
         if len(classes) > 5:  # Too many colours to look up one by one.
             halo = [patheffects.withStroke(linewidth=3, foreground="white")]
             for at in _commonest(codes):
-                middle, name = np.median([x[codes == at], up[codes == at]], axis=1), style.text(classes[at], 14)
-                ax.text(*middle, name, ha="center", va="center", weight="bold", color=style.INK, path_effects=halo)
+                middle, name = (
+                    np.median([x[codes == at], up[codes == at]], axis=1),
+                    style.text(classes[at], 14),
+                )
+                ax.text(
+                    *middle, name, ha="center", va="center", weight="bold", color=style.INK, path_effects=halo
+                )
     style.plain_numbers(ax.xaxis, ax.yaxis)
     shares = zip(("first", "second"), components.explained_variance_ratio_, strict=True)
     title = f"Principal components of {subject.rows_phrase(len(rows), whole.n_rows)}"
@@ -104,7 +111,9 @@ def pca(X: Any, y: Any = None, *, scale: bool | None = None, ax: Axes | None = N
 def _numbers(model: Any, table: Table, name: Any) -> np.ndarray:
     column, position = grids.find_column(model, table, name)
     if column.kind != "number":
-        raise InputError(f"Column {name!r} does not hold numbers. For such columns, use plot.partial_dependence.")
+        raise InputError(
+            f"Column {name!r} does not hold numbers. For such columns, use plot.partial_dependence."
+        )
     values = subject.readable(column, table.values(position)).to_numpy(float)
     if not np.isfinite(values).any():
         raise InputError(f"Column {name!r} has no values in this table. Choose another.")
@@ -126,7 +135,9 @@ def _standardised(table: Table, scale: bool) -> np.ndarray:
     """The columns of numbers that vary, centred, with gaps at the centre."""
     if table.matrix is None:
         typed = ((guess(name, table.values(at)), table.values(at)) for at, name in enumerate(table.labels))
-        numbers = [subject.readable(*pair).astype(float) for pair in typed if pair[0].kind in ("number", "boolean")]
+        numbers = [
+            subject.readable(*pair).astype(float) for pair in typed if pair[0].kind in ("number", "boolean")
+        ]
         matrix = np.array(numbers).reshape(-1, table.n_rows).T
     else:
         matrix = subject.dense(table.matrix).astype(float)
@@ -139,7 +150,9 @@ def _standardised(table: Table, scale: bool) -> np.ndarray:
 
 def _commonest(codes: np.ndarray) -> np.ndarray:
     counts = np.bincount(codes[codes >= 0])
-    return np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_NUMBERED_CLASSES, np.count_nonzero(counts))])
+    return np.sort(
+        np.argsort(-counts, kind="stable")[: min(_MOST_NUMBERED_CLASSES, np.count_nonzero(counts))]
+    )
 
 
 def _scatter_classes(

@@ -16,7 +16,18 @@ from weald.runtime.results import printable
 INK, MUTED, GREY, FAINT = "#1f2933", "#5b6672", "#a7b0ba", "#e7eaee"
 BLUE, ORANGE = "#0072b2", "#d55e00"
 # Okabe and Ito's colours, then three of Paul Tol's: both sets are made for colour-blind readers.
-PALETTE = (BLUE, ORANGE, "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#332288", "#999933", "#882255", "#444444")
+PALETTE = (
+    BLUE,
+    ORANGE,
+    "#009e73",
+    "#e69f00",
+    "#cc79a7",
+    "#56b4e9",
+    "#332288",
+    "#999933",
+    "#882255",
+    "#444444",
+)
 MARKERS = "os^Dv"
 BLUES = LinearSegmentedColormap.from_list("weald blues", ["#f3f8fb", "#7db9dc", BLUE, "#06304b"])
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("weald low to high", [BLUE, "#c9c3c4", ORANGE])
@@ -64,7 +75,9 @@ def text(words: object, width: int = 30) -> str:
 
 
 def wrapped(words: object, width: int, most_lines: int = 2) -> str:
-    lines = textwrap.wrap(printable(words), width, max_lines=most_lines, placeholder=" …")
+    lines = textwrap.wrap(
+        printable(words), width, max_lines=most_lines, placeholder=" …", break_on_hyphens=False
+    )
     return "\n".join(line.replace("$", r"\$") for line in lines)
 
 
@@ -82,7 +95,12 @@ def legend(ax: Axes, handles: list[Any], names: Iterable[object], place: str = "
     labels = [text(name, 34) for name in names]
     where: dict[str, Any] = {"loc": place, "framealpha": 0.85, "edgecolor": "none"}
     if place == "beside":
-        where = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False, "ncols": -(-len(labels) // 15)}
+        where = {
+            "loc": "upper left",
+            "bbox_to_anchor": (1, 1),
+            "frameon": False,
+            "ncols": -(-len(labels) // 15),
+        }
     # Matplotlib before 3.10 drops a label that starts with an underscore.
     labels = [" " + name if name.startswith("_") else name for name in labels]
     ax.legend(handles, labels, fontsize=SMALL, labelcolor=INK, handlelength=1.4, columnspacing=1, **where)
@@ -120,7 +138,9 @@ class _Plain(ScalarFormatter):
 
 
 def _short(number: float) -> str:
-    size, suffix = next((pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if abs(number) >= pair[0]), (1, ""))
+    size, suffix = next(
+        (pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if abs(number) >= pair[0]), (1, "")
+    )
     return f"{number / size:.10g}{suffix}".replace("-", "\N{MINUS SIGN}")
 
 
@@ -153,5 +173,8 @@ def tint(colour: Any, strength: Any) -> np.ndarray:
 
 def dots(n_points: int) -> dict[str, Any]:
     """The more points, the smaller and fainter."""
-    size, alpha = np.interp(np.log10(max(1, n_points)), [2, 4], [26, 5]), np.interp(n_points, [100, 3000], [0.8, 0.4])
+    size, alpha = (
+        np.interp(np.log10(max(1, n_points)), [2, 4], [26, 5]),
+        np.interp(n_points, [100, 3000], [0.8, 0.4]),
+    )
     return {"s": float(size), "alpha": float(alpha), "linewidths": 0, "rasterized": n_points > 500}

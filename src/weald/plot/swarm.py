@@ -16,7 +16,9 @@ _MOST_DOTS = 2_000
 _BINS = 90
 
 
-def beeswarm(source: Any, X: Any = None, *, output: Any = None, top: int = 15, ax: Axes | None = None) -> Axes:
+def beeswarm(
+    source: Any, X: Any = None, *, output: Any = None, top: int = 15, ax: Axes | None = None
+) -> Axes:
     """A dot for each row and column, coloured by the row's value. `output` is by default the commonest class.
 
     Levels have no order to colour by, so the two at the extremes are named instead.
@@ -32,17 +34,21 @@ def beeswarm(source: Any, X: Any = None, *, output: Any = None, top: int = 15, a
     shades = style.LOW_TO_HIGH.with_extremes(bad=style.MUTED)
     for place, column in enumerate(columns):
         cells, x = result.data.iloc[rows, column], values[:, column]
-        ranks = cells.rank(pct=True).to_numpy(float, na_value=np.nan) if has_order(cells) else np.full(len(x), np.nan)
+        ranks = (
+            cells.rank(pct=True).to_numpy(float, na_value=np.nan)
+            if has_order(cells)
+            else np.full(len(x), np.nan)
+        )
         ranks = (ranks - np.fmin.reduce(ranks)) / (np.fmax.reduce(ranks) - np.fmin.reduce(ranks) or 1)
         look = style.dots(4 * len(x)) | {"alpha": 0.75}
         ax.scatter(x, place + _heaped(np.digitize(x, edges)), color=shades(ranks), **look)
         if not has_order(cells):
             _name_extremes(ax, place, pd.Series(x).groupby(cells.to_numpy()).mean(), np.ptp(edges))
     ax.axvline(0, color=style.GREY, linewidth=0.8, zorder=0.9)
-    bar = style.colour_bar(ax, ScalarMappable(cmap=style.LOW_TO_HIGH), "the row's value; grey is a level or a gap")
+    bar = style.colour_bar(ax, ScalarMappable(cmap=style.LOW_TO_HIGH), "value (grey: a level or a gap)")
     bar.set_ticks([0, 1], labels=["low", "high"])
     title = f"SHAP values of {rows_phrase(len(rows), len(result.values))}"
-    return style.label(ax, title, f"contribution to {result.scale_of(at)}")
+    return style.label(ax, title, f"contribution to {result.scales[at]}")
 
 
 def _heaped(bins: np.ndarray) -> np.ndarray:
@@ -57,5 +63,10 @@ def _name_extremes(ax: Axes, place: int, means: pd.Series, span: float) -> None:
         return
     close = np.ptp(means) < 0.4 * span
     for level, side in ((means.idxmin(), "right"), (means.idxmax(), "left")):
-        look = {"ha": side if close else "center", "va": "center", "size": style.SMALL - 2, "color": style.INK}
+        look = {
+            "ha": side if close else "center",
+            "va": "center",
+            "size": style.SMALL - 2,
+            "color": style.INK,
+        }
         ax.text(means[level], place - 0.42, style.text(level, 16), **look)

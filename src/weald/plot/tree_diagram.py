@@ -44,19 +44,27 @@ def tree(model: Any, *, tree: int = 0, max_depth: int | None = None, ax: Axes | 
     fills = _fills(questions.values[drawn, 0]) if shares is None else _class_fills(shares)
     for at, node in enumerate(drawn):
         left, top = nodes.depth[node], heights[node] - _BOX_HEIGHT / 2
-        ax.add_patch(Rectangle((left, top), _BOX_WIDTH, _BOX_HEIGHT, facecolor=fills[at], edgecolor=style.GREY, lw=0.6))
+        ax.add_patch(
+            Rectangle((left, top), _BOX_WIDTH, _BOX_HEIGHT, facecolor=fills[at], edgecolor=style.GREY, lw=0.6)
+        )
         _write(ax, questions, node, left + 0.035, heights[node], font)
         if shares is not None:
             _share_bar(ax, shares[at], left, top + _BOX_HEIGHT - _BAR_HEIGHT)
         if node:
             _branch(ax, left, heights[nodes.parent[node]], heights[node], nodes.size[node] / nodes.size[0])
         if left == depth and not nodes.is_leaf[node]:
-            ax.text(left + _BOX_WIDTH + 0.02, heights[node], "…", va="center", size=font + 1, color=style.MUTED)
+            ax.text(
+                left + _BOX_WIDTH + 0.02, heights[node], "…", va="center", size=font + 1, color=style.MUTED
+            )
     if shares is not None:
-        style.class_legend(ax, np.sort(np.argsort(-shares[0], kind="stable")[:_MOST_CLASSES]), classes[0], "s")
+        style.class_legend(
+            ax, np.sort(np.argsort(-shares[0], kind="stable")[:_MOST_CLASSES]), classes[0], "s"
+        )
     cut = f": the first {depth} of {nodes.depth.max()} levels" if depth < nodes.depth.max() else ""
     style.label(ax, questions.heading() + cut)
-    ax.set_xlabel(style.wrapped(GAPS_NOTE, int(room[0] * 160 / font)), loc="left", size=font - 1, color=style.MUTED)
+    ax.set_xlabel(
+        style.wrapped(GAPS_NOTE, int(room[0] * 160 / font)), loc="left", size=font - 1, color=style.MUTED
+    )
     return ax
 
 
@@ -65,7 +73,10 @@ def _depth_to_draw(nodes: Nodes, max_depth: int | None) -> int:
     if max_depth is None:
         return min(_DEPTH_BY_DEFAULT, int(np.count_nonzero(n_tips <= _LEAVES_BY_DEFAULT)) - 1)
     subject.require_count(max_depth, "max_depth", 0)
-    depth, most = min(max_depth, len(n_tips) - 1), min(_MOST_DEPTH, np.count_nonzero(n_tips <= _MOST_LEAVES) - 1)
+    depth, most = (
+        min(max_depth, len(n_tips) - 1),
+        min(_MOST_DEPTH, np.count_nonzero(n_tips <= _MOST_LEAVES) - 1),
+    )
     if depth > most:
         raise InputError(f"This tree is legible only up to max_depth={most}. For more, use explain.rules.")
     return depth
@@ -87,7 +98,12 @@ def _fills(values: np.ndarray) -> np.ndarray:
     offsets = values - values[0]
     reach = np.where(offsets > 0, offsets.max(), offsets.min())
     strengths = 0.42 * offsets / np.where(reach, reach, 1)
-    return np.array([style.tint(style.ORANGE if up else style.BLUE, s) for up, s in zip(offsets > 0, strengths, strict=True)])
+    return np.array(
+        [
+            style.tint(style.ORANGE if up else style.BLUE, s)
+            for up, s in zip(offsets > 0, strengths, strict=True)
+        ]
+    )
 
 
 def _class_fills(shares: np.ndarray) -> np.ndarray:
@@ -98,7 +114,10 @@ def _write(ax: Axes, questions: Questions, node: int, x: float, y: float, font: 
     nodes, rule = questions.nodes, "all rows"
     if node:
         parent = nodes.parent[node]
-        name, side = style.shortened(questions.name_at(parent), _LETTERS - 3), int(nodes.right[parent] == node)
+        name, side = (
+            style.shortened(questions.name_at(parent), _LETTERS - 3),
+            int(nodes.right[parent] == node),
+        )
         # As many levels as two lines hold.
         options = (f"{name} {questions.answers_at(parent, most)[side]}" for most in (6, 4, 3, 2, 1))
         for rule in (option.replace(" <= ", " ≤ ") for option in options):

@@ -31,7 +31,9 @@ def score_by_trees(
     if (table := evaluation.by_trees) is None:
         raise InputError("This evaluation has no scores by trees. Make it with evaluate(..., by_trees=True).")
     metric, ax = _choose(metric, table.columns), style.axes(ax)
-    ax.plot(table.index, table[metric], color=style.BLUE, linewidth=1.8, marker="o" if len(table) < 20 else "")
+    ax.plot(
+        table.index, table[metric], color=style.BLUE, linewidth=1.8, marker="o" if len(table) < 20 else ""
+    )
     style.plain_numbers(ax.xaxis, whole=True)
     style.plain_numbers(ax.yaxis)
     return style.label(ax, f"Score by trees, on {rows_of(evaluation)}", "trees", metric_name(metric))
@@ -75,7 +77,12 @@ def score_by_parameter(
         fitted = clone(model).set_params(**{parameter: value}).fit(features, targets)
         held_out = evaluate(fitted, valid, y if y_valid is None else y_valid, rows="held-out")
         metric = _choose(metric, held_out.scores)
-        scores.append([evaluate(fitted, X, y, rows="train")[metric], *held_out.table.loc[metric, ["score", "low", "high"]]])
+        scores.append(
+            [
+                evaluate(fitted, X, y, rows="train")[metric],
+                *held_out.table.loc[metric, ["score", "low", "high"]],
+            ]
+        )
     train, held, low, high = np.array(scores).T
 
     ax, numeric = style.axes(ax), all(isinstance(one, Real) and not isinstance(one, bool) for one in values)

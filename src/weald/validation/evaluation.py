@@ -144,6 +144,12 @@ class Evaluation(Result):
         arrays = {name: getattr(self, name) for name in by_row}
         return replace(self, **{name: array[kept] for name, array in arrays.items() if array is not None})
 
+    def plot(self, **options: Any) -> Any:
+        """The confusion matrix or, for regression, the predictions beside their residuals."""
+        from weald import plot
+
+        return (plot.diagnostics if self.classes is None else plot.confusion)(self, **options)
+
     def title(self) -> str:
         folds = "" if self.folds is None else f", from {self.folds.max() + 1} folds"
         return f"Scores on {len(self.actual):,} {self.rows} rows{folds}"

@@ -1,0 +1,53 @@
+"""A whole file as a saved model reads it, with the true answers beside the features."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from weald.cli.predictions import Predictor, match_names
+from weald.cli.training import with_target
+from weald.errors import InputError
+from weald.model.model import Model
+from weald.table.files.formats import Layout
+from weald.table.files.reading import read_raw
+from weald.table.files.spelling import file_decimal
+from weald.table.frames import as_table
+from weald.table.kinds import convert, guess
+from weald.table.schema import Column
+from weald.validation.answers import read_classes
+
+
+def read_examples(
+    model: Model, file: str, layout: Layout, date_formats: dict[str, Any], *, answered: bool = True
+) -> pa.Table:
+    """If `answered`, the file must have the target, and rows that lack it are left out."""
+    if answered and model.target is None:
+        raise InputError("The model does not know the name of its one target. Fit it on a column's name.")
+    roles = [str(name) for name in (model.target, model.origin.time, model.origin.group) if name is not None]
+    raw, reader = match_names(read_raw(file, layout), roles), Predictor(model, [], False, None)
+    reader.respell(layout.decimal, date_formats)
+    try:
+        if answered:
+            as_table(raw).position(roles[0])
+        features = reader.features(raw)
+        if not answered:
+            return features
+        columns = dict(zip(features.column_names, features.columns, strict=True))
+        columns |= {name: raw[name] for name in roles if name in raw.column_names and name not in columns}
+        return _with_answers(model, pa.table(columns), layout.decimal or file_decimal(raw), file)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def _with_answers(model: Model, table: pa.Table, decimal: str, file: str) -> pa.Table:
+    name = str(model.target)
+    at, raw = table.column_names.index(name), table[name]
+    textual = model.classes is not None and model.classes.dtype.kind in "OU"
+    kind = Column(name, "levels") if textual else guess(name, raw, None, decimal)
+    table = with_target(table.set_column(at, name, convert(kind, raw)), name, file)
+    if model.classes is None:
+        return table
+    codes, classes = read_classes(as_table(table), name, model.classes)
+    return (
+        table if len(classes) > len(model.classes) else table.set_column(at, name, pa.array(classes[codes]))
+    )

@@ -1,0 +1,69 @@
+"""`weald explain`: a model's importances, or one row's reasons."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, Option
+
+import weald
+from weald.cli import options
+from weald.cli.messages import counted
+from weald.errors import InputError
+
+
+class Method(StrEnum):
+    permutation = "permutation"
+    impurity = "impurity"
+    drop = "drop"
+    shap = "shap"
+
+
+def explain(
+    model: options.ModelFile,
+    file: Annotated[
+        str | None, Argument(metavar="[FILE]", help="Held-out rows, or a forest's training file.")
+    ] = None,
+    row: Annotated[
+        int | None, Option(metavar="NUMBER", help="Give this row's reasons. The first row of data is 1.")
+    ] = None,
+    method: Annotated[
+        Method | None, Option(help="By default permutation or, with no file, impurity.", show_default=False)
+    ] = None,
+    output: Annotated[
+        str | None, Option("--output", "-o", metavar="FILE", help="Also write the whole result as a table.")
+    ] = None,
+    types: options.DateFormats = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Show which columns a model leans on, or why it predicts what it does for one row."""
+    from weald.cli.examples import read_examples
+    from weald.runtime.jit import announcing_compilation
+
+    if output:
+        options.check_output(output, file, model)
+    if row is not None and method:
+        raise InputError("--method is for importances, and --row gives SHAP values. Leave one of them out.")
+    method = method or (Method.permutation if file or row is not None else Method.impurity)
+    if not file and method != Method.impurity:
+        raise InputError("This needs rows to explain. Give a file after the model.")
+    estimator, table = weald.load(model), None
+    if file:
+        layout = options.layout_of(encoding, separator, decimal, header_row, sheet)
+        scored = row is None and method in (Method.permutation, Method.drop)
+        table = read_examples(estimator.model_, file, layout, options.column_types(types), answered=scored)
+    with announcing_compilation():
+        if table is None or row is None:
+            found = weald.explain.importance(estimator, table, method=method.value)
+            shown, whole = repr(found), found.table
+        elif 1 <= row <= len(table):
+            values = weald.explain.shap_values(estimator, table.slice(row - 1, 1))
+            shown, whole = repr(values), values.reasons()
+        else:
+            raise InputError(f"--row counts from 1, and {file} has {counted(len(table), 'row')}.")
+    print(shown)
+    if output:
+        weald.write_table(whole.rename(index=str).reset_index(), output)

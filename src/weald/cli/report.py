@@ -1,0 +1,40 @@
+"""`weald report`: one HTML page on a saved model."""
+
+from typing import Annotated
+
+from typer import Option
+
+import weald
+from weald.cli import options
+from weald.cli.messages import say
+
+
+def report(
+    model: options.ModelFile,
+    file: options.File,
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="Where to write the page.")],
+    train: Annotated[
+        str | None, Option(metavar="FILE", help="The training file, to look for leaks between the two.")
+    ] = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
+    checks: Annotated[bool, Option(help="Look for leaks that would flatter the score.")] = True,
+    types: options.DateFormats = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Write a page on how good a model is, and why, from held-out rows or a forest's training file."""
+    from weald.cli.examples import read_examples
+    from weald.runtime.jit import announcing_compilation
+
+    options.check_output(output, file, model, train)
+    estimator, layout = weald.load(model), options.layout_of(encoding, separator, decimal, header_row, sheet)
+    rows, training = (
+        read_examples(estimator.model_, path, layout, options.column_types(types)) if path else None
+        for path in (file, train)
+    )
+    with announcing_compilation():
+        weald.report(estimator, rows, output, train=training, title=title, checks=checks)
+    say(f"Wrote the report to {output}.")

@@ -1,0 +1,84 @@
+"""`report`: one self-contained HTML page on how good a model is, and why."""
+
+from dataclasses import dataclass, field
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from weald import __version__
+from weald.errors import InputError
+from weald.model.file import PathLike
+from weald.reporting import drivers, inventory, mistakes, verdict
+from weald.reporting.study import Study
+from weald.runtime.atomic import check_writable, replacing
+from weald.runtime.results import printable
+
+__all__ = ["Report", "report"]
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    html: str = field(repr=False)
+
+    def save(self, path: PathLike) -> None:
+        with replacing(path) as draft:
+            draft.write_text(self.html, encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        return (
+            f'<iframe sandbox srcdoc="{escape(self.html)}" style="width:100%;height:40rem;border:0"></iframe>'
+        )
+
+
+def report(
+    model: Any,
+    X: Any,
+    path: PathLike | None = None,
+    *,
+    y: Any = None,
+    train: Any = None,
+    title: str | None = None,
+    checks: bool = True,
+) -> Report:
+    """A page on a fitted model, written to `path` if there is one.
+
+    `X` is held-out rows, or a forest's training table, which is scored out of bag. `y` is values or a column's
+    name, by default the fitted target's. Given the `train` table too, the audit compares the two.
+    `checks=False` skips the audit.
+    """
+    if path is not None:
+        if not isinstance(path, str) and not hasattr(path, "__fspath__"):
+            raise InputError(
+                "The third argument is the page's path. Pass targets as y=, and a table as train=."
+            )
+        check_writable(Path(path))
+    study = Study.of(model, X, y, train)
+    title, importance = title or f"Predicting {study.target}", drivers.importance_of(study)
+    html = _page().render(
+        title=title,
+        version=__version__,
+        verdict=verdict.of(study, checks),
+        drivers=drivers.of(study, importance),
+        mistakes=mistakes.of(study, importance),
+        inventory=inventory.of(study, importance),
+    )
+    result = Report(title, html)
+    if path is not None:
+        result.save(path)
+    return result
+
+
+def _page() -> Any:
+    """Every value is escaped, and has its control characters spelled out."""
+    return Environment(
+        loader=PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
+    ).get_template("page.html")

@@ -1,0 +1,133 @@
+"""What drives the predictions, and how."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from weald import explain, plot
+from weald.explain.stand_ins import redundancy_of
+from weald.explain.subject import readable, rows_phrase, sample_rows, shown_value
+from weald.reporting.pictures import WIDTH, Picture, picture
+from weald.reporting.study import Study, amount, percent, quoted
+from weald.table.frames import Name
+
+_MOST_BARS = 12
+_MOST_PICTURES = 6
+_MOST_LEVELS = 10
+_MOST_COMPARED = 50
+_LEAST_COVERED = 0.1  # The share of rows that the levels in a picture must hold.
+_WORTH_A_PICTURE = 0.02  # Of the greatest importance.
+
+
+class Bar(NamedTuple):
+    name: Name
+    width: float
+    figure: str
+
+
+class Drivers(NamedTuple):
+    summary: str
+    bars: list[Bar]
+    method: str
+    alike: list[str]
+    pictures: list[Picture]
+    picture_method: str
+
+
+def importance_of(study: Study) -> explain.Importance:
+    most = int(np.clip(2e7 // (len(study.model.schema.columns) * study.model.core.n_outputs), 1_000, 10_000))
+    return explain.importance(study.estimator, study.table, study.y, max_rows=most)
+
+
+def of(study: Study, importance: explain.Importance) -> Drivers:
+    table = importance.table
+    figures, top = table["importance"], table["importance"].iloc[0]
+    digits = int(np.clip(2 - np.log10(top), 2, 8)) + 1 if top > 0 else 3
+    bars = [
+        Bar(name, 100 * max(0, figure) / top if top > 0 else 0, f"{round(figure, digits) + 0:.{digits}f}")
+        for name, figure in figures.head(_MOST_BARS).items()
+    ]
+    rows = rows_phrase(importance.n_rows, importance.n_given, importance.rows)
+    method = f"Each bar is the {importance.measure}, on {rows}."
+    if len(table) > _MOST_BARS:
+        method += f" These are the top {_MOST_BARS} of {len(table):,} columns."
+
+    leaders = table.index[(figures > _WORTH_A_PICTURE * top) & (figures > table["spread"])][:_MOST_PICTURES]
+    summary = (
+        f"The model leans most on {_listed(leaders[:3])}." if len(leaders) else "No column clearly helps."
+    )
+    effects = [_dependence(study, name) for name in leaders]
+    scattered = [one.columns[0] for one in effects if one.counts.sum() < _LEAST_COVERED * one.n_given]
+    effects = [one for one in effects if one.columns[0] not in scattered]
+    legend = _picture_method(effects)
+    if scattered:
+        legend += f" There are too many different values of {_listed(scattered)} for a picture."
+    return Drivers(
+        summary,
+        bars,
+        method,
+        _alike(study, table.index),
+        list(map(_picture, effects)),
+        legend,
+    )
+
+
+def _listed(names: Any) -> str:
+    *first, last = map(str, names)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _alike(study: Study, ranked: Any) -> list[str]:
+    """The sets of interchangeable columns that include one of the bars."""
+    if len(ranked) < 2:
+        return []
+    columns, rows = study.columns_of(study.table), sample_rows(study.table.n_rows, 5_000, 0)
+    compared = {
+        name: readable(study.column_types[name], columns[name].take(rows)) for name in ranked[:_MOST_COMPARED]
+    }
+    groups = redundancy_of(pd.DataFrame(compared), 0.95, study.table.n_rows).groups.values()
+    return [_listed(names) for names in groups if names[0] in ranked[:_MOST_BARS]]
+
+
+def _dependence(study: Study, name: Name) -> explain.PartialDependence:
+    n_points = _MOST_LEVELS if study.column_types[name].kind == "levels" else 24
+    return explain.partial_dependence(
+        study.estimator, study.table, name, study.y, grid=n_points, max_rows=1_000
+    )
+
+
+def _picture(effect: explain.PartialDependence) -> Picture:
+    points, averages = effect.grid[0], effect.average.reshape(len(effect.counts), -1)
+    at = int(np.ptp(averages, axis=0).argmax())
+    shown = percent if effect.measure.startswith("probability") else amount
+    low, high = (int(end(averages[:, at])) for end in (np.argmin, np.argmax))
+    caption = (
+        f"All else equal, the predicted {effect.measures[at]} is lowest ({shown(averages[low, at])}) where "
+        f"{points.name} is {quoted(points.iloc[low])}, and highest ({shown(averages[high, at])}) where it is "
+        f"{quoted(points.iloc[high])}."
+    )
+    if (n_others := effect.n_given - effect.counts.sum()) > 0:
+        caption += f" Rarer values, in {percent(n_others / effect.n_given)} of rows, are not shown."
+
+    def draw(ax: Axes) -> Axes:
+        plot.partial_dependence(effect, curves=0, ax=ax)
+        if len(effect.outputs) == 1:
+            ax.get_legend().remove()  # type: ignore[union-attr]
+        return ax
+
+    return picture(str(points.name), caption, draw, (WIDTH, 2.9))
+
+
+def _picture_method(effects: list[explain.PartialDependence]) -> str:
+    if not effects:
+        return ""
+    rows = rows_phrase(len(effects[0].individual), effects[0].n_given)
+    if len(effects[0].outputs) > 1:
+        what = "Each picture shows the answers that its column moves most: their average probability"
+        return f"{what} when every row is given one value, over {rows}. This does not prove cause."
+    return (
+        f"Blue is the average prediction when every row is given one value, over {rows}. Orange rings are the true averages "
+        "of the rows that have that value; where the two part, other columns are at work. Neither proves cause."
+    )
