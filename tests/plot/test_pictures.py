@@ -128,7 +128,9 @@ def test_five_hundred_columns_stay_legible():
         ax.figure.draw_without_rendering()
         labels = ax.get_yticklabels()
         assert len({label.get_text() for label in labels}) == len(labels) <= 40
-        assert not any(a.get_window_extent().overlaps(b.get_window_extent()) for a, b in itertools.pairwise(labels))
+        assert not any(
+            a.get_window_extent().overlaps(b.get_window_extent()) for a, b in itertools.pairwise(labels)
+        )
 
 
 def test_a_million_points_become_a_density():

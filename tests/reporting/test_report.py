@@ -48,7 +48,12 @@ def test_the_page_leads_with_the_score_and_how_it_was_measured(prices, auctions,
     assert (tmp_path / "r.html").read_text(encoding="utf-8") == report.html
     text, miss = text_of(report), np.abs(prices.predict(valid) - valid["price"]).mean()
     assert f"off by {round(miss, -1):,.0f} on average" in text
-    parts = ["guessing the average", f"{len(valid)} rows that the model never saw", "found none", "leans most on kind"]
+    parts = [
+        "guessing the average",
+        f"{len(valid)} rows that the model never saw",
+        "found none",
+        "leans most on kind",
+    ]
     places = [text.index(part) for part in [*parts, "Where the model errs most", "The columns"]]
     assert places == sorted(places)
 
@@ -56,12 +61,19 @@ def test_the_page_leads_with_the_score_and_how_it_was_measured(prices, auctions,
 def test_a_leak_comes_before_the_score(auctions):
     table = auctions[0].assign(fee=auctions[0]["price"] * 0.05)
     text = text_of(weald.report(weald.RandomForestRegressor(3).fit(table, "price"), table))
-    assert text.index("probably too good") < text.index("off by") < text.index("(out of bag)") < text.index("'fee'")
+    assert (
+        text.index("may be too good")
+        < text.index("off by")
+        < text.index("(out of bag)")
+        < text.index("'fee'")
+    )
 
 
 def test_scores_on_training_rows_come_with_a_warning(auctions):
     table = auctions[0].assign(price=auctions[0]["price"] > 40_000)
-    text = text_of(weald.report(weald.DecisionTreeClassifier(max_depth=2).fit(table, "price"), table, checks=False))
+    text = text_of(
+        weald.report(weald.DecisionTreeClassifier(max_depth=2).fit(table, "price"), table, checks=False)
+    )
     assert text.index("will do worse on new ones") < text.index("gets price right")
 
 
@@ -113,9 +125,17 @@ def test_the_page_fits_a_phone_and_draws_its_pictures_in_a_browser(awkward, tmp_
     page = tmp_path / "phone.html"
     page.write_text(_MEASURE % json.dumps(awkward.html).replace("<", "\\u003c"), encoding="ascii")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags += " disable-component-update dump-dom" + " no-sandbox" * (hasattr(os, "geteuid") and not os.geteuid())
-    command = ["chromium", *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
-    dom = subprocess.run([*command, page.as_uri()], capture_output=True, check=True, timeout=60).stdout.decode()
+    flags += " disable-component-update dump-dom" + " no-sandbox" * (
+        hasattr(os, "geteuid") and not os.geteuid()
+    )
+    command = [
+        "chromium",
+        *(f"--{flag}" for flag in flags.split()),
+        f"--user-data-dir={tmp_path / 'profile'}",
+    ]
+    dom = subprocess.run(
+        [*command, page.as_uri()], capture_output=True, check=True, timeout=60
+    ).stdout.decode()
     found = json.loads(unescape(re.search(r"<body>(.*)</body>", dom)[1]))
     assert found == {"title": f"Predicting {MARKUP}", "overflow": 0, "drawn": [True] * 4}
 

@@ -3,6 +3,7 @@
 import re
 import sys
 
+from weald.runtime.results import counted as counted
 from weald.runtime.results import printable
 
 
@@ -20,7 +21,3 @@ def in_options(message: str) -> str:
     message = re.sub(r"\b(time|group)=(?=['\"])", r"--\1 ", message)
     message = re.sub(r"\btarget_transform='(\w+)'", r"--set target_transform=\1", message)
     return message.replace("column_types", "--type")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -5,7 +5,7 @@ from typing import Any
 
 from weald.explain import subject
 from weald.explain.questions import GAPS_NOTE, Questions
-from weald.runtime.results import printable
+from weald.runtime.results import counted, printable
 from weald.table.frames import Table
 from weald.trees.nodes import NONE
 from weald.trees.routing import find_leaves
@@ -35,8 +35,7 @@ def rules(model: Any, X: Any = None, *, row: int = 0, tree: int = 0, max_depth: 
 
 
 def _summary(questions: Questions, node: int) -> str:
-    size = int(questions.nodes.size[node])
-    return f"{questions.verdict_at(node)}, from {subject.rows_phrase(size, size)}"
+    return f"{questions.verdict_at(node)}, from {counted(questions.nodes.size[node], 'row')}"
 
 
 def _rule(questions: Questions, node: int) -> str:

@@ -133,7 +133,7 @@ def trial_of(
     actual, targets, weights = targets_of(estimator, table, y, sample_weight)
     features, counted = model.encode(table, n_threads), None
     is_training = model.training_rows(features) is not None
-    if is_training and subject.leaves_rows_out(model):
+    if is_training and subject.leaves_rows_out(model, table):
         seen, kept = revisit(model, table, actual, n_threads), model.origin.kept_rows()
         kind, features, targets = "out-of-bag", seen.features, seen.targets
         weights = weights if weights is None or kept is None else weights[kept]

@@ -9,10 +9,13 @@ import pandas as pd
 
 from weald.errors import InputError, suggestion
 from weald.estimators.base import Estimator
+from weald.learn.revisit import bags_of_model
 from weald.model.model import Model
+from weald.runtime.results import counted
 from weald.runtime.threads import thread_count
 from weald.table.encode import match_columns
 from weald.table.frames import Name, Table, as_table
+from weald.table.keys import group_codes
 from weald.table.kinds import convert
 from weald.table.schema import Column, Schema
 from weald.validation import answers
@@ -27,12 +30,13 @@ def fitted(estimator: Any, needed_for: str) -> Model:
     return estimator._model
 
 
-def leaves_rows_out(model: Model) -> bool:
-    """Whether the model is a forest whose trees each miss some of the training rows."""
-    bagging, origin = model.bagging, model.origin
-    if bagging is None or origin.n_rows < 2:
+def leaves_rows_out(model: Model, training: Table) -> bool:
+    """Whether the model is a forest whose trees each miss some rows of this, its training table."""
+    if model.bagging is None:
         return False
-    return bagging.replace or bagging.n_draws < origin.n_rows
+    group, kept = model.origin.group, model.origin.kept_rows()
+    groups = None if group is None else group_codes(training if kept is None else training.take(kept), group)
+    return bags_of_model(model, groups).leaves_rows_out
 
 
 def threads_of(estimator: Any) -> int:
@@ -67,8 +71,8 @@ def sample_rows(n_rows: int, most: int | None, seed: Any) -> np.ndarray:
 
 
 def rows_phrase(n_used: int, n_given: int, kind: str = "") -> str:
-    rows = f"{kind} row{'s' * (n_given != 1)}".strip()
-    return f"{n_given:,} {rows}" if n_used == n_given else f"a sample of {n_used:,} of {n_given:,} {rows}"
+    given = counted(n_given, f"{kind} row".strip())
+    return given if n_used == n_given else f"a sample of {n_used:,} of {given}"
 
 
 def require_count(count: Any, name: str, least: int = 1) -> None:

@@ -39,7 +39,7 @@ def confusion(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
     ax.spines["bottom"].set_visible(False)
     # The root of a share keeps rare errors visible beside a full diagonal.
     shades = ax.imshow(shares, style.BLUES, norm=PowerNorm(0.5 if crowded else 1, 0, 1), aspect="auto")
-    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    slanted: style.Look = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(range(len(names)), names, **(slanted if max(map(len, names)) * len(names) > 55 else {}))
     ax.set_yticks(range(len(names)), names)
     ax.tick_params(labelcolor=style.INK, labelsize=style.SMALL - crowded)
@@ -56,7 +56,7 @@ def confusion(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
 
 
 def roc(source: Any, X: Any = None, y: Any = None, *, positive: Any = None, ax: Axes | None = None) -> Axes:
-    """The ROC curve of the `positive` class, or of each class against the rest. Of many, the hardest are named."""
+    """The curve of the `positive` class, or of each against the rest. Of many, the hardest are named."""
     evaluation = of_classes(source, X, y, needs_probabilities=True).at(positive=positive)
     curves = []
     for name, is_class, probability in _against_the_rest(evaluation):
@@ -98,15 +98,10 @@ def calibration(
     mass = (np.searchsorted(np.sort(probability), steps) / len(occurs) + steps) / 2
     bins = np.digitize(probability, np.interp(np.arange(1, n_bins) / n_bins, mass, steps))
     weights = np.ones(len(occurs)) if evaluation.weights is None else evaluation.weights
-    totals, squares, given, seen = (
-        np.bincount(bins, weights * one) for one in (1, weights, probability, occurs)
-    )
-    used = totals > 0
-    given, seen, n_rows = (
-        given[used] / totals[used],
-        seen[used] / totals[used],
-        totals[used] ** 2 / squares[used],
-    )
+    sums = np.array([np.bincount(bins, weights * one) for one in (1, weights, probability, occurs)], float)
+    sums = sums[:, sums[0] > 0]
+    mean_weight, given, seen = sums[1:] / sums[0]
+    n_rows = sums[0] / mean_weight  # As many rows of equal weight would be as precise.
     centre = (seen + 2 / n_rows) / (1 + 4 / n_rows)  # Agresti and Coull's interval.
     half = 1.96 * np.sqrt(centre * (1 - centre) / (n_rows + 4))
 

@@ -23,12 +23,12 @@ def redundancy(source: Any, X: Any = None, *, top: int = 40, ax: Axes | None = N
     ax = style.rows_axes(ax, result.similarity.columns[drawing["leaves"]], row_height=0.22)
     for places, distances in zip(drawing["icoord"], drawing["dcoord"], strict=True):
         similarity = 1 - np.array(distances)
-        look = (
+        look: style.Look = (
             {"color": style.ORANGE, "linewidth": 2}
             if similarity.min() >= result.threshold
             else {"color": style.MUTED, "linewidth": 1}
         )
-        # SciPy puts its leaves at 5, 15, 25. They start just outside 1, so that exact copies still show a fork.
+        # SciPy puts its leaves at 5, 15, 25. They start beyond 1, so that exact copies still show a fork.
         ax.plot(
             np.where(np.array(distances) > 0, similarity, [1.02, 1, 1, 1.02]),
             np.array(places) / 10 - 0.5,

@@ -58,9 +58,10 @@ def partial_dependence(
         ax = style.label(style.rows_axes(ax, map(shown_value, points.iloc[order]), width=24), x=measure)
         places, joined, turn = np.argsort(order).astype(float), np.empty(0, int), slice(None, None, -1)
 
-    handles, names = [], [result.outputs[at] for at in chosen]
+    handles: list[Any] = []
+    names = [result.outputs[at] for at in chosen]
     for number, at in enumerate(chosen):
-        look = {"color": style.colour_of(number), "zorder": 3}
+        look: style.Look = {"color": style.colour_of(number), "zorder": 3}
         alone = np.setdiff1d(np.arange(len(points)), joined)
         (dots,) = ax.plot(*(places[alone], averages[alone, at])[turn], "o", markersize=6, **look)
         handles += (
@@ -72,14 +73,17 @@ def partial_dependence(
         if np.isfinite(observed).any():
             sizes = 8 + 34 * result.counts / result.counts.max()
             look = {"facecolors": "none", "edgecolors": style.ORANGE, "linewidths": 1.1, "zorder": 4}
-            handles.append(ax.scatter(*(places, observed)[turn], sizes, **look))
+            across, up = (places, observed)[turn]
+            handles.append(ax.scatter(across, up, sizes, **look))
             names.append("raw average")
         if curves and len(joined):
             own = result.individual.reshape(-1, len(points), len(result.outputs))[:, joined, chosen[0]]
             handles.append(_draw_curves(ax, places[joined], own[sample_rows(len(own), curves, 0)]))
             names.append("single rows")
     if measure.startswith("probability"):
-        (ax.xaxis if turn.step else ax.yaxis).set_major_formatter(FuncFormatter(lambda x, _: f"{100 * x:.4g}%"))
+        (ax.xaxis if turn.step else ax.yaxis).set_major_formatter(
+            FuncFormatter(lambda x, _: f"{100 * x:.4g}%")
+        )
     style.legend(ax, handles, names, "beside" if len(chosen) > 1 else "best")
     ax.set_title(style.text(f"Partial dependence on {points.name}", 60), **style.TITLE)
     return ax

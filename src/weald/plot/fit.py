@@ -65,7 +65,7 @@ def diagnostics(source: Any, X: Any = None, y: Any = None, *, ax: Any = None) ->
 
         ax = pyplot.subplots(1, 2, figsize=(2 * _SQUARE[0], _SQUARE[1]), layout="constrained")[1]
     elif isinstance(ax, Axes) and (place := ax.get_subplotspec()):
-        whole, ax = ax, [ax.figure.add_subplot(half) for half in place.subgridspec(1, 2)]
+        whole, ax = ax, place.subgridspec(1, 2).subplots()
         whole.remove()
     if np.size(ax) != 2:
         raise InputError("This figure has two pictures. Pass a pair of axes, as from pyplot.subplots(1, 2).")

@@ -49,7 +49,7 @@ def of_classes(source: Any, X: Any, y: Any, *, needs_probabilities: bool = False
     evaluation = result_of(Evaluation, evaluate, source, X, y)
     if evaluation.classes is None:
         raise InputError(
-            "This picture is for classes. For regression, use plot.predicted_vs_actual, residuals or diagnostics."
+            "This picture is for classes. For regression, use plot.predicted_vs_actual or residuals."
         )
     if needs_probabilities and evaluation.probabilities is None:
         raise InputError("This picture needs probabilities, and the model gives none. Use plot.confusion.")

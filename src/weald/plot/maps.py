@@ -46,8 +46,12 @@ def boundaries(model: Any, X: Any, y: Any = None, *, columns: Any = None, ax: Ax
     actual = None if y is None else _labels(table, y).iloc[rows]
 
     ax, x, up = style.axes(ax, _PLANE, grid=None), cells[0][rows], cells[1][rows]
-    place = {"origin": "lower", "aspect": "auto", "extent": (*sides[0][[0, -1]], *sides[1][[0, -1]])}
-    rim = style.dots(len(rows)) | {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
+    place: style.Look = {
+        "origin": "lower",
+        "aspect": "auto",
+        "extent": (*sides[0][[0, -1]], *sides[1][[0, -1]]),
+    }
+    rim: style.Look = style.dots(len(rows)) | {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
     if hasattr(model, "classes_"):
         classes = np.asarray(model.classes_)
         shares = np.dstack([1 - answers, answers]) if len(classes) == 2 else answers
@@ -59,7 +63,8 @@ def boundaries(model: Any, X: Any, y: Any = None, *, columns: Any = None, ax: Ax
         known = np.full(len(rows), np.nan) if actual is None else actual.to_numpy(float)
         spread = Normalize(*np.nanquantile([answers.min(), answers.max(), *known], [0, 1]))
         shades = ax.imshow(answers[..., 0], style.BLUES.with_extremes(bad=style.GREY), norm=spread, **place)
-        ax.scatter(x, up, color=shades.to_rgba(known), **rim | {"edgecolors": style.INK, "linewidths": 0.2})
+        rim.update(edgecolors=style.INK, linewidths=0.2)
+        ax.scatter(x, up, color=shades.to_rgba(known), **rim)
         style.plain_numbers(style.colour_bar(ax, shades, found.measures[0]).ax.yaxis)
     ax.set(xlim=sides[0][[0, -1]], ylim=sides[1][[0, -1]])
     style.plain_numbers(ax.xaxis, ax.yaxis)
@@ -93,15 +98,7 @@ def pca(X: Any, y: Any = None, *, scale: bool | None = None, ax: Axes | None = N
         codes, classes = pd.factorize(labels, sort=True)
         _scatter_classes(ax, x, up, codes, np.asarray(classes), look)
         if len(classes) > 5:  # Too many colours to look up one by one.
-            halo = [patheffects.withStroke(linewidth=3, foreground="white")]
-            for at in _commonest(codes):
-                middle, name = (
-                    np.median([x[codes == at], up[codes == at]], axis=1),
-                    style.text(classes[at], 14),
-                )
-                ax.text(
-                    *middle, name, ha="center", va="center", weight="bold", color=style.INK, path_effects=halo
-                )
+            _name_centres(ax, x, up, codes, classes)
     style.plain_numbers(ax.xaxis, ax.yaxis)
     shares = zip(("first", "second"), components.explained_variance_ratio_, strict=True)
     title = f"Principal components of {subject.rows_phrase(len(rows), whole.n_rows)}"
@@ -167,3 +164,11 @@ def _scatter_classes(
         ax.scatter(x[rows], y[rows], color=list(map(style.colour_of, codes[rows])), marker=marker, **look)
     if len(named):
         style.class_legend(ax, named, classes)
+
+
+def _name_centres(ax: Axes, x: np.ndarray, y: np.ndarray, codes: np.ndarray, classes: Any) -> None:
+    halo = [patheffects.withStroke(linewidth=3, foreground="white")]
+    for at in _commonest(codes):
+        centre = float(np.median(x[codes == at])), float(np.median(y[codes == at]))
+        name = style.text(classes[at], 14)
+        ax.text(*centre, name, ha="center", va="center", weight="bold", color=style.INK, path_effects=halo)

@@ -32,6 +32,8 @@ MARKERS = "os^Dv"
 BLUES = LinearSegmentedColormap.from_list("weald blues", ["#f3f8fb", "#7db9dc", BLUE, "#06304b"])
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("weald low to high", [BLUE, "#c9c3c4", ORANGE])
 
+Look = dict[str, Any]  # Keywords for Matplotlib.
+
 SMALL, NORMAL = 9, 10
 WIDTH, HEIGHT = 6.4, 4.2
 TITLE: dict[str, Any] = {"loc": "left", "fontsize": NORMAL + 1, "color": INK, "pad": 10}
@@ -81,9 +83,13 @@ def wrapped(words: object, width: int, most_lines: int = 2) -> str:
     return "\n".join(line.replace("$", r"\$") for line in lines)
 
 
+def inches(ax: Axes) -> np.ndarray:
+    return np.array(ax.bbox.size) / ax.figure.dpi
+
+
 def label(ax: Axes, title: str = "", x: object = "", y: object = "") -> Axes:
     """Writes the title and the axes' names, each wrapped to the room there is."""
-    wide, high = ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi
+    wide, high = inches(ax)
     ax.set_title(wrapped(title, max(30, int(wide * 12))), **TITLE)
     ax.set_xlabel(wrapped(x, max(30, int(wide * 13))), fontsize=NORMAL, color=MUTED)
     ax.set_ylabel(wrapped(y, max(30, int(high * 13))), fontsize=NORMAL, color=MUTED)
@@ -157,7 +163,7 @@ def plain_numbers(*sides: Axis, whole: bool = False) -> None:
             side.set_major_formatter(_Plain())
 
 
-def colour_of(position: int) -> str:
+def colour_of(position: Any) -> str:
     return PALETTE[position % len(PALETTE)]
 
 

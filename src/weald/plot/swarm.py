@@ -40,7 +40,7 @@ def beeswarm(
             else np.full(len(x), np.nan)
         )
         ranks = (ranks - np.fmin.reduce(ranks)) / (np.fmax.reduce(ranks) - np.fmin.reduce(ranks) or 1)
-        look = style.dots(4 * len(x)) | {"alpha": 0.75}
+        look: style.Look = style.dots(4 * len(x)) | {"alpha": 0.75}
         ax.scatter(x, place + _heaped(np.digitize(x, edges)), color=shades(ranks), **look)
         if not has_order(cells):
             _name_extremes(ax, place, pd.Series(x).groupby(cells.to_numpy()).mean(), np.ptp(edges))
@@ -63,7 +63,7 @@ def _name_extremes(ax: Axes, place: int, means: pd.Series, span: float) -> None:
         return
     close = np.ptp(means) < 0.4 * span
     for level, side in ((means.idxmin(), "right"), (means.idxmax(), "left")):
-        look = {
+        look: style.Look = {
             "ha": side if close else "center",
             "va": "center",
             "size": style.SMALL - 2,

@@ -11,6 +11,7 @@ from weald.errors import InputError
 from weald.explain import subject
 from weald.explain.questions import GAPS_NOTE, Questions
 from weald.plot import style
+from weald.runtime.results import counted
 from weald.trees.nodes import Nodes
 
 _LEAVES_BY_DEFAULT, _DEPTH_BY_DEFAULT = 12, 4
@@ -34,7 +35,7 @@ def tree(model: Any, *, tree: int = 0, max_depth: int | None = None, ax: Axes | 
     own_figure, classes = ax is None, [] if questions.is_addend else questions.model.outcome.classes
     size = extent * _INCHES + [1.3 * len(classes[:1]), 0.85]
     ax = style.axes(ax, (max(size[0], style.WIDTH), size[1]), grid=None)
-    room = ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi
+    room = style.inches(ax)
     font = style.SMALL * (1 if own_figure else min(1.0, *(room / extent / _INCHES)))
     ax.set(xlim=(-0.02, extent[0]), ylim=(extent[1] - 0.5, -0.5), xticks=[], yticks=[])
     ax.spines["bottom"].set_visible(False)
@@ -75,7 +76,7 @@ def _depth_to_draw(nodes: Nodes, max_depth: int | None) -> int:
     subject.require_count(max_depth, "max_depth", 0)
     depth, most = (
         min(max_depth, len(n_tips) - 1),
-        min(_MOST_DEPTH, np.count_nonzero(n_tips <= _MOST_LEAVES) - 1),
+        min(_MOST_DEPTH, int(np.count_nonzero(n_tips <= _MOST_LEAVES)) - 1),
     )
     if depth > most:
         raise InputError(f"This tree is legible only up to max_depth={most}. For more, use explain.rules.")
@@ -123,8 +124,7 @@ def _write(ax: Axes, questions: Questions, node: int, x: float, y: float, font: 
         for rule in (option.replace(" <= ", " ≤ ") for option in options):
             if style.wrapped(rule, _LETTERS, 3).count("\n") < 2:
                 break
-    count = int(nodes.size[node])
-    rows = subject.rows_phrase(count, count)
+    rows = counted(nodes.size[node], "row")
     verdict = style.text(questions.verdict_at(node), _LETTERS - len(rows) - 3)
     ax.text(x, y - 0.16, style.wrapped(rule, _LETTERS), va="center", size=font - 0.5, color=style.INK)
     ax.text(x, y + 0.2, verdict, va="center", size=font - 0.5, color=style.INK, weight="bold")

@@ -46,8 +46,8 @@ def report(
 ) -> Report:
     """A page on a fitted model, written to `path` if there is one.
 
-    `X` is held-out rows, or a forest's training table, which is scored out of bag. `y` is values or a column's
-    name, by default the fitted target's. Given the `train` table too, the audit compares the two.
+    `X` is held-out rows, or a forest's training table, which is scored out of bag. `y` is values or a
+    column's name, by default the fitted target's. Given the `train` table too, the audit compares the two.
     `checks=False` skips the audit.
     """
     if path is not None:

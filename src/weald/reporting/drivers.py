@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from weald import explain, plot
 from weald.explain.stand_ins import redundancy_of
-from weald.explain.subject import readable, rows_phrase, sample_rows, shown_value
+from weald.explain.subject import readable, rows_phrase, sample_rows
 from weald.reporting.pictures import WIDTH, Picture, picture
 from weald.reporting.study import Study, amount, percent, quoted
 from weald.table.frames import Name
@@ -128,6 +128,7 @@ def _picture_method(effects: list[explain.PartialDependence]) -> str:
         what = "Each picture shows the answers that its column moves most: their average probability"
         return f"{what} when every row is given one value, over {rows}. This does not prove cause."
     return (
-        f"Blue is the average prediction when every row is given one value, over {rows}. Orange rings are the true averages "
-        "of the rows that have that value; where the two part, other columns are at work. Neither proves cause."
+        f"Blue is the average prediction when every row is given one value, over {rows}. Orange rings are "
+        "the true averages of the rows that have that value; where the two part, other columns are at work. "
+        "Neither proves cause."
     )

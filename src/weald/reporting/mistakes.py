@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from weald import explain, plot
-from weald.explain.subject import readable, rows_phrase, sample_rows, shown_value
+from weald.explain.subject import readable, rows_phrase, sample_rows
 from weald.plot.classes import MOST_CLASSES
 from weald.reporting.pictures import WIDTH, Picture, picture
 from weald.reporting.study import Study, amount, percent, quoted

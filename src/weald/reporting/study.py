@@ -40,7 +40,7 @@ class Study:
         y = model.target if y is None else y
         names = [*columns_of(table, y, "target")[0], *model.outcome.names, "the target"]
         is_training = model.is_training_table(table)
-        out_of_bag = is_training and subject.leaves_rows_out(model)
+        out_of_bag = is_training and subject.leaves_rows_out(model, table)
         evaluation = evaluate(estimator, table, y, rows="out-of-bag" if out_of_bag else None)
         scored = np.arange(table.n_rows)
         if len(evaluation.actual) < table.n_rows:
@@ -71,13 +71,13 @@ def quoted(value: Any) -> str:
     return f"“{printable(value, 60)}”" if isinstance(value, str) else subject.shown_value(value)
 
 
-def percent(share: float) -> str:
+def percent(share: float, /) -> str:
     """With the digits that keep a share near 0 or 1 from reading as either."""
     nearest = min(abs(share), abs(1 - share))
     return f"{share:.{0 if not nearest else int(np.clip(1 - np.log10(nearest * 100), 1, 5))}%}"
 
 
-def amount(number: float) -> str:
+def amount(number: float, /) -> str:
     """Three or four digits, which is all that an estimate has."""
     if not 1e3 <= abs(number) < 1e15:
         return f"{number:#.3g}" if 0 < abs(number) < 99.9 else f"{number:.4g}"

@@ -9,6 +9,7 @@ from weald.explain.subject import readable
 from weald.learn.labels import columns_of
 from weald.plot.inputs import metric_name
 from weald.reporting.study import Study, amount, percent, quoted, table_from
+from weald.runtime.results import counted
 from weald.table.frames import Table
 from weald.validation.audit import Audit, audit
 
@@ -68,7 +69,7 @@ def of(study: Study, checks: bool) -> Verdict:
         )
     if found and found.leaks:
         warnings.append(
-            f"The audit found {'a leak' if len(found.leaks) == 1 else 'leaks'}, so these scores are probably too good."
+            f"The audit found {counted(len(found.leaks), 'leak')}, so the scores may be too good."
         )
     error = evaluation.table.loc["rmse" if evaluation.classes is None else "brier"]
     if not error["high"] < error["baseline"]:
@@ -77,11 +78,13 @@ def of(study: Study, checks: bool) -> Verdict:
     method = [_HOW[evaluation.rows].format(n=len(evaluation.actual))]
     if evaluation.rows == "held-out" and (time := model.origin.time) in study.column_types:
         times = readable(study.column_types[time], study.columns_of(study.table)[time]).dropna()
-        method += [f"Their {time} runs from {quoted(times.min())} to {quoted(times.max())}."] if len(times) else []
+        method += (
+            [f"Their {time} runs from {quoted(times.min())} to {quoted(times.max())}."] if len(times) else []
+        )
     method += [f"Rows that share a {model.origin.group} count as one."] * (evaluation.groups is not None)
     method += ["Ranges are 95% intervals.", *evaluation.remarks]
-    n_columns = len(model.schema.columns)
-    subject = f"{type(study.estimator).__name__}, fitted on {model.origin.n_rows:,} rows and {n_columns:,} column{'s' * (n_columns > 1)}"
+    size = f"{counted(model.origin.n_rows, 'row')} and {counted(len(model.schema.columns), 'column')}"
+    subject = f"{type(study.estimator).__name__}, fitted on {size}"
     return Verdict(
         subject,
         *_headline(study),

@@ -15,6 +15,10 @@ def printable(text: object, width: int | None = None) -> str:
     return shown if shown.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 class Result:
     """A subclass supplies `table`, as a field or a property, and may override `title`, `notes` and `shown`.
 
