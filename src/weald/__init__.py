@@ -53,12 +53,13 @@ _HOMES = {
     "cross_validate": "weald.validation.crossing",
 }
 _PACKAGES = ("explain", "plot")
+_EXTRAS = ("export",)  # Not in __all__, since their libraries may be absent.
 
 __all__ = [*_HOMES, *_PACKAGES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
+    if name in _PACKAGES or name in _EXTRAS:
         return import_module(f"weald.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'weald' has no attribute {name!r}")

@@ -1,11 +1,26 @@
 """The error that users are meant to read, and helpers for its wording."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
     """A table, parameter or file that weald cannot use. The message names the cause and the remedy."""
+
+
+class MissingExtraError(ModuleNotFoundError):
+    """A part of weald whose libraries are not installed."""
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around the imports of an optional part."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = f'weald.{extra} needs {error.name}. Install it with: pip install "weald[{extra}]"'
+        raise MissingExtraError(message, name=error.name) from error
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:

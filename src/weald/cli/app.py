@@ -12,11 +12,12 @@ from weald import __version__
 from weald.cli.demo import demo
 from weald.cli.describe import describe
 from weald.cli.explain import explain
+from weald.cli.export import export
 from weald.cli.fit import fit
 from weald.cli.messages import in_options, note
 from weald.cli.predict import predict
 from weald.cli.report import report
-from weald.errors import InputError
+from weald.errors import InputError, MissingExtraError
 
 COMMANDS: list[Callable[..., None]] = [
     fit,
@@ -24,6 +25,7 @@ COMMANDS: list[Callable[..., None]] = [
     explain,
     report,
     describe,
+    export,
     demo,
 ]
 
@@ -57,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return typer.main.get_command(app).main(arguments, "weald", standalone_mode=False) or 0
     except typer.TyperException as error:
         return _fail(error.format_message(), _MISUSED)  # type: ignore[attr-defined]
-    except InputError as error:
+    except (InputError, MissingExtraError) as error:
         return _fail(in_options(str(error)), _FAILED)
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)

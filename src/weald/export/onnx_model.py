@@ -1,0 +1,145 @@
+"""A model as an ONNX file, and a table as that file's inputs."""
+
+import json
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, ValueInfoProto, helper
+
+import weald
+from weald.errors import InputError
+from weald.export.graph import ML, Graph, unused_name
+from weald.export.program import Value, features, model_of_trees, predictions
+from weald.export.terms import Term, features_used, terms_of
+from weald.model.file import PathLike
+from weald.model.model import Model
+from weald.runtime.atomic import check_writable, replacing
+from weald.table.cells import TICKS_A_SECOND
+from weald.table.encode import match_columns
+from weald.table.frames import as_arrow, as_table
+from weald.table.schema import Column, Schema
+from weald.table.stored import read_column
+
+MOST_SPLITS = 40_000_000  # A file holds 2 GB.
+
+_MATRIX = "X"
+_OPSETS = {"": 21, ML: 5}
+_HOLDS = {
+    "number": "A number, or NaN for a gap.",
+    "boolean": "1 for true and 0 for false, or NaN for a gap.",
+    "levels": "Text, empty for a gap.",
+    "date": "Seconds since 1970, or NaN for a gap. A date without a time zone counts as UTC.",
+}
+
+
+def to_onnx(model: Any, path: PathLike, *, dtype: Any = "float64") -> None:
+    """Writes a graph whose outputs are `prediction` and, for classes, `probabilities`.
+
+    A model fitted on an array takes the matrix `X`, of `dtype` float64 or float32. One fitted on a frame
+    takes each column by name, as `onnx_inputs` gives them.
+    """
+    model = model_of_trees(model)
+    check_writable(path)
+    inputs = _declare_inputs(model.schema, np.dtype(dtype))
+    names = [one.name for one in inputs]
+    graph = Graph(
+        dict(zip([_MATRIX] if model.schema.is_identity else model.schema.names, names, strict=True))
+    )
+    outputs = []
+    for name, (value, kind, shape) in _outputs(graph, model, _sums(graph, model, names[0])).items():
+        outputs.append(helper.make_tensor_value_info(unused_name(name, names), kind, ["rows", *shape]))
+        graph.nodes.append(helper.make_node("Identity", [value.text], [outputs[-1].name]))
+    exported = helper.make_model_gen_version(
+        helper.make_graph(graph.nodes, "weald", inputs, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+        producer_name="weald",
+        producer_version=weald.__version__,
+    )
+    if model.outcome.classes:
+        classes = [_plain_labels(labels).tolist() for labels in model.outcome.classes]
+        helper.set_model_props(exported, {"classes": json.dumps(classes if classes[1:] else classes[0])})
+    with replacing(path) as draft:
+        draft.write_bytes(exported.SerializeToString())
+
+
+def onnx_inputs(model: Any, table: Any) -> dict[str, np.ndarray]:
+    """A table, in any form that `predict` takes, as the inputs of the model's ONNX graph."""
+    schema, table = model_of_trees(model).schema, as_table(table)
+    inputs = {
+        _input_name(schema, column): _as_input(column, table.values(at))
+        for column, at in zip(schema.columns, match_columns(schema, table), strict=True)
+    }
+    if not schema.is_identity:
+        return inputs
+    matrix = np.zeros((table.n_rows, len(inputs) + len(schema.unused)))
+    matrix[:, schema.places] = np.transpose(list(inputs.values()))
+    return {_MATRIX: matrix}
+
+
+def _as_input(column: Column, values: Any) -> np.ndarray:
+    read = read_column(column, values).expand()
+    if column.kind == "levels":
+        return np.array([*column.levels, "", ""], object)[read]  # Gaps and unseen levels count from the end.
+    read, ticks = as_arrow(read), 1
+    if column.kind == "date":
+        read, ticks = read.view("int64"), TICKS_A_SECOND[read.type.unit]
+    return read.cast("float64", safe=False).to_numpy(zero_copy_only=False) / ticks
+
+
+def _input_name(schema: Schema, column: Column) -> str:
+    return str(column.name) if schema.named else f"x{column.name}"
+
+
+def _declare_inputs(schema: Schema, dtype: np.dtype) -> list[ValueInfoProto]:
+    if dtype != np.float64 and not (dtype == np.float32 and schema.is_identity):
+        raise InputError("dtype must be float64 or, for a model fitted on an array, float32.")
+    if schema.is_identity:
+        kind, width = helper.np_dtype_to_tensor_dtype(dtype), len(schema.columns) + len(schema.unused)
+        return [helper.make_tensor_value_info(_MATRIX, kind, ["rows", width], _HOLDS["number"])]
+    names = [_input_name(schema, column) for column in schema.columns]
+    if "" in names or len(set(names)) < len(names):
+        raise InputError("ONNX needs each column to have a name of its own. Rename them and fit again.")
+    return [
+        helper.make_tensor_value_info(
+            name,
+            TensorProto.STRING if column.kind == "levels" else TensorProto.DOUBLE,
+            ["rows"],
+            _HOLDS[column.kind],
+        )
+        for name, column in zip(names, schema.columns, strict=True)
+    ]
+
+
+def _sums(graph: Graph, model: Model, first_input: str) -> list[Value]:
+    schema, n_outputs = model.schema, model.core.n_outputs
+    terms = terms_of(model.ensemble, MOST_SPLITS, "ONNX") or [Term.constant(0, 0.0)]
+    if schema.is_identity:
+        matrix, places = graph.node("Cast", Value(graph, first_input), to=TensorProto.DOUBLE), schema.places
+    else:
+        values = features(graph, schema, features_used(terms) or [0])
+        matrix, places = graph.stack(list(values.values())), [0] * len(schema.features)
+        for place, slot in enumerate(values):
+            places[slot] = place
+    sums = graph.sum_terms(matrix, np.array(places), terms, n_outputs)
+    return [graph.column(sums, output) for output in range(n_outputs)]
+
+
+def _outputs(graph: Graph, model: Model, sums: list[Value]) -> dict[str, tuple[Value, int, list[int]]]:
+    """Each output's value, its type, and its shape after the rows."""
+    targets = predictions(graph, model, sums)
+    if not model.outcome.classes:
+        values = [value for (value,) in targets]
+        if len(values) == 1:
+            return {"prediction": (values[0], TensorProto.DOUBLE, [])}
+        return {"prediction": (graph.stack(values), TensorProto.DOUBLE, [len(values)])}
+    outputs: dict[str, tuple[Value, int, list[int]]] = {}
+    for at, (shares, classes) in enumerate(zip(targets, model.outcome.classes, strict=True)):
+        labels, stacked, suffix = _plain_labels(classes), graph.stack(shares), f"_{at}" * (len(targets) > 1)
+        label = graph.node("Gather", labels, graph.node("ArgMax", stacked, axis=1, keepdims=0))
+        outputs[f"prediction{suffix}"] = label, helper.np_dtype_to_tensor_dtype(labels.dtype), []
+        outputs[f"probabilities{suffix}"] = stacked, TensorProto.DOUBLE, [len(shares)]
+    return outputs
+
+
+def _plain_labels(classes: np.ndarray) -> np.ndarray:
+    return classes if classes.dtype.kind in "biuf" else np.array(list(map(str, classes)), object)

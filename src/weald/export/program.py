@@ -1,0 +1,142 @@
+"""What comes before and after a model's trees, written once for every engine that it is exported to."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, Protocol
+
+from weald.errors import InputError
+from weald.model.ensemble import Ensemble
+from weald.model.link import Link
+from weald.model.model import Model
+from weald.table.arithmetic import of_date, of_number, zone_offsets
+from weald.table.schema import Column, Feature, Schema
+
+_LEAST_EXPONENT = -700.0  # PostgreSQL calls an underflow an error.
+
+
+class Engine(Protocol):
+    """Builds values that stand for one number a row. A gap stays a gap through arithmetic."""
+
+    def apply(self, operation: str, *operands: Any) -> "Value":
+        """An operator, or exp, log, floor (to a whole number), round, real, max, sum or if_less."""
+
+    def share(self, value: "Value") -> "Value":
+        """The same value, worked out once however often it is used."""
+
+    def number(self, column: Column, *, whole: bool) -> "Value": ...
+    def boolean(self, column: Column) -> "Value": ...
+    def code(self, column: Column) -> "Value": ...
+    def score(self, code: "Value", feature: Feature) -> "Value": ...
+    def moment(self, column: Column) -> tuple["Value", Any]:
+        """Seconds since 1970, and 1 where those are Unix time or 0 where they are on the column's clocks."""
+
+    def step(self, value: "Value", starts: Sequence[int], levels: Sequence[int]) -> "Value":
+        """The first level until the first start, and each further level from its start on."""
+
+
+def _operator(symbol: str) -> Callable[["Value", Any], "Value"]:
+    return lambda value, other: value.engine.apply(symbol, value, other)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    engine: Engine
+    text: str  # An expression, or a tensor's name.
+
+    __add__, __sub__, __mul__ = _operator("+"), _operator("-"), _operator("*")
+    __truediv__, __floordiv__, __mod__ = _operator("/"), _operator("//"), _operator("%")
+
+
+def model_of_trees(given: Any) -> Model:
+    """The model of a fitted estimator."""
+    model = given if isinstance(given, Model) else getattr(given, "_model", None)
+    if not isinstance(model, Model):
+        raise InputError(
+            f"Only a fitted weald model can be exported, not a {type(given).__name__}. "
+            "Read a saved one with weald.load."
+        )
+    if not isinstance(model.core, Ensemble):
+        raise InputError(
+            f"Only models made of trees can be exported, and this is a {model.core.kind}. "
+            "Serve it with predict_row, or fit a forest or a booster."
+        )
+    return model
+
+
+def features(engine: Engine, schema: Schema, slots: Iterable[int]) -> dict[int, Value]:
+    """Some of the schema's features, as doubles."""
+    by_source: dict[int, dict[int, Feature]] = {}
+    for slot in slots:
+        by_source.setdefault(schema.features[slot].source, {})[slot] = schema.features[slot]
+    values: dict[int, Value] = {}
+    for source, wanted in by_source.items():
+        compute = _read(engine, schema.columns[source], wanted.values())
+        values |= {slot: engine.share(engine.apply("real", compute(one))) for slot, one in wanted.items()}
+    return values
+
+
+def _read(engine: Engine, column: Column, wanted: Iterable[Feature]) -> Callable[[Feature], Value]:
+    if column.kind == "levels":
+        code = engine.share(engine.code(column))
+        return lambda feature: engine.score(code, feature) if feature.operation == "score" else code
+    if column.kind == "date":
+        seconds, fraction = _clock(engine, column)
+        return lambda feature: of_date(feature, seconds, fraction)
+    whole = any(feature.origin or feature.operation == "remainder" for feature in wanted)
+    number = engine.boolean(column) if column.kind == "boolean" else engine.number(column, whole=whole)
+    return lambda feature: of_number(feature, number)
+
+
+def _clock(engine: Engine, column: Column) -> tuple[Value, Value]:
+    """Whole seconds on the column's clocks, and the rest to the microsecond."""
+    moment, is_unix_time = engine.moment(column)
+    seconds = engine.apply("floor", moment)
+    fraction = engine.apply("round", (moment - seconds) * 1e6) / 1e6
+    changes, offsets = zone_offsets(column.zone)
+    if changes or offsets[0]:
+        seconds += engine.step(moment, changes, offsets) * is_unix_time
+    return engine.share(seconds), fraction
+
+
+def predictions(engine: Engine, model: Model, sums: Sequence[Value]) -> list[list[Value]]:
+    """From the sum of each output's terms: for each target, its value or its classes' probabilities."""
+    ensemble, link = model.ensemble, model.link
+    divisor = float(ensemble.n_members if ensemble.averaged else 1)
+    raw = [engine.share(one / divisor + base) for one, base in zip(sums, ensemble.base.tolist(), strict=True)]
+    if link.heads:
+        return _probabilities(engine, link, raw)
+    if link.kind == "exp":
+        raw = [_exp(engine, one) for one in raw]
+    undo = {None: lambda _, value: value, "log": _exp, "log1p": _exp_minus_one}[model.transform]
+    return [[undo(engine, one)] for one in raw]
+
+
+def _probabilities(engine: Engine, link: Link, raw: list[Value]) -> list[list[Value]]:
+    if link.heads == (1,):
+        return [[raw[0] * 0.0 + 1.0]]
+    if link.has_one_score:
+        raw = [engine.apply("-", 1.0, raw[0]) if link.kind == "shares" else raw[0] * 0.0, raw[0]]
+    plain = link.kind == "shares" and link.power == 1
+    if link.kind == "shares" and not plain:
+        floored = (engine.apply("max", one, 0.0) + float(link.floor) for one in raw)
+        raw = [engine.share(engine.apply("log", one) * float(link.power)) for one in floored]
+    heads = [raw[start:stop] for start, stop in pairwise(accumulate(link.heads, initial=0))]
+    return heads if plain else [_softmax(engine, head) for head in heads]
+
+
+def _softmax(engine: Engine, scores: list[Value]) -> list[Value]:
+    top = engine.share(engine.apply("max", *scores))
+    odds = [engine.share(_exp(engine, score - top)) for score in scores]
+    total = engine.share(engine.apply("sum", *odds))
+    return [one / total for one in odds]
+
+
+def _exp(engine: Engine, value: Value) -> Value:
+    return engine.apply("exp", engine.apply("max", value, _LEAST_EXPONENT))
+
+
+def _exp_minus_one(engine: Engine, value: Value) -> Value:
+    """Near zero the subtraction would cancel every digit, and two terms of the series are exact enough."""
+    size = engine.apply("max", value, value * -1.0)
+    return engine.apply("if_less", size, 1e-5, value * (value / 2.0 + 1.0), _exp(engine, value) - 1.0)
