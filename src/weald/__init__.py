@@ -14,9 +14,15 @@ if TYPE_CHECKING:
     from weald.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from weald.estimators.forests import RandomForestClassifier as RandomForestClassifier
     from weald.estimators.forests import RandomForestRegressor as RandomForestRegressor
+    from weald.estimators.one_rule import OneRClassifier as OneRClassifier
+    from weald.estimators.one_rule import OneRRegressor as OneRRegressor
     from weald.estimators.saving import load as load
     from weald.estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
     from weald.estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from weald.impurity import cross_entropy as cross_entropy
+    from weald.impurity import entropy as entropy
+    from weald.impurity import gini_impurity as gini_impurity
+    from weald.impurity import information as information
     from weald.reporting import report as report
     from weald.table.description import describe as describe
     from weald.table.files.reading import read_table as read_table
@@ -43,6 +49,12 @@ _HOMES = {
     "GradientBoostingRegressor": "weald.estimators.boosting",
     "load": "weald.estimators.saving",
     "report": "weald.reporting",
+    "OneRClassifier": "weald.estimators.one_rule",
+    "OneRRegressor": "weald.estimators.one_rule",
+    "cross_entropy": "weald.impurity",
+    "entropy": "weald.impurity",
+    "gini_impurity": "weald.impurity",
+    "information": "weald.impurity",
     "describe": "weald.table.description",
     "sample_table": "weald.table.sample",
     "read_table": "weald.table.files.reading",

@@ -26,9 +26,9 @@ def prices(sales):
 
 @pytest.fixture(scope="module")
 def cabs(sales):
-    return weald.RandomForestClassifier(n_estimators=30, oob_score=True, random_state=0).fit(
-        sales[0], "has_cab"
-    )
+    return weald.RandomForestClassifier(
+        n_estimators=30, min_samples_leaf=1, refine=False, oob_score=True, random_state=0
+    ).fit(sales[0], "has_cab")
 
 
 def test_held_out_scores_stand_beside_the_training_mean(frame, sales, prices):

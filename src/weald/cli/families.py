@@ -8,6 +8,9 @@ from weald.errors import InputError, suggestion
 # Each family's estimators are this name followed by Regressor or Classifier.
 FAMILIES = {
     "forest": "RandomForest",
+    "extra-trees": "ExtraTrees",
+    "tree": "DecisionTree",
+    "one-rule": "OneR",
     "boosting": "GradientBoosting",
 }
 DEFAULT_FAMILY = "forest"

@@ -119,7 +119,7 @@ def grow(
         while n_buds:
             n_buds -= 1
             bud = work.buds[n_buds]
-            node = Node(rows_from(work.rows, bud.start), bud.size, min_leaf_weight, work.stream)
+            node = Node(rows_from(work.rows, bud.start), bud.size, bud.link < 0, min_leaf_weight, work.stream)
             open_ = node.size >= limits.min_split and bud.depth < limits.max_depth and not halted[0]
             open_ = open_ and is_mixed(targets, node.rows, node.size)
             if open_:

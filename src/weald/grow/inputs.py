@@ -57,6 +57,7 @@ class Rows(NamedTuple):
 class Node(NamedTuple):
     rows: Rows
     size: int
+    is_root: bool
     min_leaf_weight: float
     stream: Buffer
 

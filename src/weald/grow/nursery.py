@@ -14,6 +14,8 @@ from weald.grow.pruning import Pruning, affordable_splits, grown_splits
 from weald.grow.ranks import MOST_SHORT_RANKS, Ranks, arranged, most_ranks, rank_table
 from weald.grow.sampled import sampled_search
 from weald.grow.sapling import Sapling
+from weald.grow.sparse import sparse_search
+from weald.grow.sparse_ranks import SparseRanks, is_sparse, rank_sparse
 from weald.trees.nodes import Impurity, Nodes
 from weald.trees.storage import Trees
 
@@ -33,11 +35,14 @@ class Recipe:
 @dataclass(frozen=True)
 class Ranked:
     features: Any
-    ranks: Ranks
+    ranks: Ranks | SparseRanks
     merged: bool  # Some values share a rank, so a leaf that looks unsplittable may not be.
 
-    def without(self, features: np.ndarray, n_threads: int) -> "Ranked":
-        remaining = self.ranks.features[~np.isin(self.ranks.features, features)]
+    def only(self, features: np.ndarray, n_threads: int) -> "Ranked":
+        """The same ranks, of which searches see only some features."""
+        remaining = self.ranks.features[np.isin(self.ranks.features, features)]
+        if isinstance(self.ranks, SparseRanks):
+            return replace(self, ranks=self.ranks._replace(features=remaining, n_places=len(remaining)))
         return replace(self, ranks=arranged(self.ranks, remaining, n_threads))
 
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
@@ -46,8 +51,10 @@ class Ranked:
         return columns["least"].copy(), self.ranks.values[columns["first_value"] + columns["n_ranks"]]
 
 
-def rank(features: Any, splitter: Splitter, seed: int, n_threads: int) -> Ranked:
-    """Ranks a table once, for any number of nurseries."""
+def rank(features: Any, splitter: Splitter, order: np.ndarray, seed: int, n_threads: int) -> Ranked:
+    """Ranks a table once, for any number of nurseries. Roots will list their rows in `order`, unless it is empty."""
+    if is_sparse(features):
+        return Ranked(features, rank_sparse(features, order, n_threads), merged=False)
     limit = features.shape[0] if splitter == "best" else most_ranks(*features.shape)
     ranks = rank_table(features, limit, seed, n_threads)
     return Ranked(features, ranks, bool(ranks.columns["merged"].any()))
@@ -109,6 +116,10 @@ class Nursery:
 
     def _new_search(self, weighted: bool) -> Any:
         targets, limits, splitter = self._targets, self._recipe.limits, self._recipe.splitter
+        if isinstance(self._ranked.ranks, SparseRanks):
+            return sparse_search(
+                self._ranked.ranks, targets, limits, at_random=splitter == "random", weighted=weighted
+            )
         new = exact_search if splitter == "best" or not tiles_can_score(targets, limits) else sampled_search
         return new(self._ranked.ranks, targets, limits, at_random=splitter == "random", weighted=weighted)
 

@@ -39,13 +39,13 @@ class Sides(NamedTuple):
 @implements(read_column, Ranks)
 def _read_dense(ranks: Ranks, feature: int, node: Node) -> Column:
     if node.size <= _LARGEST_BY_ROW:
-        return Column(ranks.by_row + ranks.places[feature], ranks.n_places)
-    return Column(ranks.by_column + feature * ranks.n_rows, 1)
+        return Column(ranks.by_row + ranks.places[feature], ranks.n_places, 0)
+    return Column(ranks.by_column + feature * ranks.n_rows, 1, 0)
 
 
 @inner
 def ranks_at(column: Column, rows: Rows, start: int, gap_rank: int) -> Lanes:
-    ranks = gather(column.ranks, rows.ids + start, column.step)
+    ranks = gather(column.ranks, rows.ids + start, column.step) + column.offset
     return where(ranks == GAP, gap_rank, ranks)
 
 

@@ -1,5 +1,6 @@
 """Turns each column of a matrix into the ranks of its values, once for all the trees."""
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,15 @@ class Ranks(NamedTuple):
     top: int  # Above every rank: what a gap becomes when it is to go right.
 
 
+class _Job(NamedTuple):
+    first_cells: Buffer
+    starts: Buffer
+    limit: int
+    ranks: Buffer
+    columns: Buffer
+    values: Buffer
+
+
 class _Scratch(NamedTuple):
     items: Keyed
     spare: Keyed
@@ -62,26 +72,49 @@ def most_ranks(n_rows: int, n_features: int) -> int:
 
 
 def rank_table(features: np.ndarray, limit: int, seed: int, n_threads: int) -> Ranks:
-    """Ranks of 16 bits, or of 32 where `limit` allows more a column and some column needs them."""
     n_rows, n_features = features.shape
-    n_threads = max(1, min(n_threads, features.size // _VALUES_A_THREAD))
-    limit = min(limit, n_rows)
-    by_column = np.empty(features.size + PADDING, np.int16 if limit <= MOST_SHORT_RANKS else np.int32)
-    columns, values = np.empty(n_features, COLUMN), np.empty(n_features * (limit + 1))
-    matrix = as_matrix(features)
+    matrix, numbers = as_matrix(features), np.arange(n_features + 1)
+    by_column, columns, values = rank_columns(
+        matrix, numbers * matrix.feature_step, numbers * n_rows, limit, n_threads
+    )
+    varying = varying_features(columns)
+    order = varying[np.argsort((varying + seed % 1009) ** 2 * FIBONACCI, kind="stable")]
+    unarranged = Ranks(by_column, by_column, n_rows, 0, 0, order, order, 0, columns, values, 0)
+    return arranged(unarranged, order, n_threads)
+
+
+def rank_columns(
+    matrix: Matrix, first_cells: np.ndarray, starts: np.ndarray, limit: int, n_threads: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The ranks of columns of any lengths, end to end from their `starts`; their `COLUMN`s; and their values.
+
+    Ranks have 16 bits, or 32 where `limit` allows more a column and some column needs them.
+    """
+    lengths, n_cells = starts[1:] - starts[:-1], int(starts[-1])
+    longest, n_threads = int(lengths.max()), max(1, min(n_threads, n_cells // _VALUES_A_THREAD))
+    limit = min(limit, longest)
+    value_ends = (np.minimum(lengths, limit) + 1).cumsum()
+    ranks = np.empty(n_cells + PADDING, np.int16 if limit <= MOST_SHORT_RANKS else np.int32)
+    job = _Job(first_cells, starts, limit, ranks, np.empty(len(lengths), COLUMN), np.empty(value_ends[-1]))
+    scratch = threading.local()
 
     def rank_some(span: tuple[int, int]) -> None:
-        _rank_columns(matrix, n_rows, *span, limit, _scratch(n_rows), by_column, columns, values)
+        scratch.space = getattr(scratch, "space", None) or _scratch(longest)
+        _rank_columns(matrix, job, *span, int(value_ends[span[0] - 1]) if span[0] else 0, scratch.space)
 
-    brief = features.size < _BRIEF_VALUES
-    thread_map(rank_some, _spans(n_features, 1 if n_threads == 1 else 2 * n_threads), n_threads, brief=brief)
-    if columns["n_ranks"].max() <= MOST_SHORT_RANKS:
-        by_column = by_column.astype(np.int16, copy=False)
+    spans = _spans(len(lengths), 1 if n_threads == 1 else n_threads * (2 + n_cells // _BRIEF_VALUES))
+    thread_map(rank_some, spans, n_threads, brief=n_cells < _BRIEF_VALUES)
+    if job.columns["n_ranks"].max() <= MOST_SHORT_RANKS:
+        ranks = ranks.astype(np.int16, copy=False)
+    return ranks, job.columns, job.values
 
-    unarranged = Ranks(by_column, by_column, n_rows, 0, 0, columns, columns, 0, columns, values, 0)
-    varying = np.flatnonzero(columns["n_ranks"] + columns["has_gaps"] > 1)
-    order = varying[np.argsort((varying + seed % 1009) ** 2 * FIBONACCI, kind="stable")]
-    return arranged(unarranged, order, n_threads)
+
+def varying_features(columns: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(columns["n_ranks"] + columns["has_gaps"] > 1)
+
+
+def top_rank(ranks: np.ndarray) -> int:
+    return (1 << 8 * ranks.itemsize - 1) - 1
 
 
 def arranged(ranks: Ranks, features: np.ndarray, n_threads: int) -> Ranks:
@@ -95,7 +128,7 @@ def arranged(ranks: Ranks, features: np.ndarray, n_threads: int) -> Ranks:
         features=features,
         places=places,
         n_places=len(features),
-        top=(1 << 8 * ranks.by_column.itemsize - 1) - 1,
+        top=top_rank(ranks.by_column),
     )
     n_threads = max(1, min(n_threads, ranks.by_row.size // (4 * _VALUES_A_THREAD)))
     spans = _spans(ranks.n_rows, n_threads)
@@ -124,24 +157,18 @@ def _hash_bits(n_rows: int) -> int:
 
 @kernel
 def _rank_columns(
-    matrix: Matrix,
-    n_rows: int,
-    first: int,
-    last: int,
-    limit: int,
-    scratch: _Scratch,
-    by_column: Buffer,
-    columns: Buffer,
-    values: Buffer,
+    matrix: Matrix, work: _Job, first: int, last: int, first_value: int, scratch: _Scratch
 ) -> None:
-    n_slots = len(scratch.hashed_keys)
-    source, space, described = pointers(matrix), pointers(scratch), pointers(columns)
-    first_value = first * (limit + 1)
+    source, job, space, n_slots = (
+        pointers(matrix),
+        pointers(work),
+        pointers(scratch),
+        len(scratch.hashed_keys),
+    )
     for feature in range(first, last):
-        cells, ranks = source.cells + feature * source.feature_step, pointers(by_column) + feature * n_rows
-        count = _number_distinct(
-            cells, source.row_step, n_rows, min(limit, n_slots >> 3), n_slots, space, ranks
-        )
+        cells, ranks = source.cells + job.first_cells[feature], job.ranks + job.starts[feature]
+        n_rows, most = job.starts[feature + 1] - job.starts[feature], min(job.limit, n_slots >> 3)
+        count = _number_distinct(cells, source.row_step, n_rows, most, n_slots, space, ranks)
         few = count >= 0
         if not few:
             count = n_rows
@@ -149,15 +176,14 @@ def _rank_columns(
                 space.items.keys[row], space.items.ids[row] = key_of(cells[row * source.row_step]), row
         ordered = radix_sort(space.items, space.spare, count, space.buckets)
 
-        column = described[feature]
+        column, renumbered = job.columns[feature], space.buckets
         column.first_value = first_value
-        renumbered = space.buckets
         if few:
-            _assign_ranks(ordered, count, limit, column, pointers(values) + first_value, renumbered)
+            _assign_ranks(ordered, count, job.limit, column, job.values + first_value, renumbered)
             for row in range(n_rows):
                 ranks[row] = renumbered[ranks[row]]
         else:
-            _assign_ranks(ordered, count, limit, column, pointers(values) + first_value, ranks)
+            _assign_ranks(ordered, count, job.limit, column, job.values + first_value, ranks)
         first_value += column.n_ranks + 1
 
 

@@ -8,10 +8,11 @@ from weald.runtime.pointers import Buffer
 
 
 class Column(NamedTuple):
-    """The rank of row `i` is `ranks[i * step]`."""
+    """The rank of row `i` is `ranks[i * step] + offset`."""
 
     ranks: Buffer
     step: int
+    offset: int
 
 
 @generic

@@ -45,7 +45,12 @@ class Ground:
             targets = as_means(indicators(training.targets, training.heads).astype(np.float64, copy=False))
         weights = ones(np.float32) if training.weights is None else training.weights.astype(np.float32)
         return cls(
-            training, rank(training.features, splitter, seed, n_threads), targets, weights, order, n_threads
+            training,
+            rank(training.features, splitter, order, seed, n_threads),
+            targets,
+            weights,
+            order,
+            n_threads,
         )
 
     @property
@@ -58,7 +63,10 @@ class Ground:
         return replace(self, targets=as_means(values))
 
     def without(self, features: np.ndarray) -> "Ground":
-        return replace(self, ranked=self.ranked.without(features, self.n_threads)) if len(features) else self
+        if not len(features):
+            return self
+        others = np.delete(np.arange(self.training.n_features), features)
+        return replace(self, ranked=self.ranked.only(others, self.n_threads))
 
     def origin(self) -> Origin:
         return self.training.origin(*self.ranked.ranges())

@@ -7,7 +7,7 @@ import numpy as np
 
 from weald.runtime.pointers import Buffer
 
-_BUFFER_CELLS = 1 << 21
+_BUFFER_CELLS = 1 << 22
 
 
 class Matrix(NamedTuple):
@@ -41,13 +41,12 @@ def dense_rows(features: Any, start: int, stop: int) -> Iterator[tuple[int, np.n
         yield start, features[start:stop]
         return
     step = max(1, _BUFFER_CELLS // (64 * features.shape[1])) * 64
-    buffer = np.zeros((min(step, stop - start), features.shape[1]), features.dtype)
+    # By column, since sparse trees are long spines down which most rows ask the same questions together.
+    buffer = np.zeros((features.shape[1], min(step, stop - start)), features.dtype)
     for first in range(start, stop, step):
         ends = features.indptr[first : min(first + step, stop) + 1]
-        entries = slice(ends[0], ends[-1])
-        cells = (
-            np.repeat(np.arange(len(ends) - 1) * features.shape[1], np.diff(ends)) + features.indices[entries]
-        )
+        entries, rows = slice(ends[0], ends[-1]), np.repeat(np.arange(len(ends) - 1), np.diff(ends))
+        cells = features.indices[entries] * np.int64(buffer.shape[1]) + rows
         buffer.put(cells, features.data[entries])
-        yield first, buffer[: len(ends) - 1]
+        yield first, buffer.T[: len(ends) - 1]
         buffer.put(cells, 0)

@@ -14,7 +14,7 @@ from weald.trees.storage import LISTED, SPLIT, Trees
 BATCH = 512  # Rows that descend together, so that their cache misses overlap.
 _CHUNK_BYTES = 1 << 19
 _FEWEST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 256, 1 << 16
-_VISITS_A_THREAD = 12_000  # Fewer pairs of a row and a tree do not repay waking a thread.
+_VISITS_A_THREAD = 8_000  # Fewer pairs of a row and a tree do not repay waking a thread.
 _BRIEF_VISITS = 30_000_000
 _NO_WORDS, _NO_SUMS, _NO_LEAVES = np.empty((0, 0), np.int64), np.empty((0, 0)), np.empty((0, 0), np.int32)
 

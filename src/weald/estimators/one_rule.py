@@ -1,0 +1,61 @@
+"""OneR: the best single split, and how every column's best split compares."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from sklearn.utils import Tags
+
+from weald.estimators.base import Classifier, Regressor, parameters
+from weald.estimators.parameters import RULES, Rules
+from weald.estimators.structure import MadeOfTrees
+from weald.estimators.trees import FOR_CLASSES, FOR_NUMBERS, OneTree
+from weald.learn.one_rule import learn_one_rule
+from weald.learn.settings import TreeSettings
+from weald.learn.training import Training
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@parameters
+class OneR(OneTree):
+    _saved_attributes = (*MadeOfTrees._saved_attributes, "_scores_")
+
+    criterion: str = "squared_error"
+    min_samples_leaf: Any = 1
+
+    def _learn(self, training: Training) -> dict[str, Any]:
+        settings = replace(self._settings(TreeSettings), max_depth=1)
+        model, scores = learn_one_rule(training, settings, self._n_threads)
+        return {"model_": model, "_scores_": scores}
+
+    @property
+    def scores_(self) -> "pd.DataFrame":
+        """Each column's best split, best first: its `rule`, the `impurity` that is left, and the `gain`."""
+        import pandas as pd
+
+        self._model  # noqa: B018
+        table = pd.DataFrame(self._scores_).set_index("column")
+        return table.iloc[np.argsort(-table["gain"].to_numpy(), kind="stable")]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        (tags.classifier_tags or tags.regressor_tags).poor_score = True
+        return tags
+
+
+@parameters
+class OneRRegressor(Regressor, OneR):
+    """One split, with a mean on each side. `scores_` shows why its column won."""
+
+    _rules: ClassVar[Rules] = RULES | FOR_NUMBERS
+
+
+@parameters
+class OneRClassifier(Classifier, OneR):
+    """One split, with the classes' shares on each side. `scores_` shows why its column won."""
+
+    _rules: ClassVar[Rules] = RULES | FOR_CLASSES
+
+    criterion: str = "gini"

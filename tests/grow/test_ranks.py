@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from weald.grow.ranks import rank_table
+
+
+def by_column(ranks, shape):
+    return ranks.by_column[: shape[0] * shape[1]].reshape(shape[::-1]).T
+
+
+@pytest.mark.parametrize("n_rows", [1, 17, 300, 9000])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_ranks_are_positions_among_the_distinct_values(n_rows, dtype):
+    random = np.random.default_rng(n_rows)
+    odd = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40, -1e-40, 1, 1 + 1e-12]
+    columns = [random.normal(size=n_rows), random.integers(-3, 4, n_rows), random.choice(odd, n_rows)]
+    X = np.column_stack([*columns, np.full(n_rows, np.nan), np.ones(n_rows)]).astype(dtype)
+    ranks = rank_table(X, 30_000, 0, 2)
+
+    for column, found in zip(X.T, by_column(ranks, X.shape).T, strict=True):
+        expected = np.searchsorted(np.unique(column[column == column]), column) + 1
+        assert found.tolist() == np.where(column == column, expected, 0).tolist()
+    by_row = ranks.by_row[: n_rows * ranks.n_places].reshape(n_rows, -1)
+    assert (by_row == by_column(ranks, X.shape)[:, ranks.features]).all()
+    assert not {3, 4} & set(ranks.features)
+
+
+def test_past_the_limit_ranks_keep_their_order_and_share_the_rows():
+    X = np.random.default_rng(0).normal(size=(5000, 1))
+    ranks = rank_table(X, 100, 0, 1)
+    in_order = by_column(ranks, X.shape)[X[:, 0].argsort(), 0]
+    assert ranks.columns["merged"][0]
+    assert in_order.tolist() == np.repeat(np.arange(1, 101), 50).tolist()
