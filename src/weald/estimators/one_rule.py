@@ -46,14 +46,14 @@ class OneR(OneTree):
 
 
 @parameters
-class OneRRegressor(Regressor, OneR):
+class OneRRegressor(OneR, Regressor):
     """One split, with a mean on each side. `scores_` shows why its column won."""
 
     _rules: ClassVar[Rules] = RULES | FOR_NUMBERS
 
 
 @parameters
-class OneRClassifier(Classifier, OneR):
+class OneRClassifier(OneR, Classifier):
     """One split, with the classes' shares on each side. `scores_` shows why its column won."""
 
     _rules: ClassVar[Rules] = RULES | FOR_CLASSES
