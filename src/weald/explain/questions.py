@@ -106,7 +106,9 @@ class Questions:
     def heading(self) -> str:
         model = self.model
         if not self.is_addend:
-            return f"Tree {self.number}, which predicts {subject.target_name(model)}"
+            later = ("", " before its correction", " before its correction and the trend in time")
+            rest = later[min(2, self._ensemble.trees_per_member - 1)]
+            return f"Tree {self.number}, which predicts {subject.target_name(model)}{rest}"
         scale = subject.raw_scale(model, self.nodes.slot if self.nodes.width == 1 else None)
         return f"Tree {self.number}, which adds to {scale.removesuffix(', up to a constant')}"
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from weald.explain.kernels.detours import MOST_VARIANTS, score_changes
+from weald.explain.kernels.detours import MOST_VARIANTS, varied_scores
 from weald.explain.subject import dense
 from weald.model.ensemble import Ensemble
 from weald.model.model import Core
@@ -62,23 +62,18 @@ class WhatIf:
         if not isinstance(core, Ensemble):
             return [summarise(rows, self._by_scoring(rows, players, variants(rows))) for rows in chunks]
         own = self.raw
+        scales = np.full(n_rows, core.scale) if self.counted is None else 1 / self.counted.sum(axis=0)
 
         def work(rows: slice) -> Summary:
-            raw = self._changes(core, rows, players, variants(rows))
-            raw += own[rows, None, :, None]
-            return summarise(rows, raw.swapaxes(2, 3))
+            cells, every = dense(self.features[rows]), variants(rows)
+            wanted = None if self.counted is None else core.per_tree(self.counted[:, rows])
+            parts = [
+                varied_scores(core.trees, cells, some, players, own[rows], scales[rows], wanted)
+                for some in np.array_split(every, -(-n_variants // MOST_VARIANTS), axis=2)
+            ]
+            return summarise(rows, (parts[0] if len(parts) == 1 else np.concatenate(parts, 3)).swapaxes(2, 3))
 
         return thread_map(work, chunks, self.n_threads)
-
-    def _changes(self, core: Ensemble, rows: slice, players: np.ndarray, variants: np.ndarray) -> np.ndarray:
-        cells, counted = dense(self.features[rows]), None if self.counted is None else self.counted[:, rows]
-        parts = [
-            score_changes(core.trees, cells, some, players, core.n_outputs, core.per_tree(counted))
-            for some in np.array_split(variants, -(-variants.shape[2] // MOST_VARIANTS), axis=2)
-        ]
-        changes = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=3)
-        changes *= core.scale if counted is None else 1 / counted.sum(axis=0).reshape(-1, 1, 1, 1)
-        return changes
 
     def _by_scoring(self, rows: slice, players: np.ndarray, variants: np.ndarray) -> np.ndarray:
         """For a model that is not made of trees."""
