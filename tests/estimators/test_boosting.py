@@ -96,7 +96,9 @@ def test_with_time_the_fit_stops_on_the_latest_rows():
 
 def test_thousands_of_levels_of_pure_noise_are_not_learned():
     random = np.random.default_rng(0)
-    table = pd.DataFrame({"id": [f"u{n}" for n in random.integers(0, 2000, 8000)], "y": random.normal(size=8000)})
+    table = pd.DataFrame(
+        {"id": [f"u{n}" for n in random.integers(0, 2000, 8000)], "y": random.normal(size=8000)}
+    )
     assert GradientBoostingRegressor(random_state=0).fit(table[:6000], "y").score(table[6000:]) > -0.01
 
 
@@ -111,7 +113,9 @@ def test_monotonic_constraints_hold_for_every_row(sales, loss):
 
 def test_limits_on_trees_are_kept(sales):
     def shapes(**limits):
-        ensemble = quick(n_estimators=5, early_stopping=False, **limits).fit(sales[0], "price").model_.ensemble
+        ensemble = (
+            quick(n_estimators=5, early_stopping=False, **limits).fit(sales[0], "price").model_.ensemble
+        )
         assert ensemble.n_members == 5
         return [ensemble.nodes(tree) for tree in range(5)]
 

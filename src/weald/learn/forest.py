@@ -38,7 +38,7 @@ class Forest:
 
 def learn_tree(training: Training, settings: TreeSettings, seed: int, n_threads: int) -> Model:
     recipe = make_recipe(settings, training)
-    ground = Ground.of(training, settings.splitter, seed, n_threads)
+    ground = Ground.of(training, settings, seed, n_threads)
     every_row = Bags(training.n_rows, training.n_rows, training.n_rows, replace=False)
     ensemble = ground.plant(recipe, every_row, tree_seeds(seed, 0, 1))
     return Model(training.schema, ensemble, training.plain_link, training.outcome, ground.origin())
@@ -49,7 +49,7 @@ def learn_forest(given: Training, asked: ForestSettings, seed: int, n_threads: i
     make_recipe(first_plan(asked, given).settings, given)  # Bad settings are refused before any work.
     training = with_level_scores(given, n_threads) if asked.refine else given
     lessons = rehearse(given, training, asked, seed, n_threads) if given.times is not None else None
-    ground = Ground.of(training, asked.splitter, seed, n_threads)
+    ground = Ground.of(training, asked, seed, n_threads)
     plan = lessons.plan if lessons else _choose(ground, asked, seed)
     seeds = tree_seeds(seed, 0, plan.settings.n_estimators)
     return _finished(_grow(ground, plan, seeds), lessons, n_threads, score=score)
@@ -67,7 +67,7 @@ def extend_forest(
     if same_rows:
         features = as_grown(given.schema, given.features, given.targets, sum(given.heads), given.groups)
         given = replace(given, features=features)
-    ground = Ground.of(given, plan.settings.splitter, seed, n_threads)
+    ground = Ground.of(given, plan.settings, seed, n_threads)
     old, n_wanted = earlier.ensemble, plan.settings.n_estimators
     new = _grow(ground, plan, tree_seeds(seed, old.n_members, max(n_wanted, old.n_members + 1)))
     ensemble = replace(old, trees=concatenate([old.trees, new.model.ensemble.trees]), grown_importances=None)

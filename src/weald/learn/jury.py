@@ -20,6 +20,7 @@ class Jury:
     targets: np.ndarray  # As in `Training`.
     weights: np.ndarray | None
     rows: np.ndarray | None  # Their positions in the training table, or None if they are not in it.
+    independent: bool = True  # They do not come in groups.
 
     @classmethod
     def of(cls, training: Training, most_rows: int, *, trained_on: bool) -> "Jury":
@@ -32,7 +33,9 @@ class Jury:
         weights = None if training.weights is None else training.weights[rows]
         features = training.features
         features = features.take(rows, axis=0) if _is_by_row(features) else by_rows(features)[rows]
-        return cls(features, training.targets[rows], weights, rows if trained_on else None)
+        return cls(
+            features, training.targets[rows], weights, rows if trained_on else None, training.groups is None
+        )
 
     def left_out(self, bags: Bags, seeds: np.ndarray, n_threads: int) -> np.ndarray:
         """Members by rows: whether the member never saw the row."""
@@ -51,10 +54,6 @@ class Jury:
         sums, counts = np.zeros((len(self.targets), ensemble.n_outputs)), chosen.sum(axis=0)
         add_trees(ensemble.trees, self.features, sums, n_threads, ensemble.per_tree(_as_words(chosen)))
         return sums / np.maximum(counts, 1)[:, None] + ensemble.base, counts
-
-    def misses(self, ensemble: Ensemble, chosen: np.ndarray, n_threads: int) -> np.ndarray:
-        """Members by rows: the target minus the member's prediction, wherever the member is chosen."""
-        return (self.targets - ensemble.raw_by_member(self.features, n_threads, _as_words(chosen))[:, :, 0]).T
 
 
 def _is_by_row(features: Any) -> bool:

@@ -91,7 +91,8 @@ class _Scorer:
             targets[:, 0],
             n_classes,
         )
-        self._standard = _standardised(self._targets)
+        # Two classes are told apart by the first row's, and not by their names.
+        self._standard = _standardised(self._targets == self._targets[0] if n_classes else self._targets)
         # The legacy generator's stream is frozen, so the folds of a saved model can be dealt again.
         folds = np.random.RandomState(0).randint(
             _N_FOLDS, size=len(targets) if groups is None else groups.max() + 1

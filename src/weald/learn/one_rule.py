@@ -21,7 +21,7 @@ def learn_one_rule(
 ) -> tuple[Model, dict[str, list[Any]]]:
     """The model, and the columns of a table of scores."""
     schema, recipe = training.schema, make_recipe(settings, training)
-    ground = Ground.of(training, "best", 0, n_threads)
+    ground = Ground.of(training, settings, 0, n_threads)
     every_row = Bags(training.n_rows, training.n_rows, training.n_rows, replace=False)
     by_column: list[list[int]] = [[] for _ in schema.columns]
     for slot, feature in enumerate(schema.features):

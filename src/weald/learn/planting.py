@@ -7,9 +7,10 @@ import numpy as np
 
 from weald.grow.grower import Roots
 from weald.grow.inputs import Classes, Means
-from weald.grow.nursery import Nursery, Ranked, Recipe, Splitter, rank
+from weald.grow.nursery import Nursery, Ranked, Recipe, rank
 from weald.grow.targets import as_classes, as_means
 from weald.learn.bags import Bags, draw_roots
+from weald.learn.settings import TreeSettings
 from weald.learn.training import Training, indicators
 from weald.model.ensemble import Ensemble
 from weald.model.model import Origin
@@ -35,18 +36,20 @@ class Ground:
     n_threads: int
 
     @classmethod
-    def of(cls, training: Training, splitter: Splitter, seed: int, n_threads: int) -> "Ground":
+    def of(cls, training: Training, settings: TreeSettings, seed: int, n_threads: int) -> "Ground":
         targets: Means | Classes
         order = np.empty(0, np.uint32)
         if len(training.heads) == 1:
             targets = as_classes(training.targets[:, 0], training.heads[0])
-            order = training.targets[:, 0].astype(np.uint16).argsort(kind="stable").astype(np.uint32)
+            order = _grouped_by_class(
+                training.targets[:, 0], training.heads[0], by_name=settings.monotonic_cst is not None
+            )
         else:  # The Gini impurity of classes is the squared error of their indicators.
             targets = as_means(indicators(training.targets, training.heads).astype(np.float64, copy=False))
         weights = ones(np.float32) if training.weights is None else training.weights.astype(np.float32)
         return cls(
             training,
-            rank(training.features, splitter, order, seed, n_threads),
+            rank(training.features, settings.splitter, order, seed, n_threads),
             targets,
             weights,
             order,
@@ -114,6 +117,15 @@ class Ground:
                 totals = np.bincount(codes, weights)
                 factors *= totals.max() / totals[codes]
             weights *= factors
+
+
+def _grouped_by_class(codes: np.ndarray, n_classes: int, *, by_name: bool) -> np.ndarray:
+    """Classes come as they first appear, so that renaming them changes no tree. A constraint needs them by name."""
+    if not by_name:
+        first_rows = np.zeros(n_classes, np.int64)
+        first_rows[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)
+        codes = first_rows.argsort(kind="stable").argsort().astype(np.uint16)[codes]
+    return codes.astype(np.uint16, copy=False).argsort(kind="stable").astype(np.uint32)
 
 
 def _batches(n_trees: int, rows_a_tree: int, n_threads: int) -> Iterator[slice]:

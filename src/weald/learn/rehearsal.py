@@ -43,7 +43,7 @@ def rehearse(
     early, late = training.take(early_rows), training.take(late_rows)
     early = with_level_scores(early, n_threads) if asked.refine else early
     late = replace(late, features=for_new_rows(early.schema, late.features))
-    ground = Ground.of(early, asked.splitter, seed, n_threads)
+    ground = Ground.of(early, asked, seed, n_threads)
     jury = Jury.of(late, min(MOST_ROWS, max(1000, JURY_CELLS // ground.n_outputs)), trained_on=False)
 
     plan, verdict = first_plan(asked, early), None
@@ -75,13 +75,15 @@ def rehearse(
         residuals = jury.targets - forest.raw(jury.features, n_threads) + corrected
         plan = replace(plan, correction_weight=best_weight(residuals, corrected, jury.weights, 0))
         forest.trees.index["weight"][1 :: forest.trees_per_member] = plan.correction_weight
+        if plan.trend is None and not plan.correction_weight:
+            plan = replace(plan, correction_leaf=None)
+            forest = replace(forest, trees=forest.trees.select(slice(0, None, 2)), trees_per_member=1)
     elif asked.sharpens:
         link = sharpened(link, forest.raw(jury.features, n_threads), jury.targets[:, 0], jury.weights)
-    uncertainty = calibrate_forest(jury, forest, every, link, n_threads)
+    # The whole table may score other columns than its early rows did, so only the rest can be learned from.
+    uncertainty = calibrate_forest(jury, forest, every, link, n_threads, training.n_features)
 
     feature = time_feature(whole)
     trend = staircase(whole, feature) if plan.trend is not None and feature is not None else None
     left_out = plan.left_out[plan.left_out < training.n_features]
-    if trend is None and not plan.correction_weight:
-        plan = replace(plan, correction_leaf=None)
     return Lessons(replace(plan, trend=trend, left_out=left_out), link, uncertainty)

@@ -176,13 +176,14 @@ class Model:
     def predict_quantiles(self, table: Any, quantiles: Any, n_jobs: int | None = None) -> np.ndarray:
         uncertainty = self._calibration(for_classes=False)
         errors = uncertainty.error_quantiles(quantiles)
+        features, n_threads = by_rows(self.encode(table, n_jobs)), thread_count(n_jobs)
         if uncertainty.by_spread:
-            predicted, spread = mean_and_spread(
-                self.ensemble, by_rows(self.encode(table, n_jobs)), thread_count(n_jobs)
-            )
+            predicted, spread = mean_and_spread(self.ensemble, features, n_threads)
         else:
-            predicted, spread = self.link(self.raw(table, n_jobs))[:, 0], np.zeros(1)
-        values = predicted[:, None] + uncertainty.width(predicted, spread)[:, None] * errors
+            predicted, spread = self.link(self.core.raw(features, n_threads))[:, 0], np.zeros(1)
+        values = (
+            predicted[:, None] + uncertainty.width(features, predicted, spread, n_threads)[:, None] * errors
+        )
         values = self.outcome.to_own_units(np.maximum(values, 0) if self.link.kind == "exp" else values)
         return values if np.ndim(quantiles) else values[:, 0]
 
@@ -244,7 +245,9 @@ class Model:
         counted = origin.n_given == origin.n_rows if kept is None else len(kept) == origin.n_rows
         require_intact(counted and (kept is None or kept[-1] < origin.n_given), "its rows")
         if self.uncertainty is not None:
-            self.uncertainty.check()
+            self.uncertainty.check(n_features)
+            if self.uncertainty.by_spread:
+                require_intact((self.ensemble.trees.index["width"] == 1).all(), "its calibration")
         if self.bagging is not None:
             seeds = self.bagging.seeds
             require_intact(seeds.dtype == np.int64 and seeds.shape == (self.ensemble.n_members,), "the seeds")

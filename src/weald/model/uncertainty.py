@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from math import ceil, floor
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from weald.errors import InputError, require_intact
 from weald.model.ensemble import Ensemble
+from weald.runtime.threads import thread_map
+from weald.trees.routing import find_leaves
 
-_MOST_CELLS = 2**22  # Rows times members held at once.
+_MOST_CELLS = 2**20  # Rows times members held at once.
 _ROUNDING = 1e-9
 
 
@@ -20,16 +22,21 @@ class Uncertainty:
 
     For classes, an error is one minus the probability of the true class. For numbers, it is the residual on
     the fitted scale divided by the row's width. That is `widths`, interpolated at the prediction between
-    `knots`, plus the standard deviation of the members if `by_spread`.
+    `knots`, plus the spread of a forest's `Opinions` if `by_spread`, times what
+    `difficulty` predicts if there is one.
     """
 
     errors: np.ndarray
     knots: np.ndarray
     widths: np.ndarray
     by_spread: bool = False
+    difficulty: Ensemble | None = None
 
-    def width(self, predicted: np.ndarray, spread: np.ndarray | float = 0.0) -> np.ndarray:
-        return np.interp(predicted, self.knots, self.widths) + spread
+    def width(
+        self, features: Any, predicted: np.ndarray, spread: np.ndarray | float, n_threads: int
+    ) -> np.ndarray:
+        width = np.interp(predicted, self.knots, self.widths) + spread
+        return width if self.difficulty is None else width * self.difficulty.raw(features, n_threads)[:, 0]
 
     def error_quantiles(self, quantiles: Any) -> np.ndarray:
         """Each rounded outward from the median, which makes the coverage hold for a finite sample."""
@@ -62,7 +69,9 @@ class Uncertainty:
                 f"{len(self.errors):,}. Ask for less, or train on more rows."
             )
 
-    def check(self) -> None:
+    def check(self, n_features: int) -> None:
+        if self.difficulty is not None:
+            self.difficulty.check(n_features)
         arrays = (self.errors, self.knots, self.widths)
         sound = all(
             array.ndim == 1 and array.dtype.kind == "f" and np.isfinite(array).all() for array in arrays
@@ -75,15 +84,43 @@ def require_share(value: object, what: str) -> None:
         raise InputError(f"{what} must be a share above 0 and below 1, such as 0.9. Got {value!r} instead.")
 
 
-def mean_and_spread(ensemble: Ensemble, features: Any, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of a forest's members for each row, and their standard deviation."""
-    step, parts = max(64, _MOST_CELLS // ensemble.n_members), [(np.empty(0), np.empty(0))]
-    for start in range(0, features.shape[0], step):
-        members = ensemble.raw_by_member(features[start : start + step], n_threads)[:, :, 0]
-        mean = members.mean(axis=1)
-        members -= mean[:, None]
-        parts.append(
-            (mean, np.sqrt(np.einsum("ij,ij->i", members, members) / max(1, ensemble.n_members - 1)))
-        )
-    means, spreads = zip(*parts, strict=True)
+class Opinions(NamedTuple):
+    """Members by rows: each member's prediction, and the standard deviation within the leaf that it ends at."""
+
+    predictions: np.ndarray
+    scatters: np.ndarray
+
+    @classmethod
+    def of(cls, forest: Ensemble, features: Any, n_threads: int) -> "Opinions":
+        trees, size = forest.trees, forest.trees_per_member
+        leaves = find_leaves(trees, features, n_threads).T
+        values = trees.values[leaves + trees.index["first_value"][:, None]] * trees.index["weight"][:, None]
+        predictions = values.reshape(forest.n_members, size, -1).sum(axis=1) + forest.base
+        # A correction's leaves hold what the first tree could not explain, and that is the noise.
+        last_grown = slice(min(1, size - 1), None, size)
+        impurities = trees.impurities[leaves[last_grown] + trees.index["first_leaf"][last_grown, None]]
+        variances = (
+            2 * predictions * impurities if forest.impurity.logarithmic else impurities
+        )  # Poisson deviance.
+        return cls(predictions, np.sqrt(np.clip(variances, 0, np.finfo(variances.dtype).max)))
+
+    def pooled(self, chosen: np.ndarray | bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the chosen members' mean, and their spread: how far they differ, and how noisy it is there."""
+        counts = np.broadcast_to(chosen, self.predictions.shape).sum(axis=0)
+        mean = self.predictions.sum(axis=0, where=chosen) / np.maximum(counts, 1)
+        variance = np.square(self.predictions - mean).sum(axis=0, where=chosen) / np.maximum(counts - 1, 1)
+        scatter = self.scatters.sum(axis=0, where=chosen, dtype=np.float64) / np.maximum(counts, 1)
+        return mean, np.sqrt(variance + scatter**2)
+
+
+def mean_and_spread(forest: Ensemble, features: Any, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+    step = max(64, _MOST_CELLS // forest.n_trees)
+
+    def pool(start: int) -> tuple[np.ndarray, np.ndarray]:
+        return Opinions.of(forest, features[start : start + step], 1).pooled()
+
+    step = min(step, max(64, -(-features.shape[0] // n_threads)))
+    means, spreads = zip(
+        (np.empty(0),) * 2, *thread_map(pool, range(0, features.shape[0], step), n_threads), strict=True
+    )
     return np.concatenate(means), np.concatenate(spreads)
