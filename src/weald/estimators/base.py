@@ -55,10 +55,12 @@ class Estimator(BaseEstimator):
         table = as_table(X)
         warn_if_column_vector(y)
         training = prepare(table, y, sample_weight, self._roles(), self._n_threads, self._kept_schema())
-        fitted = self._learn(training, **extras)
-        fitted["n_features_in_"] = len(training.given_columns)
-        if table.named and all(isinstance(name, str) for name in training.given_columns):
-            fitted["feature_names_in_"] = np.array(training.given_columns, object)
+        return self._keep(self._learn(training, **extras), training.given_columns, named=table.named)
+
+    def _keep(self, fitted: dict[str, Any], given_columns: Any, *, named: bool) -> Self:
+        fitted["n_features_in_"] = len(given_columns)
+        if named and all(isinstance(name, str) for name in given_columns):
+            fitted["feature_names_in_"] = np.array(given_columns, object)
         # Nothing of an earlier fit is touched until this one has succeeded, and then nothing of it remains.
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)

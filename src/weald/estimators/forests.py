@@ -21,7 +21,7 @@ from weald.estimators.trees import (
     Grown,
 )
 from weald.estimators.uncertain import Intervals, Sets
-from weald.learn.bags import rows_drawn
+from weald.learn.bags import Bags, rows_drawn
 from weald.learn.choices import choices, continued
 from weald.learn.forest import extend_forest, learn_forest, with_uncertainty
 from weald.learn.members import Plan
@@ -91,17 +91,8 @@ class Forest(Staged, Grown):
                 self._whole_model, plan, training, self._seed(), self._n_threads, score=score
             )
 
-        model, bags, chosen, grown = forest.model, forest.bags, forest.plan.settings, forest.training
-        fitted = {
-            "model_": model,
-            "n_estimators_": model.ensemble.n_members,
-            "max_features_": count_features(chosen.max_features, grown.n_features),
-            "min_samples_leaf_": chosen.min_samples_leaf,
-            "max_samples_": round(bags.n_draws * bags.n_rows / bags.n_units),
-            "choices_": choices(forest.plan, model),
-            "_bags_": bags,
-            "_jury_": forest.jury,
-        }
+        model, bags, grown = forest.model, forest.bags, forest.training
+        fitted = self._chosen(model, forest.plan, bags) | {"_bags_": bags, "_jury_": forest.jury}
         if forest.out_of_bag is not None:
             seen = Revisit(model, bags, grown.features, grown.targets, grown.weights)
             fitted |= self._out_of_bag_attributes(seen, forest.out_of_bag)
@@ -109,6 +100,17 @@ class Forest(Staged, Grown):
             warnings.warn("No row is known to be out of bag, so there is no out-of-bag score.", stacklevel=4)
             fitted["oob_score_"] = np.nan
         return fitted
+
+    @staticmethod
+    def _chosen(model: Model, plan: Plan, bags: Bags) -> dict[str, Any]:
+        return {
+            "model_": model,
+            "n_estimators_": model.ensemble.n_members,
+            "max_features_": count_features(plan.settings.max_features, len(model.schema.features)),
+            "min_samples_leaf_": plan.settings.min_samples_leaf,
+            "max_samples_": round(bags.n_draws * bags.n_rows / bags.n_units),
+            "choices_": choices(plan, model),
+        }
 
     @property
     def _whole_model(self) -> Model:

@@ -50,9 +50,9 @@ def learn_forest(given: Training, asked: ForestSettings, seed: int, n_threads: i
     training = with_level_scores(given, n_threads) if asked.refine else given
     lessons = rehearse(given, training, asked, seed, n_threads) if given.times is not None else None
     ground = Ground.of(training, asked, seed, n_threads)
-    plan = lessons.plan if lessons else _choose(ground, asked, seed)
+    plan = lessons.plan if lessons else choose_plan(ground, asked, seed)
     seeds = tree_seeds(seed, 0, plan.settings.n_estimators)
-    return _finished(_grow(ground, plan, seeds), lessons, n_threads, score=score)
+    return _finished(grow_forest(ground, plan, seeds), lessons, n_threads, score=score)
 
 
 def extend_forest(
@@ -69,7 +69,7 @@ def extend_forest(
         given = replace(given, features=features)
     ground = Ground.of(given, plan.settings, seed, n_threads)
     old, n_wanted = earlier.ensemble, plan.settings.n_estimators
-    new = _grow(ground, plan, tree_seeds(seed, old.n_members, max(n_wanted, old.n_members + 1)))
+    new = grow_forest(ground, plan, tree_seeds(seed, old.n_members, max(n_wanted, old.n_members + 1)))
     ensemble = replace(old, trees=concatenate([old.trees, new.model.ensemble.trees]), grown_importances=None)
 
     # On other rows, or by another rule, the earlier bags cannot be drawn again.
@@ -90,7 +90,7 @@ def with_uncertainty(model: Model, bags: Bags, jury: Jury, n_threads: int) -> Mo
     return replace(model, uncertainty=calibrate_forest(jury, model.ensemble, left_out, model.link, n_threads))
 
 
-def _choose(ground: Ground, asked: ForestSettings, seed: int) -> Plan:
+def choose_plan(ground: Ground, asked: ForestSettings, seed: int) -> Plan:
     training = ground.training
     if not has_choices(asked, training):
         return sized(first_plan(asked, training), asked, training, None)
@@ -102,7 +102,7 @@ def _choose(ground: Ground, asked: ForestSettings, seed: int) -> Plan:
     return sized(pilots.plan, asked, training, pilots.verdict)
 
 
-def _grow(ground: Ground, plan: Plan, seeds: np.ndarray) -> Forest:
+def grow_forest(ground: Ground, plan: Plan, seeds: np.ndarray) -> Forest:
     training, settings = ground.training, plan.settings
     bags = make_bags(settings.bootstrap, settings.max_samples, training.n_rows, training.groups)
     ensemble, out_of_bag = grow_members(ground, plan, bags, seeds)

@@ -34,7 +34,7 @@ def with_level_scores(training: Training, n_threads: int = 1) -> Training:
     ]
     if not slots:
         return training
-    scorer = _Scorer(schema, training.features, training.targets, sum(training.heads), training.groups)
+    scorer = Scorer(schema, training.features, training.targets, sum(training.heads), training.groups)
     found = thread_map(scorer.score, slots, n_threads if training.n_rows > _ROWS_WORTH_THREADS else 1)
     kept = [(feature, values) for feature, values, significant in found if significant]
     if not kept:
@@ -51,7 +51,7 @@ def for_new_rows(schema: Schema, features: Any) -> Any:
     added = schema.features[features.shape[1] :]
     if not added:
         return features
-    codes = (_codes(features[:, _code_slot(schema, feature)], -1) for feature in added)
+    codes = (_codes(features[:, code_slot(schema, feature)], -1) for feature in added)
     scores = [feature.score_by_code[code] for feature, code in zip(added, codes, strict=True)]
     return np.column_stack([features, *scores]).astype(features.dtype, copy=False)
 
@@ -62,13 +62,13 @@ def as_grown(
     """The encoded training table with the cross-fitted scores that its trees grew on."""
     if schema.n_unscored == len(schema.features):
         return features
-    scorer, features = _Scorer(schema, features, targets, n_classes, groups), features.copy(order="F")
+    scorer, features = Scorer(schema, features, targets, n_classes, groups), features.copy(order="F")
     for slot in range(schema.n_unscored, len(schema.features)):
-        features[:, slot] = scorer.score(_code_slot(schema, schema.features[slot]))[1]
+        features[:, slot] = scorer.score(code_slot(schema, schema.features[slot]))[1]
     return features
 
 
-def _code_slot(schema: Schema, score: Feature) -> int:
+def code_slot(schema: Schema, score: Feature) -> int:
     return next(at for at, feature in enumerate(schema.features) if feature.source == score.source)
 
 
@@ -76,7 +76,7 @@ def _codes(column: np.ndarray, gap: int) -> np.ndarray:
     return np.where(column == column, column, gap).astype(np.intp)
 
 
-class _Scorer:
+class Scorer:
     def __init__(
         self,
         schema: Schema,

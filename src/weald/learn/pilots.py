@@ -168,7 +168,7 @@ def can_correct(settings: ForestSettings, training: Training) -> bool:
 
 def sized(plan: Plan, asked: ForestSettings, training: Training, verdict: Verdict | None) -> Plan:
     """Settles the rows a tree, the number of members and their corrections, within a budget of nodes."""
-    settings, n_rows = plan.settings, training.n_rows
+    settings, n_rows = plan.settings, asked.planned_rows or training.n_rows
     leaf = count_rows(settings.min_samples_leaf, n_rows)
     if is_auto(asked.bootstrap) and is_auto(asked.max_samples) and asked.refine:
         # Where single rows are worth a leaf there is little noise to average away, and trees want more rows.

@@ -47,6 +47,7 @@ class ForestSettings(TreeSettings):
     voting: str = "soft"
     balance_bags: bool = False
     verbose: int = 0
+    planned_rows: int | None = None  # That the forest will grow on, if its choices are made on a sample.
 
     @property
     def sharpens(self) -> bool:

@@ -118,7 +118,7 @@ def prepare(
     outcome, targets = read_targets(table, y, roles)
     weights = read_weights(table, sample_weight)
     if roles.class_weight is not None:
-        weights = _class_weights(roles.class_weight, outcome, targets, weights) * (
+        weights = class_weights(roles.class_weight, outcome, targets, weights) * (
             1 if weights is None else weights
         )
     table = table.without([*names_in(table, y), *names_in(table, sample_weight)])
@@ -189,9 +189,7 @@ def read_weights(table: Table, sample_weight: Any) -> np.ndarray | None:
     return weights
 
 
-def _class_weights(
-    chosen: Any, outcome: Outcome, codes: np.ndarray, weights: np.ndarray | None
-) -> np.ndarray:
+def class_weights(chosen: Any, outcome: Outcome, codes: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     by_target = (
         [chosen] * codes.shape[1]
         if isinstance(chosen, str)
