@@ -23,7 +23,10 @@ def with_hard_votes(ensemble: Ensemble, link: Link, n_features: int) -> Ensemble
         winners = np.flatnonzero(
             trees.values == np.maximum.reduceat(trees.values, starts).repeat(ends - starts)
         )
+        leaves = np.searchsorted(ends, winners, side="right")
+        if len(link.heads) == 1:  # A leaf lists its classes in any order.
+            winners = winners[np.lexsort((trees.classes[winners], leaves))]
         votes = np.zeros(len(trees.values), bool)
-        votes[winners[np.searchsorted(winners, starts)]] = True
+        votes[winners[np.searchsorted(leaves, np.arange(len(ends)))]] = True
     hardened = trees._replace(values=votes.astype(np.float64))
     return replace(ensemble, trees=hardened, grown_importances=ensemble.importances(n_features))

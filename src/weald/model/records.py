@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from weald.errors import InputError, require_intact
+from weald.model.ensemble import Ensemble
 from weald.model.model import Core
 from weald.table.schema import Schema
 from weald.trees import packing
@@ -60,6 +61,9 @@ def from_plain(kind: Any, plain: Any, where: str) -> Any:
         return Schema.from_dict(plain)
     if kind is Core:
         return _core(plain)
+    if kind is Ensemble:
+        require_intact(isinstance(core := _core(plain), Ensemble), where)
+        return core
     if is_dataclass(kind):
         return _dataclass(kind, plain, where)
     if kind is np.ndarray and isinstance(plain, dict):
