@@ -16,7 +16,7 @@ from weald.learn.settings import ForestSettings, make_bags
 from weald.learn.sharpening import sharpened
 from weald.learn.training import Training
 from weald.learn.trends import staircase, time_feature
-from weald.learn.uncertainty import MOST_ROWS, calibrate_forest
+from weald.learn.uncertainty import MOST_ROWS, calibrate
 from weald.learn.voting import with_hard_votes
 from weald.model.link import Link
 from weald.model.uncertainty import Uncertainty
@@ -64,7 +64,6 @@ def rehearse(
     forest, _ = grow_members(
         ground, replace(plan, correction_weight=1.0, settings=replace(settings, verbose=0)), bags, seeds
     )
-    every = jury.left_out(bags, seeds, n_threads)
     if asked.voting == "hard":
         forest = with_hard_votes(forest, link, early.n_features)
     elif plan.correction_leaf is not None:
@@ -77,11 +76,12 @@ def rehearse(
         forest.trees.index["weight"][1 :: forest.trees_per_member] = plan.correction_weight
         if plan.trend is None and not plan.correction_weight:
             plan = replace(plan, correction_leaf=None)
-            forest = replace(forest, trees=forest.trees.select(slice(0, None, 2)), trees_per_member=1)
     elif asked.sharpens:
         link = sharpened(link, forest.raw(jury.features, n_threads), jury.targets[:, 0], jury.weights)
-    # The whole table may score other columns than its early rows did, so only the rest can be learned from.
-    uncertainty = calibrate_forest(jury, forest, every, link, n_threads, training.n_features)
+    # How far members spread past the end of their rows differs between forests, so widths here do without it.
+    # The whole table may also score other columns than its early rows did.
+    features = early.schema.unscored(jury.features) if jury.independent else None
+    uncertainty = calibrate(link(forest.raw(jury.features, n_threads)), jury.targets, link, features)
 
     feature = time_feature(whole)
     trend = staircase(whole, feature) if plan.trend is not None and feature is not None else None
