@@ -24,10 +24,10 @@ def table(kind, n_rows=1500, seed=0):
     return X, np.sin(X[:, 0]) + X[:, 1] / 20 + 2 * np.isnan(X[:, -1]) + random.normal(size=n_rows)
 
 
-def boost(X, y, loss=None, *, n_stages=1, weights=None, held=slice(0), n_threads=1, **settings):
+def boost(X, y, loss=None, *, n_stages=1, weights=None, held=slice(0), n_threads=1, max_bins=255, **settings):
     recipe = {"learning_rate": 1.0, "max_leaves": 12, "max_depth": 99, "min_leaf": 7, "column_share": 1.0}
     recipe = Recipe(loss or losses.SquaredError(), **recipe | {"subsample": 1.0, "l2": 0.0} | settings)
-    layout = lay_out(bin_table(X, 255, 1), np.zeros(X.shape[1], np.int8), recipe.min_leaf)
+    layout = lay_out(bin_table(X, max_bins, 1), np.zeros(X.shape[1], np.int8), recipe.min_leaf)
     booster = Booster(layout, y, weights, np.delete(np.arange(len(y)), held), held, recipe, 0, n_threads)
     booster.advance(n_stages)
     return booster, booster.ensemble(n_stages), layout
@@ -175,3 +175,25 @@ def test_sweeping_gives_the_bits_of_routing(dtype):
     values = [*cuts, *np.nextafter(cuts, 9), *np.nextafter(cuts, -9), *[np.nan, np.inf, -np.inf] * 50]
     rows = np.random.default_rng(0).choice(np.array(values, dtype), (999, X.shape[1]))
     assert (raw_scores(ensemble, rows, 2) == ensemble.raw(rows, 1)).all()
+
+
+def test_a_long_column_is_binned_from_a_sample_that_misses_no_gap_or_rare_flag():
+    X = np.random.default_rng(0).normal(size=(600_000, 2))
+    X[:, 1] = np.arange(len(X)) == 77
+    X[5, 0] = np.nan
+    bins = bin_table(X, 255, 1)
+    assert bins.features["n_bins"].tolist() == [256, 2]
+    assert (bins.codes[0] == np.where(np.isnan(X[:, 0]), 0, 1 + np.searchsorted(bins.cuts[0, 1:], X[:, 0]))).all()
+    assert bins.features["greatest"].tolist() == np.nanmax(X, axis=0).tolist()
+
+
+def test_columns_of_one_byte_and_of_two_give_the_tree_of_an_exhaustive_search(monkeypatch):
+    monkeypatch.setattr("weald.boost.layout._FEWEST_BYTE_CELLS", 0)
+    X, y = table("dense")
+    X[:, 2:5] = np.random.default_rng(2).integers(0, [400, 200, 256], (len(X), 3))
+    X[::9, 3] = np.nan
+    y += (X[:, 2] > 333) + 2 * np.isnan(X[:, 3]) + 3 * (X[:, 4] > 250)
+    ensemble, layout = boost(X, y, max_bins=400)[1:]
+    expected = y.mean() + slow_tree(X, y - y.mean(), np.ones(len(y)), 12, 7, 0.0)
+    np.testing.assert_allclose(ensemble.raw(X, 1)[:, 0], expected, atol=1e-4)
+    assert layout.byte_cells.size == 2 * len(X)

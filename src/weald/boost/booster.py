@@ -1,6 +1,6 @@
 """One run of boosting on a binned table, advanced a few stages at a time so that Python stays in charge."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Recipe:
 
 def _useful_threads(layout: Layout, growth: Growth) -> int:
     """A crew shares out the work on rows, but passes its slots from core to core at every split."""
-    on_rows = len(layout.cells) + 6 * layout.n_rows
+    on_rows = layout.n_cells + 6 * layout.n_rows
     return 1 + int((on_rows / (growth.max_leaves * (4 * layout.n_bins + 6_000))) ** 0.6)
 
 
@@ -54,6 +54,7 @@ class Booster:
         self._problem = recipe.loss.pose(targets, None if weights is None else weights[trained], trained)
         self._weight_unit = 1.0 if weights is None else float(weights[trained].mean())
         self._rows = rows = self._new_rows(weights, trained, held)
+        self._problem = replace(self._problem, targets=rows.targets)  # Frees the first copy.
         self._total_weights = np.array(
             [abs(rows.weights[: len(targets)][part].sum(dtype=float)) for part in (trained, held)]
         )
@@ -67,7 +68,7 @@ class Booster:
             recipe.loss.max_step / recipe.learning_rate,
         )
 
-        cells = len(layout.cells) + 4 * layout.n_rows + layout.n_bins * self._growth.max_leaves // 2
+        cells = layout.n_cells + 4 * layout.n_rows + layout.n_bins * self._growth.max_leaves // 2
         self._brief = cells * rows.n_outputs < _CELLS_A_CALL
         most_stages = 10 if recipe.loss.code == HUBER else _MOST_STAGES_A_CALL
         self.stages_a_call = int(np.clip(_CELLS_A_CALL // (cells * rows.n_outputs), 1, most_stages))

@@ -44,7 +44,12 @@ def bundle_columns(codes: np.ndarray, n_bins: np.ndarray, features: np.ndarray) 
             most = min(_MOST_COMBINATIONS, (old.cost + allowance) // (len(old.features) + 3))
             if most < old.n_codes or old.n_codes * alone.n_codes > _MOST_PAIRS:
                 continue
-            if count := _combine(old.codes, alone.codes, alone.n_codes, numbers, examples[:most], joint):
+            # Most pairs fail within a few rows, before whole columns need widening.
+            for rows in (slice(8 * most), slice(None)):
+                pair = (one.codes[rows].astype(np.int16, copy=False) for one in (old, alone))
+                if not (count := _combine(*pair, alone.n_codes, numbers, examples[:most], joint)):  # type: ignore[call-arg]
+                    break
+            else:
                 best = Bundle([*old.features, feature], joint.copy(), count, examples[:count].copy())
                 place, allowance = at, best.cost - old.cost - 1
         bundles[place : place + 1] = [best]

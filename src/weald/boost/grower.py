@@ -6,7 +6,7 @@ from weald.boost.layout import NONE, Layout
 from weald.boost.search import best_step, draw_columns, find_cut
 from weald.boost.team import meet
 from weald.runtime.jit import inner
-from weald.runtime.lanes import LANES, bits, count_bits, gather, lane_numbers, load, store, store_where
+from weald.runtime.lanes import LANES, bits, convert, count_bits, gather, lane_numbers, load, store, store_where
 from weald.runtime.pointers import Buffer
 
 HALTED = 0
@@ -101,22 +101,29 @@ def _split(layout: Layout, growth: Growth, bench: Bench, old: int, new: int, spl
         else:
             left.lowest = right.highest = middle
 
-    codes = layout.codes + column.feature * layout.n_rows
     also_right = 0 if column.has_gaps and cut.gaps_right else NONE
     for kind in range(2):
         ids = ids_of(bench, bench.crew.member, kind) + left.starts[kind]
-        n_left = _partition(ids, left.sizes[kind], codes, cut.bin - column.start, also_right, bench.spare_ids)
+        n_left = _partition(
+            layout, column.feature, ids, left.sizes[kind], cut.bin - column.start, also_right, bench.spare_ids
+        )
         left.sizes[kind] = n_left
         right.starts[kind] += n_left
         right.sizes[kind] -= n_left
 
 
 @inner
-def _partition(ids: Buffer, size: int, codes: Buffer, last_left: int, also_right: int, spare: Buffer) -> int:
+def _partition(
+    layout: Layout, feature: int, ids: Buffer, size: int, last_left: int, also_right: int, spare: Buffer
+) -> int:
     """Keeps each side's rows in order, and returns how many go left."""
-    beyond, n_left, n_right = load(ids + size), 0, 0
+    beyond, first, n_left, n_right = load(ids + size), feature * layout.n_rows, 0, 0
     for start in range(0, size, LANES):
-        rows, bins, inside = load(ids + start), gather(codes, ids + start, 1), lane_numbers() < size - start
+        rows, inside = load(ids + start), lane_numbers() < size - start
+        if layout.codes_are_bytes:
+            bins = convert(gather(layout.byte_codes + first, ids + start, 1), layout.short_codes)
+        else:
+            bins = gather(layout.short_codes + first, ids + start, 1)
         goes_right = (bins > last_left) | (bins == also_right)
         store_where(ids + n_left, rows, inside & ~goes_right)
         store_where(spare + n_right, rows, inside & goes_right)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from weald.boost.bench import Bench
-from weald.boost.layout import NONE, WIDEST, Layout
+from weald.boost.layout import BYTE_COLUMN_SLOTS, BYTES, NONE, SHORTS, WIDEST, Layout
 from weald.boost.sums import (
     SLOT,
     add_to_slot,
@@ -19,34 +19,34 @@ from weald.runtime.lanes import LANES, lane, load, splat, store
 from weald.runtime.pointers import Buffer, prefetch
 
 _ROWS_IN_CACHE = 20_000
-_LOOK_AHEAD = 24  # Rows. It is within the padding of the list, whose entries there are rows too.
+_CHUNK = 4096
+_LOOK_AHEAD = 48  # Rows. It is within the padding of the list, whose entries there are rows too.
 
 
 @inner
 def add_rows(layout: Layout, pairs: Buffer, ids: Buffer, size: int, slots: Buffer) -> None:
     for at in range(0, SLOT * layout.n_slots, LANES):
         store(slots + at, splat(0, slots))
-    scattered = layout.n_rows > max(_ROWS_IN_CACHE, 4 * size)
-    for number in range(layout.n_panels):
-        panel = layout.panels[number]
-        cells, own, width = layout.cells + panel.first_cell, slots + SLOT * panel.first_slot, panel.width
-        if width:
-            for i in range(size):
-                if scattered:
-                    prefetch(cells + ids[i + _LOOK_AHEAD] * width)
-                    prefetch(pairs + 2 * ids[i + _LOOK_AHEAD])
-                pair, row = load_pair(pairs + 2 * ids[i]), cells + ids[i] * width
-                for cell in range(WIDEST):  # A fixed bound is unrolled, and the exit is always foreseen.
-                    add_to_slot(own + 2 * row[cell], pair)
-                    if cell + 1 == width:
-                        break
-        else:
-            starts = layout.row_starts + panel.first_start
-            for i in range(size):
-                prefetch(cells + starts[ids[i + 4]])
-                pair = load_pair(pairs + 2 * ids[i])
-                for cell in range(starts[ids[i]], starts[ids[i] + 1]):
-                    add_to_slot(own + 2 * cells[cell], pair)
+    # A chunk of rows stays in the cache while one panel after another reads it.
+    chunk = max(1, _CHUNK if layout.n_rows > _ROWS_IN_CACHE else size)
+    scattered = layout.n_rows > _ROWS_IN_CACHE and (layout.n_rows > 4 * size or layout.n_panels > 2)
+    for start in range(0, size, chunk):
+        some, count = ids + start, min(chunk, size - start)
+        for number in range(layout.n_panels):
+            panel = layout.panels[number]
+            own = slots + SLOT * panel.first_slot
+            if panel.kind == BYTES:
+                _add_dense(panel, layout.byte_cells, SLOT, SLOT * BYTE_COLUMN_SLOTS, pairs, some, count, scattered, own)
+            elif panel.kind == SHORTS:
+                _add_dense(panel, layout.short_cells, 2, 0, pairs, some, count, scattered, own)
+            else:
+                cells = layout.short_cells + panel.first_cell
+                starts = layout.row_starts + panel.first_start
+                for i in range(count):
+                    prefetch(cells + starts[some[i + 4]])
+                    pair = load_pair(pairs + 2 * some[i])
+                    for cell in range(starts[some[i]], starts[some[i] + 1]):
+                        add_to_slot(own + 2 * cells[cell], pair)
 
     for number in range(layout.n_bundles):
         bundle = layout.bundles[number]
@@ -56,6 +56,23 @@ def add_rows(layout: Layout, pairs: Buffer, ids: Buffer, size: int, slots: Buffe
             if lane(sums, 2):
                 for member in range(combination * width, (combination + 1) * width):
                     add_to_slot(slots + SLOT * members[member], sums)
+
+
+@inner
+def _add_dense(
+    panel: Buffer, cells: Buffer, scale: int, column_step: int, pairs: Buffer, ids: Buffer, size: int,
+    scattered: bool, slots: Buffer,
+) -> None:  # fmt: skip
+    cells, step, width = cells + panel.first_cell, panel.row_step, panel.width
+    for i in range(size):
+        if scattered:
+            prefetch(cells + ids[i + _LOOK_AHEAD] * step)
+            prefetch(pairs + 2 * ids[i + _LOOK_AHEAD])
+        pair, row = load_pair(pairs + 2 * ids[i]), cells + ids[i] * step
+        for cell in range(WIDEST):  # A fixed bound is unrolled, and the exit is always foreseen.
+            add_to_slot(slots + (column_step * cell + scale * row[cell]), pair)
+            if cell + 1 == width:
+                break
 
 
 @inner

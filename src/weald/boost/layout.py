@@ -1,22 +1,22 @@
 """The binned table as kernels read it: which slots of a histogram each row adds to.
 
 A histogram has a slot for every bin of every column, end to end, and then one for each combination of each
-bundle. Rows are stored in panels, each of which touches few enough slots to keep them in the cache.
+bundle. Rows are read in panels: a few columns, whose slots stay in the cache.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from weald.boost.bins import Bins
+from weald.boost.bins import MOST_BINS, Bins
 from weald.boost.bundles import Bundle, bundle_columns
 from weald.runtime.pointers import Buffer
 
 NONE = -1
 WIDEST = 10  # Of dense panels.
-_DENSE_SLOTS = 10_000
-_SPARSE_SLOTS = 16_000
+_ROWS_TRANSPOSED = 16_384
+_SHORT_SLOTS = 2**15
+_FEWEST_BYTE_CELLS = 1_000_000  # Bytes halve the memory, but another kind of panel is another pass over rows.
 _SPARSE_SHARE = 0.7  # Of the rows, in one bin.
 _FEWEST_SPARSE = 48  # Rows of varying length cost a mispredicted branch each.
 
@@ -32,12 +32,18 @@ COLUMN = np.dtype(
 )
 PANEL = np.dtype(
     [
-        ("first_slot", np.int64),
+        ("kind", np.int64),
         ("first_cell", np.int64),
-        ("width", np.int64),  # Zero if sparse: then `row_starts` says where each row's cells are.
-        ("first_start", np.int64),
+        ("row_step", np.int64),
+        ("width", np.int64),
+        ("first_slot", np.int64),
+        ("first_start", np.int64),  # In `row_starts`, which finds each row's cells in a sparse panel.
     ]
 )
+# A short cell is twice a slot's place in its panel, since processors scale an index by 8 bytes at most. A byte
+# cell is a bin of a column that is padded to a fixed size: an odd one, so that columns do not share cache sets.
+BYTES, SHORTS, SPARSE = range(3)
+BYTE_COLUMN_SLOTS = 257
 BUNDLE = np.dtype([(name, np.int64) for name in ("first_slot", "n_slots", "first_member", "width")])
 
 
@@ -51,12 +57,19 @@ class Layout(NamedTuple):
     columns: Buffer
     column_of_bin: Buffer
     cuts: Buffer
-    codes: Buffer  # Features by rows, for partitions.
+    codes_are_bytes: bool
+    byte_codes: Buffer  # Features by rows, for partitions. The two are one array, under either type.
+    short_codes: Buffer
     panels: Buffer
-    cells: Buffer  # Twice a slot's place in its panel: processors scale an index by 8 bytes at most.
+    byte_cells: Buffer
+    short_cells: Buffer
     row_starts: Buffer
     bundles: Buffer
     members: Buffer  # For each combination, the slots of its bins.
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.byte_cells) + len(self.short_cells)
 
 
 def lay_out(bins: Bins, directions: np.ndarray, min_leaf: int) -> Layout:
@@ -70,78 +83,106 @@ def lay_out(bins: Bins, directions: np.ndarray, min_leaf: int) -> Layout:
     single = [bundle for bundle in bundles if bundle.examples is None]
     joint = [bundle for bundle in bundles if bundle.examples is not None]
 
-    # In this order, the slots that dense rows add to are contiguous.
-    order = np.array([*sparse, *(one for bundle in joint + single for one in bundle.features)], np.int64)
+    narrow = [bundle for bundle in single if 128 < bundle.n_codes <= 256]
+    narrow = narrow if len(narrow) * n_rows >= _FEWEST_BYTE_CELLS else []
+    wide = [bundle for bundle in single if not (narrow and 128 < bundle.n_codes <= 256)]
+
+    # In this order the slots of each kind of panel are contiguous, with the combinations' coming last.
+    order = np.array([*sparse, *(one for bundle in joint + narrow + wide for one in bundle.features)], np.int64)
     sizes, columns = described["n_bins"][order], np.empty(len(order), COLUMN)
+    first_narrow = len(order) - len(single)
+    sizes[first_narrow:][: len(narrow)] = BYTE_COLUMN_SLOTS
     columns["feature"], columns["start"], columns["stop"] = order, sizes.cumsum() - sizes, sizes.cumsum()
     columns["has_gaps"], columns["direction"] = described["has_gaps"][order], directions[order]
     columns["skipped"] = np.where(is_sparse[order], columns["start"] + described["commonest"][order], NONE)
     n_bins = int(sizes.sum())
-    first_dense = n_bins - sum(bundle.n_codes for bundle in single)
+    starts = np.zeros(len(described), np.int64)
+    starts[order] = columns["start"]
+    firsts = n_bins + np.cumsum([0, *(bundle.n_codes for bundle in joint)])
+    column_of_bin = np.arange(len(order)).repeat(sizes)
+    places = np.minimum(np.arange(n_bins) - columns["start"][column_of_bin], described["n_bins"][order][column_of_bin] - 1)
+    codes = bins.codes.reshape(-1)
     return Layout(
         n_rows=n_rows,
         n_columns=len(order),
         n_bins=n_bins,
-        n_slots=n_bins + sum(bundle.n_codes for bundle in joint),
+        n_slots=int(firsts[-1]),
         columns=columns,
-        column_of_bin=np.arange(len(order)).repeat(sizes),
-        cuts=bins.cuts[order][np.arange(bins.cuts.shape[1]) < sizes[:, None]],
-        codes=bins.codes,
-        **_panels(bins.codes, columns[: len(sparse)], single + joint, first_dense),
-        **_members(bins.codes, columns, joint, n_bins),
+        column_of_bin=column_of_bin,
+        cuts=bins.cuts[order[column_of_bin], places],
+        codes_are_bytes=codes.itemsize == 1,
+        byte_codes=codes.view(np.uint8),
+        short_codes=codes[: len(codes) // 2 * 2].view(np.int16) if codes.itemsize == 1 else codes,
+        **_panels(bins.codes, columns[: len(sparse)], narrow, wide + joint, int(sizes[:first_narrow].sum())),
+        **_members(bins.codes, starts, joint, firsts),
     )
 
 
-def _runs(sizes: list[int], most: int, longest: int) -> Iterator[slice]:
-    """Stretches of up to `longest` sizes that add up to `most`, or of one size that is larger."""
-    start = amount = 0
-    for at, size in enumerate(sizes):
-        if at > start and (amount + size > most or at - start == longest):
-            yield slice(start, at)
-            start, amount = at, 0
-        amount += size
-    if sizes:
-        yield slice(start, len(sizes))
+def _sparse_runs(sizes: np.ndarray) -> list[slice]:
+    """Stretches of columns whose slots a short can count."""
+    bounds = np.unique(sizes.cumsum() // (_SHORT_SLOTS - MOST_BINS - 1), return_index=True)[1].tolist()
+    return list(map(slice, bounds, [*bounds[1:], len(sizes)]))
 
 
-def _panels(codes: np.ndarray, sparse: np.ndarray, dense: list[Bundle], slot: int) -> dict[str, Buffer]:
+def _panels(
+    codes: np.ndarray, sparse: np.ndarray, narrow: list[Bundle], wide: list[Bundle], slot: int
+) -> dict[str, Buffer]:
+    """`slot` is the first one of the `narrow` columns, which the `wide` follow."""
     n_rows = codes.shape[1]
-    panels, listed, row_starts, n_cells = [], [], [np.zeros(0, np.int64)], 0
-    for run in _runs((sparse["stop"] - sparse["start"]).tolist(), _SPARSE_SLOTS, len(sparse)):
+    panels, listed, row_starts, n_listed = [], [], [np.zeros(0, np.int64)], 0
+    for run in _sparse_runs(sparse["stop"] - sparse["start"]):
         columns, first = sparse[run], sparse["start"][run.start]
         places = (codes[columns["feature"]] + (columns["start"] - first).astype(np.int16)[:, None]).T
         kept = places != (columns["skipped"] - first).astype(np.int16)
-        panels.append((first, n_cells, 0, len(listed) * (n_rows + 1)))
-        listed.append(2 * places[kept].astype(np.uint16))
+        panels.append((SPARSE, n_listed, 0, 0, first, len(listed) * (n_rows + 1)))
+        listed.append(2 * places[kept].view(np.uint16))
         row_starts.append(np.concatenate([[0], kept.sum(axis=1).cumsum()]))
-        n_cells += len(listed[-1])
+        n_listed += len(listed[-1])
 
-    cells = np.empty(n_cells + n_rows * len(dense), np.uint16)
+    byte_cells = np.empty((n_rows, len(narrow)), np.uint8)
+    _transpose(narrow, byte_cells)
+    for part in _parts(len(narrow), WIDEST):
+        panels.append((BYTES, part[0], len(narrow), len(part), slot, 0))
+        slot += BYTE_COLUMN_SLOTS * len(part)
+
+    short_cells, offsets = np.empty(n_listed + n_rows * len(wide), np.uint16), []
     if listed:
-        np.concatenate(listed, out=cells[:n_cells])
-    for run in _runs([bundle.n_codes for bundle in dense], _DENSE_SLOTS, WIDEST):
-        width, first = run.stop - run.start, slot
-        panels.append((first, n_cells, width, 0))
-        for at, bundle in enumerate(dense[run]):
-            cells[n_cells + at :: width][:n_rows] = 2 * (bundle.codes.view(np.uint16) + (slot - first))
-            slot += bundle.n_codes
-        n_cells += width * n_rows
+        np.concatenate(listed, out=short_cells[:n_listed])
+    sizes = np.array([bundle.n_codes for bundle in wide], np.int64)
+    for part in _parts(len(wide), min(WIDEST, _SHORT_SLOTS // sizes.max(initial=1))):
+        panels.append((SHORTS, n_listed + part[0], len(wide), len(part), slot, 0))
+        offsets += (sizes[part].cumsum() - sizes[part]).tolist()
+        slot += sizes[part].sum()
+    by_row = short_cells[n_listed:].reshape(n_rows, len(wide))
+    _transpose(wide, by_row)
+    by_row += np.array(offsets, np.uint16)
+    by_row *= 2
     return {
         "n_panels": len(panels),
         "panels": np.array(panels, PANEL),
-        "cells": cells,
+        "byte_cells": byte_cells.ravel(),
+        "short_cells": short_cells,
         "row_starts": np.concatenate(row_starts),
     }
 
 
-def _members(codes: np.ndarray, columns: np.ndarray, joint: list[Bundle], slot: int) -> dict[str, Buffer]:
-    starts = np.zeros(len(codes), np.int64)
-    starts[columns["feature"]] = columns["start"]
+def _parts(count: int, longest: int) -> list[np.ndarray]:
+    return np.array_split(np.arange(count), -(-count // longest)) if count else []
+
+
+def _transpose(bundles: list[Bundle], by_row: np.ndarray) -> None:
+    for start in range(0, len(by_row), _ROWS_TRANSPOSED):
+        rows = slice(start, start + _ROWS_TRANSPOSED)
+        for at, bundle in enumerate(bundles):
+            by_row[rows, at] = bundle.codes[rows]
+
+
+def _members(codes: np.ndarray, starts: np.ndarray, joint: list[Bundle], firsts: np.ndarray) -> dict[str, Buffer]:
     bundles, members, n_members = [], [np.zeros(0, np.int64)], 0
-    for bundle in joint:
-        bundles.append((slot, bundle.n_codes, n_members, len(bundle.features)))
-        members.append((codes[np.ix_(bundle.features, bundle.examples)].T + starts[bundle.features]).ravel())  # type: ignore[arg-type]
-        slot, n_members = slot + bundle.n_codes, n_members + len(members[-1])
+    for bundle, first in zip(joint, firsts, strict=False):
+        bundles.append((first, bundle.n_codes, n_members, len(bundle.features)))
+        members.append((codes[np.c_[bundle.features], bundle.examples].T + starts[bundle.features]).ravel())
+        n_members += len(members[-1])
     return {
         "n_bundles": len(bundles),
         "bundles": np.array(bundles, BUNDLE),

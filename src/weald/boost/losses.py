@@ -60,9 +60,10 @@ class Loss:
 def _around(
     centre: float, targets: np.ndarray, rows: slice | np.ndarray, power: int, factor: float = 1
 ) -> Problem:
-    deviations = targets - centre
-    unit = float(np.abs(deviations[rows]).mean()) or 1.0
-    scaled = (deviations / unit).clip(-1e15, 1e15).astype(np.float32)
+    scratch = targets - centre  # One array, used again: this is the moment of greatest memory.
+    unit = float(np.abs(scratch, out=scratch)[rows].mean()) or 1.0
+    np.divide(np.subtract(targets, centre, out=scratch), unit, out=scratch)
+    scaled = scratch.clip(-1e15, 1e15, out=scratch).astype(np.float32)
     return Problem(scaled, np.array([centre]), np.zeros(1), unit, factor * np.float64(unit) ** power)
 
 

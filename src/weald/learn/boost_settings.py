@@ -19,6 +19,7 @@ _FEWEST_ROWS_TO_HOLD_OUT = 40
 _MOST_ROWS_FOR_FOLDS = 10_000  # One split of fewer rows stops at a noisy place.
 _LARGE_TABLE_ROWS = 100_000
 _WIDE_TABLE_FEATURES = 500
+_MOST_CELLS_FOR_FINE_BINS = 10_000_000  # Past 255 bins, a cell takes two bytes.
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,10 @@ class BoostSettings:
 def settle(settings: BoostSettings, training: Training, *, stops: bool) -> BoostSettings:
     """Fills in whatever was left to the booster."""
     n_rows, n_classes = training.n_rows, max(training.heads, default=0)
+    unhurried = is_auto(settings.n_estimators)  # Else the rate and the bins are those usual elsewhere.
     large = n_rows >= _LARGE_TABLE_ROWS
     rate = 0.1 if n_classes > 2 else float(np.clip(round(0.05 * (n_rows / 20_000) ** 0.3, 3), 0.04, 0.15))
-    rate = _chosen(settings.learning_rate, rate if is_auto(settings.n_estimators) else 0.1)
+    rate = _chosen(settings.learning_rate, rate if unhurried else 0.1)
     leaves = int(np.clip(n_rows**0.5 / (4 if n_classes > 2 else 2.5), 8, 128))
     leaf = int(np.clip(n_rows // 50, 1, 5 if not n_classes else 10 if n_classes == 2 else 20))
     leaf = _chosen(settings.min_samples_leaf, leaf)
@@ -61,7 +63,7 @@ def settle(settings: BoostSettings, training: Training, *, stops: bool) -> Boost
         max_features=_chosen(settings.max_features, 0.8 if large or training.n_features < 5 else 0.5),
         # With many classes most hessians are tiny, and a penalty of any size would stall the fit.
         l2_regularization=_chosen(settings.l2_regularization, 1.0 if n_classes == 2 else 0.0),
-        max_bins=_chosen(settings.max_bins, _bins(n_rows, training.n_features)),
+        max_bins=_chosen(settings.max_bins, _bins(n_rows, training.n_features) if unhurried else 255),
         n_iter_no_change=_chosen(settings.n_iter_no_change, int(np.clip(2.5 / rate, 10, 500))),
     )
 
@@ -74,6 +76,8 @@ def _bins(n_rows: int, n_features: int) -> int:
     """Finer where the rows, and not the bins, take the time; coarser on very wide tables."""
     if n_features > _WIDE_TABLE_FEATURES:
         return 63
+    if n_rows * n_features > _MOST_CELLS_FOR_FINE_BINS:
+        return 255
     return int(np.clip(min(n_rows // 32, 20_000 // n_features), 255, 1023))
 
 
