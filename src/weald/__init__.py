@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from weald import explain as explain
     from weald import plot as plot
     from weald.errors import InputError as InputError
+    from weald.estimators.auto import AutoClassifier as AutoClassifier
+    from weald.estimators.auto import AutoRegressor as AutoRegressor
     from weald.estimators.boosting import GradientBoostingClassifier as GradientBoostingClassifier
     from weald.estimators.boosting import GradientBoostingRegressor as GradientBoostingRegressor
     from weald.estimators.encoder import TableEncoder as TableEncoder
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from weald.table.files.writing import write_table as write_table
     from weald.table.sample import sample_table as sample_table
     from weald.validation.audit import audit as audit
+    from weald.validation.comparing import compare as compare
     from weald.validation.crossing import cross_validate as cross_validate
     from weald.validation.evaluating import evaluate as evaluate
     from weald.validation.splitting import split as split
@@ -47,6 +50,9 @@ _HOMES = {
     "DecisionTreeRegressor": "weald.estimators.trees",
     "GradientBoostingClassifier": "weald.estimators.boosting",
     "GradientBoostingRegressor": "weald.estimators.boosting",
+    "AutoClassifier": "weald.estimators.auto",
+    "AutoRegressor": "weald.estimators.auto",
+    "compare": "weald.validation.comparing",
     "load": "weald.estimators.saving",
     "report": "weald.reporting",
     "OneRClassifier": "weald.estimators.one_rule",

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from weald import __version__
+from weald.cli.compare import compare
 from weald.cli.demo import demo
 from weald.cli.describe import describe
 from weald.cli.explain import explain
@@ -26,6 +27,7 @@ COMMANDS: list[Callable[..., None]] = [
     report,
     describe,
     export,
+    compare,
     demo,
 ]
 

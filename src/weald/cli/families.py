@@ -12,6 +12,7 @@ FAMILIES = {
     "tree": "DecisionTree",
     "one-rule": "OneR",
     "boosting": "GradientBoosting",
+    "auto": "Auto",
 }
 DEFAULT_FAMILY = "forest"
 

@@ -12,6 +12,7 @@ from weald.estimators import parameters as allowed
 from weald.estimators.base import Classifier, Regressor, Staged, StagedClassifier, parameters
 from weald.estimators.parameters import RULES, Allowed, Rules
 from weald.estimators.structure import MadeOfTrees
+from weald.estimators.uncertain import Intervals, Sets
 from weald.learn.boost_settings import MOST_LEAVES, BoostSettings
 from weald.learn.boosting import Examples, learn_booster
 from weald.learn.settings import AUTO, require_counts
@@ -58,7 +59,7 @@ class SumOfTrees(MadeOfTrees):
         return 1
 
 
-class SumOfTreesClassifier(Classifier, SumOfTrees):
+class SumOfTreesClassifier(Classifier, Sets, SumOfTrees):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Rows by classes."""
         return self._model.probabilities(self._raw(X))
@@ -139,6 +140,8 @@ class GradientBoosting(Staged, SumOfTrees):
         weights = read_weights(table, sample_weight)
         if weights is not None and not weights.any():
             raise InputError("Every row of X_val has a weight of zero.")
+        if weights is not None and not weights.all():
+            table, targets, weights = table.take(weights > 0), targets[weights > 0], weights[weights > 0]
         return Examples(encode(training.schema, table, self._n_threads), targets[:, 0], weights)
 
     @property
@@ -153,7 +156,7 @@ class GradientBoosting(Staged, SumOfTrees):
 
 
 @parameters
-class GradientBoostingRegressor(Regressor, GradientBoosting):
+class GradientBoostingRegressor(Regressor, Intervals, GradientBoosting):
     """A sum of small trees, each fitted to what those before it missed, that predicts numbers."""
 
     _rules: ClassVar[Rules] = _BOOSTING_RULES | {

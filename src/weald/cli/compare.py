@@ -1,0 +1,74 @@
+"""`weald compare`: every family of model on one split of a file."""
+
+from typing import Annotated
+
+from typer import Option
+
+import weald
+from weald.cli import options
+from weald.cli.fit import Task
+from weald.cli.messages import counted, say
+
+
+def compare(
+    file: options.File,
+    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    output: Annotated[
+        str | None, Option("--output", "-o", metavar="FILE", help="Also write the result as a table.")
+    ] = None,
+    task: Annotated[Task | None, Option(help="By default, decided from the target's values.")] = None,
+    log_target: Annotated[bool, Option("--log-target", help="Fit the log of a positive target.")] = False,
+    ignore: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns not to learn from.")] = None,
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
+    time: Annotated[str | None, Option(metavar="COLUMN", help="Score on the latest rows.")] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Keep rows that share this value on one side.")
+    ] = None,
+    valid: Annotated[str | None, Option(metavar="FILE", help="Score on this file's rows.")] = None,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="The score to rank by, such as mae, accuracy or roc_auc.")
+    ] = None,
+    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For the auto model.")] = None,
+    seed: Annotated[int, Option("--seed", "--random-state", metavar="NUMBER", help="For the split and the fits.")] = 0,
+    n_jobs: Annotated[
+        int | None, Option("--jobs", "--n-jobs", metavar="COUNT", help="Threads; by default, one a core.")
+    ] = None,
+    types: options.Types = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Score models from the mean to a blend on the same held-out rows."""
+    from weald.cli.training import read_training
+    from weald.runtime.jit import announcing_compilation
+
+    if output:
+        options.check_output(output, file, valid)
+    layout = options.layout_of(encoding, separator, decimal, header_row, sheet)
+    task = task or (Task.regression if log_target else None)
+    training = read_training(file, layout, target, task, options.column_types(types), ignore)
+    training.require(weight, time, group)
+    say(f"Read {counted(len(training.table), 'row')} and {counted(training.table.num_columns, 'column')}.")
+    say(f"{'Classification' if training.classify else 'Regression'} of {target!r}: {training.reason}.")
+    with announcing_compilation():
+        comparison = weald.compare(
+            training.table,
+            target,
+            valid=training.read_alike(valid, layout) if valid else None,
+            task="classification" if training.classify else "regression",
+            metric=metric,
+            sample_weight=weight,
+            time=time,
+            group=group,
+            ignore=training.ignore,
+            column_types=training.column_types,
+            target_transform="log" if log_target else None,
+            time_limit=time_limit,
+            n_jobs=n_jobs,
+            random_state=seed,
+        )
+    print(f"\n{comparison}", flush=True)
+    if output:
+        weald.write_table(comparison.table.reset_index(), output)

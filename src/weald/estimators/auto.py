@@ -1,0 +1,47 @@
+"""One model that picks for you."""
+
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from weald.estimators import parameters as allowed
+from weald.estimators.base import Regressor, parameters
+from weald.estimators.boosting import SumOfTrees, SumOfTreesClassifier
+from weald.estimators.parameters import RULES, Rules
+from weald.estimators.uncertain import Intervals
+from weald.learn.auto import Standing, learn_auto
+from weald.learn.training import Training
+
+
+@parameters
+class Auto(SumOfTrees):
+    _rules: ClassVar[Rules] = RULES | {"time_limit": (allowed.number(0, above=True), allowed.NONE)}
+    _saved_attributes = (*SumOfTrees._saved_attributes, "_standings_")
+
+    time_limit: float | None = None
+    monotonic_cst: Any = None
+    verbose: int = 0
+
+    def _learn(self, training: Training) -> dict[str, Any]:
+        model, standings = learn_auto(
+            training, self.monotonic_cst, self.time_limit, self._seed(), self._n_threads, self.verbose > 0
+        )
+        return {"model_": model, "_standings_": standings}
+
+    @property
+    def members_(self) -> pd.DataFrame:
+        """Each model that was tried, and then their blend: its share, and its error on the held-out rows.
+
+        The error is RMSE on the fitted scale, or the root of the Brier score summed over the classes.
+        """
+        return pd.DataFrame(self._standings_, columns=Standing._fields).set_index("name")  # type: ignore[attr-defined]
+
+
+@parameters
+class AutoRegressor(Regressor, Intervals, Auto):
+    """A blend of a forest, extra trees and boosters that predicts numbers, as one sum of trees."""
+
+
+@parameters
+class AutoClassifier(SumOfTreesClassifier, Auto):
+    """A blend of a forest, extra trees and boosters that predicts classes, as one sum of trees."""
