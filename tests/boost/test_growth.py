@@ -17,7 +17,9 @@ def table(kind, n_rows=1500, seed=0):
         X = random.integers(0, 40, (n_rows, 13)).astype(float)
     elif kind == "bundled":
         shop = random.integers(0, 9, n_rows)
-        X = np.column_stack([shop, shop * 5 % 9, shop * 2 % 9, random.integers(0, 30, (n_rows, 2))]).astype(float)
+        X = np.column_stack([shop, shop * 5 % 9, shop * 2 % 9, random.integers(0, 30, (n_rows, 2))]).astype(
+            float
+        )
     else:
         X = random.integers(-2, 3, (n_rows, 60)) * (random.random((n_rows, 60)) < 0.15) * 1.0
     X[random.random(n_rows) < 0.1, -1] = np.nan
@@ -132,7 +134,9 @@ def test_a_stage_of_log_loss_takes_newtons_steps():
     np.testing.assert_allclose(ensemble.raw(X, 1)[:, 0], np.log(share / (1 - share)) + 0.1 * steps, atol=1e-4)
 
 
-@pytest.mark.parametrize(("kind", "name"), [("dense", "quantile"), ("sparse", "four classes"), ("bundled", "huber")])
+@pytest.mark.parametrize(
+    ("kind", "name"), [("dense", "quantile"), ("sparse", "four classes"), ("bundled", "huber")]
+)
 def test_any_number_of_threads_gives_the_same_bits(kind, name, monkeypatch):
     monkeypatch.setattr("weald.boost.booster._useful_threads", lambda *_: 99)
     loss, as_targets, _ = LOSSES[name]
@@ -183,7 +187,9 @@ def test_a_long_column_is_binned_from_a_sample_that_misses_no_gap_or_rare_flag()
     X[5, 0] = np.nan
     bins = bin_table(X, 255, 1)
     assert bins.features["n_bins"].tolist() == [256, 2]
-    assert (bins.codes[0] == np.where(np.isnan(X[:, 0]), 0, 1 + np.searchsorted(bins.cuts[0, 1:], X[:, 0]))).all()
+    assert (
+        bins.codes[0] == np.where(np.isnan(X[:, 0]), 0, 1 + np.searchsorted(bins.cuts[0, 1:], X[:, 0]))
+    ).all()
     assert bins.features["greatest"].tolist() == np.nanmax(X, axis=0).tolist()
 
 

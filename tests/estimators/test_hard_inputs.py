@@ -14,7 +14,7 @@ import pytest
 
 import weald
 
-FAMILIES = ["RandomForest", "ExtraTrees", "DecisionTree"]
+FAMILIES = ["RandomForest", "ExtraTrees", "DecisionTree", "GradientBoosting", "Auto"]
 
 
 @pytest.fixture(params=FAMILIES)

@@ -15,15 +15,17 @@ FORESTS = [
     getattr(weald, a + b)(12) for a in ("RandomForest", "ExtraTrees") for b in ("Regressor", "Classifier")
 ]
 TREES = [getattr(weald, a + b)() for a in ("DecisionTree", "OneR") for b in ("Regressor", "Classifier")]
-SAMPLING = "A row of weight 2 is in a bag or out of it, where its two copies are drawn apart."
+BOOSTERS = [getattr(weald, "GradientBoosting" + b)(n_estimators=40) for b in ("Regressor", "Classifier")]
+BLENDS = [weald.AutoRegressor(), weald.AutoClassifier()]
+SAMPLING = "A row of weight 2 is in a sample or out of it, where its two copies are drawn apart."
 
 
 def cannot_pass(estimator):
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-    return dict.fromkeys(names, SAMPLING) if hasattr(estimator, "n_estimators") else {}
+    return dict.fromkeys(names, SAMPLING) if type(estimator) not in map(type, TREES) else {}
 
 
-@parametrize_with_checks(FORESTS + TREES, expected_failed_checks=cannot_pass)
+@parametrize_with_checks(FORESTS + TREES + BOOSTERS + BLENDS, expected_failed_checks=cannot_pass)
 def test_the_estimator_protocol(estimator, check):
     check(estimator)
 

@@ -158,7 +158,7 @@ class Booster:
         index = np.zeros(n_stages * n_outputs, TREE)
         index["n_values"] = n_leaves[: len(index)]
         index["n_splits"], index["width"], index["weight"] = index["n_values"] - 1, 1, 1.0
-        index["slot"] = np.arange(len(index)) % n_outputs
+        index["slot"] = np.tile(self._problem.slots, n_stages)
         trees: Trees = allocate(index, pack_index(index))
         count = len(trees.values)
         as_bytes(trees.splits)[:] = splits[: len(trees.splits)].ravel()

@@ -46,8 +46,8 @@ def bundle_columns(codes: np.ndarray, n_bins: np.ndarray, features: np.ndarray) 
                 continue
             # Most pairs fail within a few rows, before whole columns need widening.
             for rows in (slice(8 * most), slice(None)):
-                pair = (one.codes[rows].astype(np.int16, copy=False) for one in (old, alone))
-                if not (count := _combine(*pair, alone.n_codes, numbers, examples[:most], joint)):  # type: ignore[call-arg]
+                first, second = (one.codes[rows].astype(np.int16, copy=False) for one in (old, alone))
+                if not (count := _combine(first, second, alone.n_codes, numbers, examples[:most], joint)):
                     break
             else:
                 best = Bundle([*old.features, feature], joint.copy(), count, examples[:count].copy())

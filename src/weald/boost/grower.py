@@ -6,7 +6,17 @@ from weald.boost.layout import NONE, Layout
 from weald.boost.search import best_step, draw_columns, find_cut
 from weald.boost.team import meet
 from weald.runtime.jit import inner
-from weald.runtime.lanes import LANES, bits, convert, count_bits, gather, lane_numbers, load, store, store_where
+from weald.runtime.lanes import (
+    LANES,
+    bits,
+    convert,
+    count_bits,
+    gather,
+    lane_numbers,
+    load,
+    store,
+    store_where,
+)
 from weald.runtime.pointers import Buffer
 
 HALTED = 0

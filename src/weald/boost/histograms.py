@@ -36,7 +36,17 @@ def add_rows(layout: Layout, pairs: Buffer, ids: Buffer, size: int, slots: Buffe
             panel = layout.panels[number]
             own = slots + SLOT * panel.first_slot
             if panel.kind == BYTES:
-                _add_dense(panel, layout.byte_cells, SLOT, SLOT * BYTE_COLUMN_SLOTS, pairs, some, count, scattered, own)
+                _add_dense(
+                    panel,
+                    layout.byte_cells,
+                    SLOT,
+                    SLOT * BYTE_COLUMN_SLOTS,
+                    pairs,
+                    some,
+                    count,
+                    scattered,
+                    own,
+                )
             elif panel.kind == SHORTS:
                 _add_dense(panel, layout.short_cells, 2, 0, pairs, some, count, scattered, own)
             else:

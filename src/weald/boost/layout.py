@@ -40,8 +40,8 @@ PANEL = np.dtype(
         ("first_start", np.int64),  # In `row_starts`, which finds each row's cells in a sparse panel.
     ]
 )
-# A short cell is twice a slot's place in its panel, since processors scale an index by 8 bytes at most. A byte
-# cell is a bin of a column that is padded to a fixed size: an odd one, so that columns do not share cache sets.
+# A short cell is twice a slot's place in its panel, since processors scale an index by 8 bytes at most.
+# A byte cell is a bin of a column that is padded to a fixed size, odd so that columns differ in cache sets.
 BYTES, SHORTS, SPARSE = range(3)
 BYTE_COLUMN_SLOTS = 257
 BUNDLE = np.dtype([(name, np.int64) for name in ("first_slot", "n_slots", "first_member", "width")])
@@ -88,7 +88,9 @@ def lay_out(bins: Bins, directions: np.ndarray, min_leaf: int) -> Layout:
     wide = [bundle for bundle in single if not (narrow and 128 < bundle.n_codes <= 256)]
 
     # In this order the slots of each kind of panel are contiguous, with the combinations' coming last.
-    order = np.array([*sparse, *(one for bundle in joint + narrow + wide for one in bundle.features)], np.int64)
+    order = np.array(
+        [*sparse, *(one for bundle in joint + narrow + wide for one in bundle.features)], np.int64
+    )
     sizes, columns = described["n_bins"][order], np.empty(len(order), COLUMN)
     first_narrow = len(order) - len(single)
     sizes[first_narrow:][: len(narrow)] = BYTE_COLUMN_SLOTS
@@ -100,7 +102,9 @@ def lay_out(bins: Bins, directions: np.ndarray, min_leaf: int) -> Layout:
     starts[order] = columns["start"]
     firsts = n_bins + np.cumsum([0, *(bundle.n_codes for bundle in joint)])
     column_of_bin = np.arange(len(order)).repeat(sizes)
-    places = np.minimum(np.arange(n_bins) - columns["start"][column_of_bin], described["n_bins"][order][column_of_bin] - 1)
+    places = np.minimum(
+        np.arange(n_bins) - columns["start"][column_of_bin], described["n_bins"][order][column_of_bin] - 1
+    )
     codes = bins.codes.reshape(-1)
     return Layout(
         n_rows=n_rows,
@@ -129,7 +133,8 @@ def _panels(
 ) -> dict[str, Buffer]:
     """`slot` is the first one of the `narrow` columns, which the `wide` follow."""
     n_rows = codes.shape[1]
-    panels, listed, row_starts, n_listed = [], [], [np.zeros(0, np.int64)], 0
+    listed: list[np.ndarray] = []
+    panels, row_starts, n_listed = [], [np.zeros(0, np.int64)], 0
     for run in _sparse_runs(sparse["stop"] - sparse["start"]):
         columns, first = sparse[run], sparse["start"][run.start]
         places = (codes[columns["feature"]] + (columns["start"] - first).astype(np.int16)[:, None]).T
@@ -177,7 +182,9 @@ def _transpose(bundles: list[Bundle], by_row: np.ndarray) -> None:
             by_row[rows, at] = bundle.codes[rows]
 
 
-def _members(codes: np.ndarray, starts: np.ndarray, joint: list[Bundle], firsts: np.ndarray) -> dict[str, Buffer]:
+def _members(
+    codes: np.ndarray, starts: np.ndarray, joint: list[Bundle], firsts: np.ndarray
+) -> dict[str, Buffer]:
     bundles, members, n_members = [], [np.zeros(0, np.int64)], 0
     for bundle, first in zip(joint, firsts, strict=False):
         bundles.append((first, bundle.n_codes, n_members, len(bundle.features)))

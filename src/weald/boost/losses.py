@@ -41,6 +41,7 @@ class Problem:
     start: np.ndarray
     unit: float = 1.0
     loss_unit: float = 1.0
+    slots: tuple[int, ...] = (0,)  # The model's output for each of the kernel's.
 
 
 class Loss:
@@ -172,8 +173,17 @@ class LogLoss(Loss):
     def pose(self, targets: np.ndarray, weights: np.ndarray | None, rows: slice | np.ndarray) -> Problem:
         totals = np.bincount(targets[rows], weights, max(2, *self.link.heads))
         logs = np.log(np.where(totals > 0, totals, totals.sum() / (2 * len(targets))))
-        base = logs[1:] - logs[0] if self.link.has_one_score else logs - logs.mean()
-        return Problem(targets.astype(np.float32), base, base)
+        if self.link.has_one_score:
+            return Problem(targets.astype(np.float32), logs[1:] - logs[0], logs[1:] - logs[0])
+        order, base = order_of_appearance(targets, len(logs)), logs - logs.max()
+        return Problem(order.argsort().astype(np.float32)[targets], base, base[order], slots=tuple(order))
+
+
+def order_of_appearance(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """The classes by their first rows. Random draws that follow this order do not depend on their names."""
+    firsts = np.full(n_classes, len(codes))
+    np.minimum.at(firsts, codes, np.arange(len(codes)))
+    return firsts.argsort(kind="stable")
 
 
 @inner

@@ -1,6 +1,6 @@
 """Prediction for small trees: each split in turn is put to 64 rows at once, wherever they are.
 
-That is more tests than `trees.routing` makes, but each costs a hundredth as much. The sums have the same bits.
+That is more tests than `trees.routing` makes, but each is far cheaper. The sums have the same bits.
 """
 
 from typing import Any, NamedTuple
@@ -106,11 +106,11 @@ def _list_features(trees: Trees, n_trees: int, n_features: int, tile: _Tile) -> 
 
 @inner
 def _rounded_down(cut: float, cell: Buffer) -> float:
-    """The greatest number of a cell's type that is not above the cut. It parts such numbers as the cut does."""
+    """The greatest number of a cell's type that is not above the cut, and so parts cells as it does."""
     cell[0] = cut
     word = np.float32(cut).view(np.int32)
     below = np.int32(word - 1 if word > 0 else word + 1).view(np.float32)
-    return below if cell[0] > cut else cell[0]
+    return float(below) if cell[0] > cut else cell[0]
 
 
 @inner

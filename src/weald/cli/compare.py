@@ -29,7 +29,9 @@ def compare(
         str | None, Option(metavar="NAME", help="The score to rank by, such as mae, accuracy or roc_auc.")
     ] = None,
     time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For the auto model.")] = None,
-    seed: Annotated[int, Option("--seed", "--random-state", metavar="NUMBER", help="For the split and the fits.")] = 0,
+    seed: Annotated[
+        int, Option("--seed", "--random-state", metavar="NUMBER", help="For the split and the fits.")
+    ] = 0,
     n_jobs: Annotated[
         int | None, Option("--jobs", "--n-jobs", metavar="COUNT", help="Threads; by default, one a core.")
     ] = None,

@@ -3,7 +3,6 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import Tags
 
 from weald.boost.bins import MOST_BINS
 from weald.boost.sweep import raw_scores
@@ -148,11 +147,6 @@ class GradientBoosting(Staged, SumOfTrees):
     def train_score_(self) -> np.ndarray:
         """`train_loss_`, under scikit-learn's name."""
         return self.train_loss_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 @parameters

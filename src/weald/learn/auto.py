@@ -57,15 +57,22 @@ class _Contest:
     n_threads: int
     rows: Any = None  # The judging rows, which the first booster settles.
 
-    def try_booster(self, settings: BoostSettings, seconds: float) -> _Tried:
+    def attempt(self, settings: BoostSettings | ForestSettings, seconds: float) -> _Tried | None:
+        if isinstance(settings, BoostSettings):
+            return self._try_booster(settings, seconds)
+        return self._try_forest(settings, seconds)
+
+    def _try_booster(self, settings: BoostSettings, seconds: float) -> _Tried:
         settings = replace(settings, loss="log_loss" if self.training.heads else "squared_error")
-        trial, finish = rehearse_booster(self.training, settings, self.splits, self.seed, self.n_threads, seconds)
+        trial, finish = rehearse_booster(
+            self.training, settings, self.splits, self.seed, self.n_threads, seconds
+        )
         assert trial is not None
         self.rows = trial.rows
         link = Link("softmax", self.training.heads) if self.training.heads else Link()
         return _Tried(link, trial.raw, lambda: finish().model)
 
-    def try_forest(self, settings: ForestSettings, seconds: float) -> _Tried | None:
+    def _try_forest(self, settings: ForestSettings, seconds: float) -> _Tried | None:
         """Out-of-bag rows are honest judges, unless the rows have an order in time."""
         if (affordable := self._within(settings, seconds)) is None:
             return None
@@ -106,7 +113,11 @@ def learn_auto(
     contest = _Contest(training, trial_splits(BoostSettings(), training, seed), seed, n_threads)
     if not contest.splits or training.heads == (1,):
         forest = learn_forest(training, members["forest"], seed, n_threads, score=False)  # type: ignore[arg-type]
-        model = with_uncertainty(forest.model, forest.bags, forest.jury, n_threads) if forest.jury else forest.model
+        model = (
+            with_uncertainty(forest.model, forest.bags, forest.jury, n_threads)
+            if forest.jury
+            else forest.model
+        )
         return model, [Standing("forest", 1.0, nan)]
 
     tried: dict[str, _Tried] = {}
@@ -115,8 +126,7 @@ def learn_auto(
             seconds = (deadline - monotonic()) / 2
             if tried and seconds <= (time_limit or 0) / 20:
                 break
-            attempt = contest.try_booster if isinstance(settings, BoostSettings) else contest.try_forest
-            if member := attempt(settings, seconds):  # type: ignore[operator]
+            if member := contest.attempt(settings, seconds):
                 tried[name] = replace(member, finish=cache(member.finish))
                 if time_limit:  # Its final fit is paid for now, so that the time left is known.
                     tried[name].finish()
@@ -129,10 +139,16 @@ def _blend(training: Training, rows: np.ndarray, tried: dict[str, _Tried]) -> tu
     judged = ~np.isnan(raws).any(axis=(0, 2))
     raws, rows = raws[:, judged], rows[judged]
     targets, weights = training.targets[rows, 0], None if training.weights is None else training.weights[rows]
-    counts = np.bincount(training.targets[:, 0], training.weights, *training.heads) if training.heads else np.ones(1)
+    counts = (
+        np.bincount(training.targets[:, 0], training.weights, *training.heads)
+        if training.heads
+        else np.ones(1)
+    )
     blend = choose_blend(links, raws, targets, weights, counts / counts.sum())
 
-    models = [one.finish() if weight else None for one, weight in zip(tried.values(), blend.weights, strict=True)]
+    models = [
+        one.finish() if weight else None for one, weight in zip(tried.values(), blend.weights, strict=True)
+    ]
     uncertainty = calibrate(blend.link(blend.raw(raws)), targets[:, None], blend.link)
     errors = [error_of(raw, link, targets, weights) for raw, link in zip(raws, links, strict=True)]
     standings = [

@@ -44,7 +44,9 @@ def choose_blend(
     If one member alone errs less than the blend, it is chosen.
     """
     no_offset = np.zeros(raws.shape[2])
-    options = [Blend(alone, no_offset, link, alone) for alone, link in zip(np.eye(len(links)), links, strict=True)]
+    options = [
+        Blend(alone, no_offset, link, alone) for alone, link in zip(np.eye(len(links)), links, strict=True)
+    ]
     mass = np.full(len(targets), 1 / len(targets)) if weights is None else weights / weights.sum()
     kept = np.ones(len(links), bool)
     while kept.sum() > 1:
@@ -75,11 +77,16 @@ def _average(predicted: np.ndarray, targets: np.ndarray, mass: np.ndarray, kept:
 
 
 def _stack(
-    links: list[Link], raws: np.ndarray, targets: np.ndarray, mass: np.ndarray, kept: np.ndarray, prior: np.ndarray
+    links: list[Link],
+    raws: np.ndarray,
+    targets: np.ndarray,
+    mass: np.ndarray,
+    kept: np.ndarray,
+    prior: np.ndarray,
 ) -> Blend:
     """Logistic regression on how far each member departs from the classes' shares, with no negative weight.
 
-    A booster departs in log-odds, and a forest in probabilities, which is all that a sum of its trees can give.
+    A booster departs in log-odds, and a forest in probabilities, which is all that its trees can give.
     """
     link, logs = Link("softmax", links[0].heads), np.log(prior)
     prior, logs = (prior[1:], logs[1:] - logs[0]) if link.has_one_score else (prior, logs - logs.mean())

@@ -1,8 +1,6 @@
 """A booster's settings as users give them, and what they come to on one table."""
 
 from dataclasses import dataclass, replace
-from math import ceil
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from weald.boost import losses
 from weald.boost.booster import Recipe
 from weald.errors import InputError
 from weald.learn.holdout import Split, folds, hold_out
-from weald.learn.settings import AUTO, count_features, is_auto, require_counts
+from weald.learn.settings import AUTO, count_features, count_rows, is_auto, require_counts
 from weald.learn.training import Training
 
 MOST_LEAVES = 16_384
@@ -58,7 +56,7 @@ def settle(settings: BoostSettings, training: Training, *, stops: bool) -> Boost
         n_estimators=_chosen(settings.n_estimators, (1000 if large else 2000) if stops else 200),
         learning_rate=rate,
         max_leaf_nodes=_chosen(settings.max_leaf_nodes, leaves if settings.max_depth is None else None),
-        min_samples_leaf=int(min(leaf if isinstance(leaf, Integral) else ceil(leaf * n_rows), n_rows)),
+        min_samples_leaf=min(count_rows(leaf, n_rows), n_rows),
         subsample=_chosen(settings.subsample, 0.8 if n_rows >= _FEWEST_ROWS_TO_HOLD_OUT else 1.0),
         max_features=_chosen(settings.max_features, 0.8 if large or training.n_features < 5 else 0.5),
         # With many classes most hessians are tiny, and a penalty of any size would stall the fit.
@@ -116,9 +114,11 @@ def trial_splits(settings: BoostSettings, training: Training, seed: int) -> list
     if not settings.early_stopping or (is_auto(size) and n_rows < _FEWEST_ROWS_TO_HOLD_OUT):
         return []
     keys: dict[str, Any] = {"times": training.times, "groups": training.groups, "seed": seed}
-    keys["strata"] = training.targets[:, 0] if training.heads else None
+    if training.heads:
+        codes = training.targets[:, 0]
+        keys["strata"] = losses.order_of_appearance(codes, training.heads[0]).argsort()[codes]
     if not is_auto(size):
-        return [hold_out(n_rows, size if isinstance(size, Integral) else ceil(size * n_rows), **keys)]
+        return [hold_out(n_rows, count_rows(size, n_rows), **keys)]
     try:
         if training.times is None and n_rows < _MOST_ROWS_FOR_FOLDS:
             return folds(n_rows, 4, **keys)

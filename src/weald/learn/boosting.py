@@ -14,17 +14,17 @@ from weald.boost.bins import bin_table
 from weald.boost.booster import Booster, Recipe
 from weald.boost.layout import Layout, lay_out
 from weald.boost.sweep import raw_scores
-from weald.learn.level_scores import for_new_rows, with_level_scores
-from weald.learn.uncertainty import calibrate
-from weald.trees.matrix import by_rows
 from weald.errors import InputError
 from weald.learn.boost_settings import BoostSettings, make_recipe, settle, trial_splits
 from weald.learn.holdout import Split
+from weald.learn.level_scores import for_new_rows, with_level_scores
 from weald.learn.training import Training, monotonic_directions
+from weald.learn.uncertainty import calibrate
 from weald.model.ensemble import Ensemble
 from weald.model.model import Model
 from weald.runtime.progress import Progress
 from weald.runtime.threads import thread_map
+from weald.trees.matrix import by_rows
 
 _MOST_SCORED_ROWS, _MOST_SCORED_CELLS = 32_000, 200_000  # For calibrating and blending.
 
@@ -72,7 +72,9 @@ class Field:
         """The training rows and then the `later` ones, whose targets have no part in any level's score."""
         examples = Examples.of(training)
         if later:
-            examples = _joined(examples, replace(later, features=for_new_rows(training.schema, later.features)))
+            examples = _joined(
+                examples, replace(later, features=for_new_rows(training.schema, later.features))
+            )
         recipe = make_recipe(settings, training)
         directions = monotonic_directions(settings.monotonic_cst, training)
         bins = bin_table(examples.features, settings.max_bins, n_threads)
@@ -117,12 +119,14 @@ class Field:
         most_rows = min(_MOST_SCORED_ROWS, max(2000, _MOST_SCORED_CELLS // ensembles[0].n_outputs))
         rows = [held[:: -(-sum(sizes) // most_rows)] for _, held in splits]
         features = by_rows(self.examples.features)
-        raws = [raw_scores(one, features[at], self.n_threads) for one, at in zip(ensembles, rows, strict=True)]
+        raws = [
+            raw_scores(one, features[at], self.n_threads) for one, at in zip(ensembles, rows, strict=True)
+        ]
         return Trial(best, curves[:last], ensembles[0], np.concatenate(rows), np.concatenate(raws))
 
 
 def _end_of_patience(losses: np.ndarray, settings: BoostSettings) -> int | None:
-    """The first number of stages whose last `n_iter_no_change` lowered the loss by no more than `tol` of it."""
+    """The first number of stages whose last `n_iter_no_change` lowered the loss by `tol` of it or less."""
     lowest, patience = np.minimum.accumulate(losses), settings.n_iter_no_change
     stalled = lowest[patience:] >= lowest[:-patience] * (1 - settings.tol)
     return int(stalled.argmax()) + patience + 1 if settings.early_stopping and stalled.any() else None
@@ -150,7 +154,12 @@ def learn_booster(
 
 
 def rehearse_booster(
-    given: Training, asked: BoostSettings, splits: list[Split], seed: int, n_threads: int, seconds: float = inf
+    given: Training,
+    asked: BoostSettings,
+    splits: list[Split],
+    seed: int,
+    n_threads: int,
+    seconds: float = inf,
 ) -> tuple[Trial | None, Callable[[], Boosted]]:
     """A trial, unless there are no splits, and a function that then fits all the rows."""
     start, settings = monotonic(), settle(asked, given, stops=bool(splits))
@@ -178,7 +187,9 @@ def require_one_target(training: Training) -> None:
         raise InputError("This model predicts one target. Fit one for each, or use a forest.")
 
 
-def _boosted(training: Training, field: Field, ensemble: Ensemble, losses: np.ndarray, trial: Trial | None) -> Boosted:
+def _boosted(
+    training: Training, field: Field, ensemble: Ensemble, losses: np.ndarray, trial: Trial | None
+) -> Boosted:
     link = field.recipe.loss.link
     model = Model(training.schema, ensemble, link, training.outcome, training.origin(*field.ranges))
     if trial is None:

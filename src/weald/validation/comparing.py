@@ -15,8 +15,18 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-import weald
 from weald.errors import InputError, suggestion
+from weald.estimators.auto import AutoClassifier, AutoRegressor
+from weald.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from weald.estimators.encoder import TableEncoder
+from weald.estimators.forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from weald.estimators.one_rule import OneRClassifier, OneRRegressor
+from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from weald.learn.labels import as_classes, read_labels, require_transformable
 from weald.model.model import TRANSFORMS, Transform
 from weald.runtime.progress import Progress
@@ -30,12 +40,13 @@ from weald.validation.evaluating import evaluate, require_estimator
 from weald.validation.splitting import column_of, is_name, split, take_rows
 
 _LADDER = {
-    "one rule": "OneR",
-    "tree": "DecisionTree",
-    "forest": "RandomForest",
-    "extra trees": "ExtraTrees",
-    "boosting": "GradientBoosting",
-    "auto": "Auto",
+    "mean": (DummyRegressor, DummyClassifier),
+    "one rule": (OneRRegressor, OneRClassifier),
+    "tree": (DecisionTreeRegressor, DecisionTreeClassifier),
+    "forest": (RandomForestRegressor, RandomForestClassifier),
+    "extra trees": (ExtraTreesRegressor, ExtraTreesClassifier),
+    "boosting": (GradientBoostingRegressor, GradientBoostingClassifier),
+    "auto": (AutoRegressor, AutoClassifier),
 }
 _MOST_NUMBERED_CLASSES = 10
 
@@ -47,7 +58,9 @@ class _Side:
     weights: Any
 
     def take(self, rows: np.ndarray) -> "_Side":
-        parts = (one if one is None or is_name(one) else take_rows(one, rows) for one in (self.y, self.weights))
+        parts = (
+            one if one is None or is_name(one) else take_rows(one, rows) for one in (self.y, self.weights)
+        )
         return _Side(take_rows(self.X, rows), *parts)
 
 
@@ -88,9 +101,7 @@ def compare(
     shared |= {"n_jobs": n_jobs, "random_state": random_state}
     train, held, how = _sides(_Side(X, y, sample_weight), valid, size, classify, shared)
 
-    kind = "Classifier" if classify else "Regressor"
-    ladder = {"mean": DummyClassifier() if classify else DummyRegressor()}
-    ladder |= {name: getattr(weald, family + kind)() for name, family in _LADDER.items()}
+    ladder = {name: kinds[classify]() for name, kinds in _LADDER.items()}
     metric = metric or ("brier" if classify else "rmsle" if target_transform else "rmse")
     for name, model in extras.items():
         if name in ladder:
@@ -139,7 +150,9 @@ def _is_classification(table: Table, y: Any, task: str | None, extras: dict[str,
     return few and bool((distinct == np.floor(distinct)).all())
 
 
-def _sides(given: _Side, valid: Any, size: float, classify: bool, shared: dict[str, Any]) -> tuple[_Side, _Side, str]:
+def _sides(
+    given: _Side, valid: Any, size: float, classify: bool, shared: dict[str, Any]
+) -> tuple[_Side, _Side, str]:
     if valid is not None:
         if not is_name(given.y):
             raise InputError("With `valid`, give `y` as the name of a column that both tables have.")
@@ -154,7 +167,9 @@ def _sides(given: _Side, valid: Any, size: float, classify: bool, shared: dict[s
         size=size,
         time=None if time is None else time_key(table, time, (shared["column_types"] or {}).get(time)),
         group=None if group is None else group_codes(table, group),
-        stratify=as_classes(source.values(source.position(name)), name)[1] if classify and time is None else None,
+        stratify=as_classes(source.values(source.position(name)), name)[1]
+        if classify and time is None
+        else None,
         random_state=shared["random_state"],
     )
     how = "drawn at random" if time is None else f"the latest by {time!r}"
@@ -185,11 +200,13 @@ def _climb(model: Any, train: _Side, held: _Side, classify: bool, shared: dict[s
         sample_weight=answers.read_weights(table, held.weights),
     )
     evaluation = replace(evaluation, transform=shared["target_transform"])
-    return Rung(model, evaluation, seconds, len(pickle.dumps(model.model_ if answers.is_ours(model) else model)))
+    return Rung(
+        model, evaluation, seconds, len(pickle.dumps(model.model_ if answers.is_ours(model) else model))
+    )
 
 
 def _fit_foreign(model: Any, train: _Side, classify: bool, shared: dict[str, Any]) -> Any:
-    """A model with a pipeline of its own reads the raw table. Any other gets weald's encoding, gaps filled."""
+    """A model with a pipeline of its own reads the raw table. Any other gets weald's encoding."""
     X, y = _features(train, shared), _targets(train, classify)
     weights = answers.read_weights(as_table(train.X), train.weights)
     reads_raw = any(isinstance(part, Pipeline) for part in (model, *model.get_params().values()))
@@ -201,8 +218,12 @@ def _fit_foreign(model: Any, train: _Side, classify: bool, shared: dict[str, Any
         model = TransformedTargetRegressor(model, func=func, inverse_func=inverse, check_inverse=False)
     if encodes:
         columns = as_table(X)
-        types = {name: kind for name, kind in (shared["column_types"] or {}).items() if columns.find(name) is not None}
-        encoder = weald.TableEncoder(types, fill_gaps=fills, n_jobs=shared["n_jobs"])
+        types = {
+            name: kind
+            for name, kind in (shared["column_types"] or {}).items()
+            if columns.find(name) is not None
+        }
+        encoder = TableEncoder(types, fill_gaps=fills, n_jobs=shared["n_jobs"])
         X = encoder.fit_transform(X)
     model.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
     return Pipeline([("encoder", encoder), ("model", model)]) if encodes else model
@@ -222,4 +243,8 @@ def _features(side: _Side, shared: dict[str, Any]) -> Any:
 
 def _targets(side: _Side, classify: bool) -> np.ndarray:
     source, name = column_of(as_table(side.X), side.y, "y")
-    return read_labels(source.values(source.position(name)), name) if classify else answers.read_numbers(source, name)
+    return (
+        read_labels(source.values(source.position(name)), name)
+        if classify
+        else answers.read_numbers(source, name)
+    )

@@ -40,7 +40,11 @@ class Comparison(Result):
     def table(self) -> pd.DataFrame:
         """A row for each model. One that cannot give the metric, for want of probabilities, has NaN."""
         rows = {
-            name: [*rung.evaluation.table.reindex([self.metric]).iloc[0][["score", "low", "high"]], rung.fit_seconds, rung.size_bytes]
+            name: [
+                *rung.evaluation.table.reindex([self.metric]).iloc[0][["score", "low", "high"]],
+                rung.fit_seconds,
+                rung.size_bytes,
+            ]
             for name, rung in self.rungs.items()
         }
         columns = [self.metric, "low", "high", "fit_seconds", "size_bytes"]
@@ -57,10 +61,14 @@ class Comparison(Result):
         return table.assign(size_bytes=table["size_bytes"] / 1000).rename(columns={"size_bytes": "size_kB"})
 
     def title(self) -> str:
-        return f"Models on {len(self[next(iter(self.rungs))].evaluation.actual):,} held-out rows, {self.split}"
+        return (
+            f"Models on {len(self[next(iter(self.rungs))].evaluation.actual):,} held-out rows, {self.split}"
+        )
 
     def notes(self) -> list[str]:
-        notes = [f"{'Lower' if self.metric in _ERRORS else 'Higher'} is better; low to high is a 95% interval."]
+        notes = [
+            f"{'Lower' if self.metric in _ERRORS else 'Higher'} is better; low to high is a 95% interval."
+        ]
         if (best := self.best) is not None:
             low, high = self.table.loc[best, ["low", "high"]]
             close = self.table.index[self.table[self.metric].between(low, high)].drop(best, errors="ignore")
