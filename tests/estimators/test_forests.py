@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import datasets
 from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.model_selection import train_test_split
@@ -179,3 +180,11 @@ def test_a_bad_parameter_is_named_with_what_would_be_right(sales, settings, mess
 def test_a_measurement_or_an_identifier_is_no_class(table, y):
     with pytest.raises(weald.InputError, match="Use a regressor"):
         weald.RandomForestClassifier().fit(table[0], y)
+
+
+@pytest.mark.parametrize(("n_columns", "density"), [(20, 0.3), (4000, 0.01)])
+def test_a_sparse_matrix_gives_the_forest_of_its_dense_form(n_columns, density):
+    X = sparse.random_array((400, n_columns), density=density, rng=0)
+    y = X.sum(axis=1) > X.sum() / 400
+    one, other = (weald.RandomForestClassifier(10, random_state=0).fit(form, y) for form in (X, X.toarray()))
+    assert (one.predict_proba(X) == other.predict_proba(X.toarray())).all()

@@ -5,6 +5,13 @@ import pytest
 from scipy import sparse
 
 import weald
+from weald.grow import sparse_ranks
+
+
+@pytest.fixture(autouse=True)
+def small_matrices_stay_sparse(monkeypatch):
+    monkeypatch.setattr(sparse_ranks, "_CELLS_AT_ONCE", 8)
+
 
 IMPURITY = {
     "squared_error": lambda y, w: np.average((y - np.average(y, weights=w)) ** 2, weights=w),

@@ -112,7 +112,7 @@ class Estimator(BaseEstimator):
     @property
     def _model(self) -> Model:
         if "model_" not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
         return self.model_
 
     @property

@@ -83,6 +83,6 @@ RULES: Rules = {
 def check_parameters(owner: str, parameters: Mapping[str, Any], rules: Rules) -> None:
     for name, value in parameters.items():
         if not any(allowed.holds(value) for allowed in rules[name]):
-            *others, last = (allowed.words for allowed in rules[name])
-            choices = f"{', '.join(others)} or {last}" if others else last
+            listed = ", ".join(allowed.words for allowed in rules[name])
+            choices = " or ".join(listed.rsplit(", ", 1))
             raise InputError(f"The {name!r} parameter of {owner} must be {choices}. Got {value!r} instead.")

@@ -10,6 +10,8 @@ from sklearn.utils import Tags
 
 from weald.estimators.base import Estimator
 from weald.model.model import Model
+from weald.table.encode import encode
+from weald.table.schema import Schema
 from weald.trees.nodes import Nodes
 from weald.trees.routing import find_leaves
 
@@ -130,7 +132,8 @@ class TreeView:
             "n_node_samples": nodes.size,
             "weighted_n_node_samples": nodes.cover * model.origin.weight_unit,
             "value": value,
-            "_depths": nodes.depth + 1,
+            "_nodes": nodes,
+            "_trees": model.ensemble.trees.select([0]),
         }
         for array in attributes.values():
             if isinstance(array, np.ndarray):
@@ -138,7 +141,14 @@ class TreeView:
         vars(self).update(attributes)
 
     def compute_node_depths(self) -> np.ndarray:
-        return self._depths
+        return self._nodes.depth + 1
+
+    def apply(self, features: Any) -> np.ndarray:
+        features = encode(Schema.of_numbers(self.n_features), features)
+        return self._nodes.node_of_leaf[find_leaves(self._trees, features, 1)[:, 0]]
+
+    def decision_path(self, features: Any) -> Any:
+        return _paths(self._nodes, self.apply(features))
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"weald's tree_ has no attribute {name!r}.")

@@ -15,7 +15,7 @@ from weald.grow.ranks import MOST_SHORT_RANKS, Ranks, arranged, most_ranks, rank
 from weald.grow.sampled import sampled_search
 from weald.grow.sapling import Sapling
 from weald.grow.sparse import sparse_search
-from weald.grow.sparse_ranks import SparseRanks, is_sparse, rank_sparse
+from weald.grow.sparse_ranks import SparseRanks, in_best_storage, rank_sparse
 from weald.trees.nodes import Impurity, Nodes
 from weald.trees.storage import Trees
 
@@ -53,7 +53,8 @@ class Ranked:
 
 def rank(features: Any, splitter: Splitter, order: np.ndarray, seed: int, n_threads: int) -> Ranked:
     """Ranks a table once, for any number of nurseries. Roots will list their rows in `order`, unless it is empty."""
-    if is_sparse(features):
+    features, sparse = in_best_storage(features)
+    if sparse:
         return Ranked(features, rank_sparse(features, order, n_threads), merged=False)
     limit = features.shape[0] if splitter == "best" else most_ranks(*features.shape)
     ranks = rank_table(features, limit, seed, n_threads)

@@ -7,7 +7,7 @@ import numpy as np
 from weald.grow.ranks import rank_columns, top_rank, varying_features
 from weald.runtime.jit import kernel
 from weald.runtime.pointers import Buffer, pointers
-from weald.trees.matrix import as_matrix, by_rows
+from weald.trees.matrix import as_matrix, by_rows, expanded
 
 _FEWEST_COLUMNS = 100
 _MOST_NONZERO = 0.04  # Of a dense table's cells, for it to be treated as sparse.
@@ -32,13 +32,21 @@ class SparseRanks(NamedTuple):
     spread: Buffer  # A search's own: the chosen column by row, less the rank of zero.
 
 
-def is_sparse(features: Any) -> bool:
-    if not isinstance(features, np.ndarray):
-        return True
-    if features.shape[1] < _FEWEST_COLUMNS:
-        return False
-    sample = features[:: -(-len(features) // _ROWS_SAMPLED)]
-    return bool(np.count_nonzero(sample != 0) < _MOST_NONZERO * sample.size)
+def in_best_storage(features: Any) -> tuple[Any, bool]:
+    """The table, and whether to keep only its nonzero cells.
+
+    Its contents decide and not its container, so that both forms of a table give the same trees. Only a
+    sparse matrix too large to be worth expanding is always left as it is.
+    """
+    n_rows, n_features = features.shape
+    dense = isinstance(features, np.ndarray)
+    if not dense and n_rows * n_features > _CELLS_AT_ONCE:
+        return features, True
+    if n_features >= _FEWEST_COLUMNS:
+        sample = by_rows(features)[:: -(-n_rows // _ROWS_SAMPLED)] != 0
+        if (np.count_nonzero(sample) if dense else sample.nnz) < _MOST_NONZERO * sample.shape[0] * n_features:
+            return features, True
+    return (features if dense else expanded(by_rows(features))), False
 
 
 def rank_sparse(features: Any, order: np.ndarray, n_threads: int) -> SparseRanks:

@@ -58,12 +58,8 @@ def calibrate_forest(
     left_out: np.ndarray,
     link: Link,
     n_threads: int,
-    n_shared: int | None = None,
 ) -> Uncertainty | None:
-    """`left_out` says which of the jury's rows each member never saw. Widths follow the members' spread.
-
-    Only the first `n_shared` features are the same in the model that will carry the result.
-    """
+    """`left_out` says which of the jury's rows each member never saw. Widths follow the members' spread."""
     if jury.targets.shape[1] > 1:
         return None
     if link.heads:
@@ -87,7 +83,7 @@ def calibrate_forest(
     halved = ((actual - predicted) / (spreads + least_width))[counts > 2]
     typical, worse = (np.quantile(np.abs(some), 0.9) for some in (errors, halved))
     errors *= np.clip(typical / worse if worse else 1, 0.7, 1) ** (1 - left_out.mean())
-    features = jury.features[::step][counts > 1][:, :n_shared]
+    features = jury.features[::step][counts > 1]
     difficulty, errors = _learn_difficulty(features, errors) if jury.independent else (None, errors)
     return Uncertainty(np.sort(errors), _ONE_KNOT, np.array([least_width], np.float64), True, difficulty)
 

@@ -50,3 +50,8 @@ def dense_rows(features: Any, start: int, stop: int) -> Iterator[tuple[int, np.n
         buffer.put(cells, features.data[entries])
         yield first, buffer.T[: len(ends) - 1]
         buffer.put(cells, 0)
+
+
+def expanded(rows: Any) -> np.ndarray:
+    """A small CSR matrix as an array."""
+    return np.concatenate([block.copy() for _, block in dense_rows(rows, 0, rows.shape[0])])
