@@ -71,7 +71,10 @@ _HOMES = {
     "cross_validate": "weald.validation.crossing",
 }
 _PACKAGES = ("explain", "plot")
-_EXTRAS = ("export",)  # Not in __all__, since their libraries may be absent.
+_EXTRAS = (
+    "dask",
+    "export",
+)  # Not in __all__, since their libraries may be absent.
 
 __all__ = [*_HOMES, *_PACKAGES]
 

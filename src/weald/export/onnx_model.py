@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
-import weald
 from weald.errors import InputError
 from weald.export.graph import ML, Graph, unused_name
 from weald.export.program import Value, features, model_of_trees, predictions
@@ -53,7 +52,6 @@ def to_onnx(model: Any, path: PathLike, *, dtype: Any = "float64") -> None:
         helper.make_graph(graph.nodes, "weald", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
         producer_name="weald",
-        producer_version=weald.__version__,
     )
     if model.outcome.classes:
         classes = [_plain_labels(labels).tolist() for labels in model.outcome.classes]

@@ -1,0 +1,162 @@
+"""Shares the growing of a forest between the workers of a Dask cluster."""
+
+from dataclasses import replace
+from math import ceil
+from numbers import Integral
+from typing import Any, TypeVar
+
+import dask
+import numpy as np
+from distributed import Client, default_client
+
+from weald.dask.groves import Design, Grove, calibrated, design, grow, joined
+from weald.dask.samples import Window, encode_partition, within
+from weald.dask.survey import Survey, require_frame, shared, survey
+from weald.errors import InputError
+from weald.estimators.forests import Forest
+from weald.estimators.parameters import check_parameters
+from weald.learn.members import Plan
+from weald.learn.planting import tree_seeds
+from weald.learn.revisit import Revisit
+from weald.learn.settings import DEFAULT_SHARE, ForestSettings, is_auto, make_bags
+from weald.learn.uncertainty import MOST_ROWS as JURY_ROWS
+from weald.table.frames import Name, as_table
+
+AnyForest = TypeVar("AnyForest", bound=Forest)
+
+MOST_SHARE = 0.9  # Of the table in a sample, and of a sample in a bag: both must leave rows out.
+MOST_SAMPLE_ROWS = 10_000_000
+_BYTES_A_CELL, _BYTES_A_ROW = 32, 300  # At a worker's peak: pieces, matrix, scores and ranks; then trees.
+_MEMORY_SHARE = 0.5  # Dask starts to spill at 0.6.
+_PILOT_ROWS = 60_000
+_FEWEST_MEMBERS_TO_CORRECT = 8  # In a grove. Fewer leave too few out of bag for a residual.
+
+
+def fit(model: AnyForest, frame: Any, target: Name, *, sample_rows: int | None = None) -> AnyForest:
+    """Fits a forest to a Dask frame on the current client's cluster, and returns it as an ordinary model.
+
+    Each worker grows members on a fair sample of at most `sample_rows` encoded rows. By default that is what
+    its memory allows.
+    """
+    _check(model, frame, sample_rows)
+    table = as_table(frame._meta)
+    target = table.labels[table.position(target)]
+    client, workers = _cluster()
+    found, seed = survey(frame, target, model._roles()), model._seed()
+    share = min(MOST_SHARE, (sample_rows or _affordable_rows(found, workers)) / found.n_rows)
+    asked = _for_samples(model._forest_settings(), found.n_rows, share)
+
+    survey_task = shared(found)
+    parts = enumerate(frame.to_delayed())
+    encoded = client.compute(
+        [dask.delayed(encode_partition)(part, at, survey_task, seed) for at, part in parts]
+    )
+    survey_future = client.compute(survey_task)
+
+    def sample(window: Window) -> list[Any]:
+        return client.map(within, encoded, window=window, pure=False)
+
+    def threads(address: str) -> int:
+        return min(workers[address]["nthreads"], model._n_threads if model.n_jobs else 2**31)
+
+    addresses = sorted(workers)
+    pilot = sample(Window(0.0, min(share, _PILOT_ROWS / found.n_rows)))
+    chosen = client.submit(
+        design, pilot, survey_future, asked, seed, threads(addresses[0]), pure=False
+    ).result()
+    plan, n_groves = _divide(chosen.plan, asked, share, len(workers))
+    chosen, jury_share = replace(chosen, plan=plan), min(share / 2, JURY_ROWS / found.n_rows)
+    design_future = client.compute(shared(chosen))
+
+    groves: list[Any] = []
+    for number, seeds in enumerate(np.array_split(tree_seeds(seed, 0, plan.settings.n_estimators), n_groves)):
+        address, pieces = addresses[number % len(addresses)], sample(Window(number / n_groves, share))
+        earlier = groves[number - len(addresses)] if number >= len(addresses) else None
+        arguments = (pieces, survey_future, design_future, seeds, jury_share, threads(address))
+        groves.append(
+            client.submit(
+                _grow_after, earlier, *arguments, workers=address, allow_other_workers=True, pure=False
+            )
+        )
+    del pilot, pieces, arguments  # Each piece is then dropped as soon as its grove has grown.
+    return _fitted(model, client.gather(groves), found, chosen)
+
+
+def _grow_after(_earlier: Grove | None, *arguments: Any) -> Grove:
+    """Waiting for the same worker's last grove keeps one sample in its memory at a time."""
+    return grow(*arguments)
+
+
+def _check(model: Any, frame: Any, sample_rows: Any) -> None:
+    if not isinstance(model, Forest):
+        raise InputError(
+            "weald.dask.fit takes a RandomForest or ExtraTrees of weald's, whose trees grow independently, "
+            f"not a {type(model).__name__}. Fit other models on a sample: frame.sample(frac=0.1).compute()."
+        )
+    check_parameters(type(model).__name__, model._parameters(), model._rules)
+    require_frame(frame)
+    if model.warm_start:
+        raise InputError("weald.dask.fit always starts afresh. Leave out warm_start.")
+    if sample_rows is not None and not (isinstance(sample_rows, Integral) and int(sample_rows) >= 100):
+        raise InputError(f"sample_rows must be a whole number of at least 100. Got {sample_rows!r} instead.")
+
+
+def _cluster() -> tuple[Client, dict[str, Any]]:
+    try:
+        client = default_client()
+    except ValueError:
+        raise InputError(
+            "weald.dask.fit needs a cluster. Start one with distributed.Client(), or give that its address."
+        ) from None
+    client.submit(int, pure=False).result()  # Waits for a worker, and wakes an adaptive cluster.
+    return client, client.scheduler_info(n_workers=-1)["workers"]
+
+
+def _affordable_rows(found: Survey, workers: dict[str, Any]) -> float:
+    memory = min(worker["memory_limit"] or np.inf for worker in workers.values())
+    return min(
+        MOST_SAMPLE_ROWS, _MEMORY_SHARE * memory / (_BYTES_A_CELL * len(found.schema.features) + _BYTES_A_ROW)
+    )
+
+
+def _for_samples(asked: ForestSettings, n_rows: int, share: float) -> ForestSettings:
+    """A `max_samples` of the table becomes the share of a sample that holds as many rows."""
+    asked = replace(asked, planned_rows=max(1, round(share * n_rows)), verbose=0)
+    if asked.max_samples is None or is_auto(asked.max_samples):
+        return asked
+    wanted: Any = asked.max_samples / n_rows if isinstance(asked.max_samples, Integral) else asked.max_samples
+    if wanted > share:
+        raise InputError(
+            f"max_samples asks for {wanted * n_rows:,.0f} rows a tree, but a worker's sample has "
+            f"{asked.planned_rows:,}. Lower it or leave it out."
+        )
+    return replace(asked, max_samples=float(wanted / share))
+
+
+def _divide(plan: Plan, asked: ForestSettings, share: float, n_workers: int) -> tuple[Plan, int]:
+    """The plan for each grove, and enough groves to use every worker and, if the members allow, every row."""
+    settings = plan.settings
+    n_groves = n_workers * ceil(max(2, 1 / share) / n_workers)
+    if is_auto(asked.n_estimators) and (shortfall := n_groves / settings.n_estimators) > 1:
+        leaf = settings.min_samples_leaf  # Larger leaves keep the model at its planned size.
+        leaf = ceil(leaf * shortfall) if is_auto(asked.min_samples_leaf) else leaf
+        settings = replace(settings, n_estimators=n_groves, min_samples_leaf=leaf)
+    if is_auto(asked.bootstrap) and is_auto(asked.max_samples):
+        of_table = DEFAULT_SHARE if is_auto(settings.max_samples) else settings.max_samples
+        settings = replace(settings, bootstrap=False, max_samples=min(of_table / share, MOST_SHARE))
+    if settings.n_estimators < _FEWEST_MEMBERS_TO_CORRECT * n_groves and plan.trend is None:
+        plan = replace(plan, correction_leaf=None)
+    return replace(plan, settings=settings), min(n_groves, settings.n_estimators)
+
+
+def _fitted(estimator: AnyForest, groves: list[Grove], found: Survey, chosen: Design) -> AnyForest:
+    model, raw = calibrated(joined(groves, found.n_rows), groves, chosen, estimator._n_threads)
+    settings, jury = chosen.plan.settings, groves[0].jury
+    bags = make_bags(settings.bootstrap, settings.max_samples, groves[0].model.origin.n_rows, None)
+    fitted = estimator._chosen(model, chosen.plan, bags)
+    if estimator.oob_score is not False:
+        scorer = estimator.oob_score if callable(estimator.oob_score) else None
+        fitted["oob_score_"] = Revisit(model, bags, jury.features, jury.targets, jury.weights).score(
+            raw, scorer
+        )
+    return estimator._keep(fitted, found.given_columns, named=True)

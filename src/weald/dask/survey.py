@@ -1,0 +1,181 @@
+"""Learns one schema and one list of classes from all the partitions of a frame."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.dataframe.dispatch import concat
+
+from weald.errors import InputError
+from weald.learn.labels import MOST_CLASSES, read_labels
+from weald.learn.training import Roles, class_weights, prepare
+from weald.model.model import Outcome
+from weald.table.encode import declared_types, learn
+from weald.table.frames import Name, as_table
+from weald.table.kinds import learn_column
+from weald.table.schema import Column, Schema
+from weald.table.stored import read_column
+
+MOST_LEVELS = 2_000_000  # Every worker holds every level.
+_GLANCE_ROWS = 20_000
+_FAN_IN = 16
+
+_Distinct = dict[Name, pd.Series]
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What every worker must agree on before it encodes a row."""
+
+    n_rows: int
+    schema: Schema
+    outcome: Outcome
+    roles: Roles
+    given_columns: list[Name]
+    class_weights: np.ndarray | None = None
+
+
+def require_frame(frame: Any) -> None:
+    if not isinstance(frame, dd.DataFrame):
+        raise InputError(
+            f"Expected a Dask frame, but got a {type(frame).__name__}. A table in memory goes to the model's "
+            "own fit and predict, or through dask.dataframe.from_pandas."
+        )
+
+
+def survey(frame: dd.DataFrame, target: Name, roles: Roles) -> Survey:
+    """A glance at every partition proposes each column's type, and all rows then confirm or correct it."""
+    if not (n_rows := len(frame)):
+        raise InputError("The table has no rows.")
+    parts = frame.to_delayed()
+    share = min(0.25, _GLANCE_ROWS / n_rows)
+    glance = _reduce(_stack, [dask.delayed(_glance)(part, share) for part in parts]).persist()
+    found: Survey = dask.delayed(_propose)(glance, n_rows, target, shared(roles)).compute()
+
+    # Numbers, booleans and dates that are stored as such need no second look.
+    stored = {name: column.dtype.kind for name, column in frame._meta.items()}
+    unsure = [c for c in found.schema.columns if c.kind == "levels" or stored[c.name] not in "biufM"]
+    counts = [dask.delayed(_count_classes)(part, target) for part in parts] if roles.classify else []
+    while unsure or counts:
+        columns = shared(unsure)
+        distinct = _reduce(_merge, [dask.delayed(_unexplained)(part, columns) for part in parts])
+        schema, counted = dask.compute(
+            dask.delayed(_correct)(shared(found), glance, distinct), counts and _reduce(_add_counts, counts)
+        )
+        # A column that turns out to be text has yet to give its levels.
+        was_text = {column.name for column in found.schema.columns if column.kind == "levels"}
+        unsure = [
+            column for column in schema.columns if column.kind == "levels" and column.name not in was_text
+        ]
+        found, counts = replace(_with_classes(found, *counted) if counts else found, schema=schema), []
+    return found
+
+
+def shared(value: Any) -> Any:
+    """One task for a value that many share, which Dask does not search for other tasks."""
+    return dask.delayed(value, traverse=False)
+
+
+def _reduce(join: Callable[..., Any], items: list[Any]) -> Any:
+    while len(items) > 1:
+        items = [
+            dask.delayed(join)(*items[start : start + _FAN_IN]) for start in range(0, len(items), _FAN_IN)
+        ]
+    return items[0]
+
+
+def _glance(part: pd.DataFrame, share: float) -> pd.DataFrame:
+    count = min(len(part), max(ceil(share * len(part)), 8))
+    return part.iloc[np.sort(np.random.default_rng(0).choice(len(part), count, replace=False))]
+
+
+def _stack(*pieces: Any) -> Any:
+    """Unlike pandas's own, this keeps categories that differ between partitions as categories."""
+    return concat([piece for piece in pieces if len(piece)] or [pieces[0]])
+
+
+def _propose(glance: pd.DataFrame, n_rows: int, target: Name, roles: Roles) -> Survey:
+    try:
+        training = prepare(as_table(glance), target, None, replace(roles, class_weight=None), 1)
+    except InputError as error:
+        raise InputError(f"In a sample of {len(glance):,} rows: {error}") from None
+    return Survey(n_rows, training.schema, training.outcome, roles, list(training.given_columns))
+
+
+def _unexplained(part: pd.DataFrame, columns: list[Column]) -> _Distinct:
+    """The distinct values of each column that is text, or that cannot be read as the type proposed."""
+    table = as_table(part)
+    return _merge(
+        {
+            column.name: part.iloc[:, at]
+            for column in columns
+            if not _reads(column, table.values(at := table.position(column.name)))
+        }
+    )
+
+
+def _reads(column: Column, values: Any) -> bool:
+    try:
+        return column.kind != "levels" and read_column(column, values) is not None
+    except InputError:
+        return False
+
+
+def _merge(*lots: _Distinct) -> _Distinct:
+    merged = {}
+    for name in {name for lot in lots for name in lot}:
+        values = _stack(*(lot[name] for lot in lots if name in lot))
+        merged[name] = values.drop_duplicates().reset_index(drop=True)
+        if len(merged[name]) > MOST_LEVELS:
+            raise InputError(
+                f"Column {name!r} has over {MOST_LEVELS:,} levels, the limit on a cluster. Ignore it."
+            )
+    return merged
+
+
+def _correct(found: Survey, glance: pd.DataFrame, distinct: _Distinct) -> Schema:
+    table, columns = as_table(glance), list(found.schema.columns)
+    declared = declared_types(table, found.roles.column_types)
+    for at, name in enumerate(found.schema.names):
+        if name in distinct:
+            place = table.position(name)
+            values = as_table(_stack(glance.iloc[:, place], distinct[name]).to_frame()).values(0)
+            columns[at] = learn_column(name, values, declared.get(place))[0]
+    used = table.without(set(table.labels).difference(found.schema.names))
+    features = learn(used, {column.name: column for column in columns})[0].features
+    return replace(found.schema, columns=tuple(columns), features=features)
+
+
+def _count_classes(part: pd.DataFrame, target: Name) -> tuple[np.ndarray, np.ndarray] | None:
+    table = as_table(part)
+    if not table.n_rows:
+        return None
+    codes, labels = pd.factorize(read_labels(table.values(table.position(target)), target))
+    return _add_counts((labels, np.bincount(codes)))
+
+
+def _add_counts(*lots: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    if not any(lots):
+        return None
+    labels, counts = map(np.concatenate, zip(*filter(None, lots), strict=True))
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"The target has over {MOST_CLASSES:,} classes, which is the limit. Use a regressor."
+        )
+    return classes, np.bincount(codes, counts)
+
+
+def _with_classes(found: Survey, classes: np.ndarray, counts: np.ndarray) -> Survey:
+    outcome, chosen = replace(found.outcome, classes=(classes,)), found.roles.class_weight
+    weights = (
+        None if chosen is None else class_weights(chosen, outcome, np.arange(len(classes))[:, None], counts)
+    )
+    if weights is not None and not weights.any():
+        raise InputError("class_weight gives every class a weight of zero.")
+    return replace(found, outcome=outcome, class_weights=weights)
