@@ -10,13 +10,14 @@ from weald.dask.survey import Survey
 from weald.learn.forest import choose_plan, grow_forest
 from weald.learn.jury import Jury
 from weald.learn.level_scores import Scorer, code_slot, with_level_scores
-from weald.learn.members import Plan
+from weald.learn.members import UNDERRATED_BY, Plan, best_weight
 from weald.learn.planting import Ground
 from weald.learn.rehearsal import Lessons, rehearse
 from weald.learn.settings import ForestSettings
 from weald.learn.sharpening import sharpened
 from weald.learn.training import Training
 from weald.learn.uncertainty import calibrate_forest
+from weald.model.ensemble import Ensemble
 from weald.model.model import Model
 from weald.table.schema import Schema
 from weald.trees.storage import concatenate
@@ -66,7 +67,7 @@ def grow(
     training, tickets = gather(pieces, found)
     training = _with_scores(training, chosen)
     ground = Ground.of(training, chosen.plan.settings, int(seeds[0] % 2**31), n_threads)
-    forest = grow_forest(ground, chosen.plan, seeds)
+    forest = grow_forest(ground, replace(chosen.plan, correction_weight=1.0), seeds)
     rows = np.flatnonzero(tickets < jury_share)
     weights = None if training.weights is None else training.weights[rows]
     jury = Jury(training.features[rows], training.targets[rows], weights, rows)
@@ -95,9 +96,6 @@ def joined(groves: list[Grove], n_rows: int) -> Model:
     """One ordinary model. A level's score is the mean of the groves' estimates of it."""
     models = [grove.model for grove in groves]
     first, ensembles, origins = models[0], [one.ensemble for one in models], [one.origin for one in models]
-    # A grove drops corrections that do it no good, and members must be alike.
-    width = min(one.trees_per_member for one in ensembles)
-    trees = [one.trees.select(np.arange(one.n_trees) % one.trees_per_member < width) for one in ensembles]
     features = list(first.schema.features)
     for slot in range(first.schema.n_unscored, len(features)):
         mean = np.mean([one.schema.features[slot].scores for one in models], axis=0)
@@ -110,7 +108,7 @@ def joined(groves: list[Grove], n_rows: int) -> Model:
         lows=np.fmin.reduce([one.lows for one in origins]),
         highs=np.fmax.reduce([one.highs for one in origins]),
     )
-    core = replace(first.ensemble, trees=concatenate(trees), trees_per_member=width)
+    core = replace(first.ensemble, trees=concatenate([one.trees for one in ensembles]))
     if core.grown_importances is not None:
         core = replace(
             core, grown_importances=np.mean([one.importances(len(features)) for one in ensembles], 0)
@@ -121,13 +119,16 @@ def joined(groves: list[Grove], n_rows: int) -> Model:
 
 
 def calibrated(model: Model, groves: list[Grove], chosen: Design, n_threads: int) -> tuple[Model, np.ndarray]:
-    """The model with its sharpening and intervals, and the first grove's jury's raw scores out of bag."""
+    """The model with all that is settled out of bag, and the raw scores there of the first grove's jury."""
     jury, order = groves[0].jury, groves[0].tickets.argsort()
     # A row outside a grove's sample is new to its members, unless its group may be in their bags.
     left_out = [np.full((len(one.left_out), len(order)), model.origin.group is None) for one in groves]
     for marks, grove in zip(left_out, groves, strict=True):
         marks[:, order[groves[0].tickets.searchsorted(grove.tickets, sorter=order)]] = grove.left_out
-    raw, counts = jury.mean_raw(model.ensemble, np.vstack(left_out), n_threads)
+    unseen = np.vstack(left_out)
+    if chosen.plan.correction_leaf is not None:
+        model = replace(model, core=_weighed(model.ensemble, chosen.plan, jury, unseen, n_threads))
+    raw, counts = jury.mean_raw(model.ensemble, unseen, n_threads)
     raw[counts == 0], scored = np.nan, counts > 0
     if chosen.lessons:
         return replace(model, link=chosen.lessons.link, uncertainty=chosen.lessons.uncertainty), raw
@@ -137,5 +138,20 @@ def calibrated(model: Model, groves: list[Grove], chosen: Design, n_threads: int
     if chosen.plan.settings.sharpens and link.heads:
         weights = None if jury.weights is None else jury.weights[scored]
         link = sharpened(link, raw[scored], jury.targets[scored, 0], weights)
-    uncertainty = calibrate_forest(jury, model.ensemble, np.vstack(left_out), link, n_threads)
+    uncertainty = calibrate_forest(jury, model.ensemble, unseen, link, n_threads)
     return replace(model, link=link, uncertainty=uncertainty), raw
+
+
+def _weighed(ensemble: Ensemble, plan: Plan, jury: Jury, unseen: np.ndarray, n_threads: int) -> Ensemble:
+    """Corrections are weighed for the whole forest, where they are less noisy than in any one grove."""
+    weight, every = plan.correction_weight, ensemble.trees_per_member
+    if weight is None:
+        trees, corrections = (
+            replace(ensemble, trees=ensemble.trees.select(slice(at, None, every)), trees_per_member=1)
+            for at in (0, 1)
+        )
+        raw, corrected = (jury.mean_raw(one, unseen, n_threads)[0] for one in (trees, corrections))
+        if not (weight := best_weight(jury.targets - raw, corrected, jury.weights, UNDERRATED_BY)):
+            return trees
+    ensemble.trees.index["weight"][1::every] = weight
+    return ensemble

@@ -15,7 +15,7 @@ from weald.trees.storage import Trees, concatenate
 
 # A row's target reaches its neighbours' residuals with the opposite sign, so out of bag a correction looks
 # worth less than it is, by about this much of its weight.
-_UNDERRATED_BY = 0.4
+UNDERRATED_BY = 0.4
 _MOST_WEIGHT = 1.2
 
 
@@ -67,7 +67,7 @@ def grow_members(
     corrected = out_of_bag_raw(corrections, bags, seeds, training.features, ground.n_threads)
     weight = plan.correction_weight
     if weight is None:
-        weight = best_weight(residuals, np.nan_to_num(corrected), training.weights, _UNDERRATED_BY)
+        weight = best_weight(residuals, np.nan_to_num(corrected), training.weights, UNDERRATED_BY)
     if not weight and plan.trend is None and plan.correction_weight is None:
         return trees, out_of_bag
     corrections.trees.index["weight"] = weight
