@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from weald import explain as explain
+    from weald import neural as neural
     from weald import plot as plot
     from weald.errors import InputError as InputError
     from weald.estimators.auto import AutoClassifier as AutoClassifier
@@ -71,10 +72,7 @@ _HOMES = {
     "cross_validate": "weald.validation.crossing",
 }
 _PACKAGES = ("explain", "plot")
-_EXTRAS = (
-    "dask",
-    "export",
-)  # Not in __all__, since their libraries may be absent.
+_EXTRAS = ("dask", "export", "neural")  # Not in __all__, since their libraries may be absent.
 
 __all__ = [*_HOMES, *_PACKAGES]
 

@@ -19,7 +19,7 @@ from weald.model.file import PathLike
 from weald.model.model import Model, Transform
 from weald.runtime.threads import thread_count
 from weald.table.encode import ColumnTypes, unseen_counts
-from weald.table.frames import Name, as_table
+from weald.table.frames import Name, Table, as_table
 from weald.table.schema import Schema
 
 Settings = TypeVar("Settings")
@@ -54,7 +54,8 @@ class Estimator(BaseEstimator):
         check_parameters(type(self).__name__, self._parameters(), self._rules)
         table = as_table(X)
         warn_if_column_vector(y)
-        training = prepare(table, y, sample_weight, self._roles(), self._n_threads, self._kept_schema())
+        roles = self._roles_for(table, y)
+        training = prepare(table, y, sample_weight, roles, self._n_threads, self._kept_schema())
         return self._keep(self._learn(training, **extras), training.given_columns, named=table.named)
 
     def _keep(self, fitted: dict[str, Any], given_columns: Any, *, named: bool) -> Self:
@@ -74,6 +75,10 @@ class Estimator(BaseEstimator):
     def _kept_schema(self) -> Schema | None:
         """The schema to go on with, where a fit adds to an earlier one."""
         return None
+
+    def _roles_for(self, table: Table, y: Any) -> Roles:
+        """The roles, where they depend on what the target holds."""
+        return self._roles()
 
     def _roles(self) -> Roles:
         return Roles(

@@ -1,8 +1,8 @@
 """An estimator in a model file: its class's name, its parameters and a few fitted figures."""
 
-import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from weald.table.schema import Column, Schema
 
 if TYPE_CHECKING:
     from weald.estimators.base import Estimator
+
+_ENDINGS = ("Regressor", "Classifier", "Embedder")
 
 
 def save_estimator(estimator: "Estimator", model: Model, path: PathLike) -> None:
@@ -30,14 +32,15 @@ def save_estimator(estimator: "Estimator", model: Model, path: PathLike) -> None
 
 def load(path: PathLike) -> Any:
     """The estimator that `save` wrote. Nothing in the file is executed, and all of it is checked first."""
-    from weald.estimators.base import Classifier, Estimator
+    from weald.estimators.base import Classifier, Estimator, Regressor
 
     model, described = read_file(path)
     described = from_plain(dict[str, Any], described, "its estimator")
     name = from_plain(str, described.get("class"), "its estimator")
-    kind: Any = getattr(sys.modules["weald"], name, None) if name.endswith(("Regressor", "Classifier")) else None
+    home = "weald.neural" if name.startswith(("Network", "EntityEmbedder")) else "weald"
+    kind: Any = getattr(import_module(home), name, None) if name.endswith(_ENDINGS) else None
     require_intact(isinstance(kind, type) and issubclass(kind, Estimator), "its estimator")
-    require_intact(issubclass(kind, Classifier) == bool(model.outcome.classes), "its estimator")
+    require_intact(not issubclass(kind, Regressor if model.outcome.classes else Classifier), "its estimator")
 
     parameters, attributes = (
         {

@@ -17,7 +17,11 @@ from weald.trees import packing
 from weald.trees.storage import Trees
 
 # The only classes that a file can name. Each is imported when it is needed.
-CORES = {"trees": "weald.model.ensemble:Ensemble"}
+CORES = {
+    "trees": "weald.model.ensemble:Ensemble",
+    "network": "weald.neural.core:Network",
+    "folded network": "weald.neural.folded:FoldedNetwork",
+}
 
 _hints = cache(typing.get_type_hints)
 

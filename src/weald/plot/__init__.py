@@ -6,6 +6,7 @@ from weald.plot.dendrogram import redundancy
 from weald.plot.dependence import partial_dependence
 from weald.plot.fit import diagnostics, predicted_vs_actual, residuals
 from weald.plot.maps import boundaries, pca
+from weald.plot.networks import embedding, losses, range_test
 from weald.plot.swarm import beeswarm
 from weald.plot.tree_diagram import tree
 from weald.plot.tuning import score_by_parameter, score_by_trees
@@ -16,10 +17,13 @@ __all__ = [
     "calibration",
     "confusion",
     "diagnostics",
+    "embedding",
     "importance",
+    "losses",
     "partial_dependence",
     "pca",
     "predicted_vs_actual",
+    "range_test",
     "redundancy",
     "residuals",
     "roc",

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from weald.table.cells import TICKS_A_SECOND, Cells, distinct, is_present
 from weald.table.frames import Values
-from weald.table.levels import GAP
+from weald.table.levels import GAP, UNSEEN
 from weald.table.schema import Column, DatePart, Feature
 
 EXACT_IN_FLOAT64 = 2**53
@@ -86,6 +86,8 @@ class Source:
             return np.where(values < 0, np.float32("nan"), values.astype(np.float32))
         if feature.operation == "score":
             return feature.score_by_code[np.maximum(values, GAP)]
+        if feature.operation == "unseen":
+            return values == UNSEEN
         if feature.operation == "remainder":
             with np.errstate(invalid="ignore"):
                 values = (values if values.itemsize == 8 else values.astype(np.float64)) % feature.step

@@ -94,7 +94,7 @@ class _Reader:
 
     def __init__(self, column: Column, features: list[Feature]) -> None:
         self.column, self.features = column, features
-        self.gap = [feature.otherwise if feature.operation == "score" else nan for feature in features]
+        self.gap = [{"score": one.otherwise, "unseen": 0.0}.get(one.operation, nan) for one in features]
         self.remembered: dict[str, Features] = {}
 
     def read(self, value: Any) -> Features:
@@ -177,9 +177,15 @@ class _Levels(_Reader):
         return int(level_codes(self.column, _column_of_one(self.column.name, text))[0])
 
     def of_code(self, code: int) -> Features:
-        if code <= GAP:
+        if code == GAP:
             return self.gap
-        return [feature.scores[code] if feature.operation == "score" else code for feature in self.features]
+        if code < GAP:
+            pairs = zip(self.features, self.gap, strict=True)
+            return [1.0 if one.operation == "unseen" else gap for one, gap in pairs]
+        return [
+            one.scores[code] if one.operation == "score" else 0.0 if one.operation == "unseen" else code
+            for one in self.features
+        ]
 
 
 class _Dates(_Reader):

@@ -12,7 +12,7 @@ from weald.errors import InputError
 from weald.table.frames import MOST_COLUMNS, Name, places_left
 
 Kind = Literal["number", "boolean", "levels", "date"]
-Operation = Literal["number", "remainder", "code", "score", "date"]
+Operation = Literal["number", "remainder", "code", "score", "unseen", "date"]
 DatePart = Literal["year", "month", "day", "weekday", "dayofyear", "week", "hour", "minute", "elapsed"]
 Item = TypeVar("Item")
 
@@ -54,12 +54,13 @@ class Column(_Record):
 
 @dataclass(frozen=True)
 class Feature(_Record):
-    """One operation on the column at position `source`. A gap stays a gap, except under "score".
+    """One operation on the column at position `source`. A gap stays a gap, except under "score" and "unseen".
 
     number     the value minus `origin`; false is 0 and true is 1
     remainder  the value modulo `step`, never negative: the digits of a huge integer that float64 drops
     code       the level's position in `Column.levels`; an unseen level is a gap
     score      `scores[code]`, or `otherwise` for a gap or an unseen level
+    unseen     1 for an unseen level, and 0 for any other or a gap. Only networks use it
     date       `part` on the clocks of `Column.zone`. Monday is weekday 0; months and days count from 1;
                "week" is ISO 8601's; "elapsed" is (seconds since 1970 on those clocks - `origin`) / `step`
     """
@@ -216,6 +217,7 @@ _SOURCE_KINDS = {
     "remainder": ("number",),
     "code": ("levels",),
     "score": ("levels",),
+    "unseen": ("levels",),
     "date": ("date",),
 }
 

@@ -1,0 +1,146 @@
+"""Learns a network: a trial on held-out rows finds the number of epochs, and then all the rows are fitted."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import chain, count
+from math import ceil
+from numbers import Integral
+
+import numpy as np
+
+from weald.errors import InputError, needing_extra
+from weald.learn.holdout import Split, hold_out
+from weald.learn.settings import is_auto
+from weald.learn.training import Training
+from weald.model.model import Model
+from weald.neural.core import Member, Network, require_dense
+from weald.neural.inputs import Inputs
+from weald.neural.objective import Objective
+from weald.neural.settings import FEWEST_ROWS_TO_HOLD_OUT, NetworkSettings
+from weald.neural.survey import survey
+from weald.table.schema import Feature
+
+with needing_extra("neural"):
+    from weald.neural.devices import choose_device, working_on
+    from weald.neural.trainer import Trainer
+
+_RANGE_TESTED = np.geomspace(1e-6, 10, 120)
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    model: Model
+    epochs: int
+    train_loss: np.ndarray
+    validation_loss: np.ndarray
+
+
+class Learner:
+    """One table and one set of settings, for any number of networks. Use it through `learner`."""
+
+    def __init__(self, training: Training, settings: NetworkSettings, seed: int) -> None:
+        require_dense(training.features)
+        self.table = _with_unseen_flags(training)
+        self.training = _in_one_form(self.table) if training.n_rows < FEWEST_ROWS_TO_HOLD_OUT else self.table
+        self.settings = settings.settled(self.training.n_rows)
+        self.must_stop = not is_auto(settings.early_stopping)
+        self.objective = Objective.of(self.training, settings.y_range)
+        self.device = choose_device(settings.device)
+        self.random = np.random.default_rng(seed)
+
+    def trainer(self, training: Training, inputs: Inputs | None = None) -> Trainer:
+        inputs = inputs or survey(training, self.settings)
+        return Trainer(training, inputs, self.objective, self.settings, self.device, self.random)
+
+    def learn(self) -> tuple[Learned, Trainer]:
+        """The model, and the trainer of its first member."""
+        epochs, others, curves = self.settings.epochs, [], np.empty((0, 2))
+        if split := self._trial_split():
+            best, curves = self._trial(*map(self.training.take, split))
+            epochs = int(curves[:, 1].argmin()) + 1
+            # The trial's network is paid for, and the mean of two errs less. By time, though, it is stale.
+            others = [best] if self.training.times is None else []
+        trainer = self.trainer(self.training)
+        losses = np.array(list(trainer.cycle(np.arange(self.training.n_rows), epochs, "Training")))
+        table, core = self.table, Network((self._frozen(trainer), *others), self.objective.output)
+        lows, highs = (pick.reduce(table.features).astype(np.float64) for pick in (np.fmin, np.fmax))
+        model = Model(table.schema, core, self.objective.link, table.outcome, table.origin(lows, highs))
+        return Learned(model, epochs, curves[:, 0] if split else losses, curves[:, 1]), trainer
+
+    def _frozen(self, trainer: Trainer) -> Member:
+        trainer.require_sound(all(one.isfinite().all() for one in trainer.module.state_dict().values()))
+        return trainer.module.freeze()
+
+    def _trial_split(self) -> Split | None:
+        if not self.settings.early_stopping:
+            return None
+        training, size = self.training, self.settings.validation_fraction
+        try:
+            return hold_out(
+                training.n_rows,
+                int(size) if isinstance(size, Integral) else ceil(size * training.n_rows),
+                times=training.times,
+                groups=training.groups,
+                strata=training.targets[:, 0] if training.heads else None,
+                seed=self.random,
+            )
+        except InputError:
+            if self.must_stop:
+                raise
+            return None
+
+    def _trial(self, trained: Training, held: Training) -> tuple[Member, np.ndarray]:
+        """The network at its best epoch, and each epoch's loss on the trained and on the held-out rows."""
+        trainer, curves, best_epoch = self.trainer(trained), [], 0
+        cycle = trainer.cycle(np.arange(trained.n_rows), self.settings.epochs, "Finding the number of epochs")
+        with closing(cycle):
+            for epoch, loss in enumerate(cycle):
+                member = self._frozen(trainer)
+                curves.append((loss, self.objective.loss(member(held.features), held)))
+                if not epoch or curves[epoch][1] < curves[best_epoch][1]:
+                    best, best_epoch = member, epoch
+                if epoch - best_epoch >= self.settings.n_iter_no_change:
+                    break
+        return best, np.array(curves)
+
+    def range_test(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rising rates and the loss of one batch at each, until the loss has exploded."""
+        trainer, rows = self.trainer(self.training), np.arange(self.training.n_rows)
+        step, losses = trainer.stepper(), []
+        batches = chain.from_iterable(trainer.batches(rows) for _ in count())
+        for rate, batch in zip(_RANGE_TESTED.tolist(), batches, strict=False):
+            step(batch, rate)
+            losses.append(trainer.take_total())
+            if len(losses) > 10 and not losses[-1] <= 10 * max(losses[:10]):
+                losses.pop()
+                break
+        return _RANGE_TESTED[: len(losses)], np.array(losses)
+
+
+@contextmanager
+def learner(training: Training, settings: NetworkSettings, seed: int, n_threads: int) -> Iterator[Learner]:
+    ready = Learner(training, settings, seed)
+    with working_on(ready.device, n_threads):
+        yield ready
+
+
+def _with_unseen_flags(training: Training) -> Training:
+    """Where gaps have an embedding of their own, an unseen level must not pass for one."""
+    flags = [
+        Feature(feature.source, "unseen", f"{feature.name}.unseen")
+        for feature, column in zip(training.schema.features, training.features.T, strict=True)
+        if feature.operation == "code" and np.isnan(column).any()
+    ]
+    if not flags:
+        return training
+    features = np.pad(training.features, ((0, 0), (0, len(flags))))
+    return replace(training, schema=training.schema.with_features(flags), features=features)
+
+
+def _in_one_form(training: Training) -> Training:
+    """A tiny table sorted, and with repeated rows as weights, since there chance would decide the most."""
+    keys = [one for one in (training.times, training.groups) if one is not None]
+    cells = np.column_stack([training.features, training.targets, *keys]).astype(np.float64)
+    _, first, copy_of = np.unique(cells.view(np.int64), axis=0, return_index=True, return_inverse=True)
+    return replace(training.take(first), weights=np.bincount(copy_of.ravel(), training.weights).astype(float))

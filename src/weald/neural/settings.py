@@ -1,0 +1,48 @@
+"""A network's settings, and what "auto" means for each."""
+
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any
+
+from weald.learn.settings import is_auto
+
+LARGE_TABLE = 100_000
+FEWEST_ROWS_TO_HOLD_OUT = 200
+_STEPS = 2000
+_FEWEST_EPOCHS, _MOST_EPOCHS = 5, 40
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    layers: Any
+    dropout: float
+    weight_decay: float
+    learning_rate: float
+    batch_size: Any
+    epochs: Any
+    max_levels: Any
+    embedding_sizes: Any
+    embed_numbers: bool
+    early_stopping: Any
+    validation_fraction: Any
+    n_iter_no_change: Any
+    device: str
+    verbose: int
+    y_range: Any = None
+
+    def settled(self, n_rows: int) -> "NetworkSettings":
+        """These settings with nothing left to choose."""
+        size = 1024 if n_rows > LARGE_TABLE else min(256, max(32, n_rows // 16))
+        size = size if is_auto(self.batch_size) else int(self.batch_size)
+        epochs = min(_MOST_EPOCHS, max(_FEWEST_EPOCHS, round(_STEPS / ceil(n_rows / size))))
+        epochs = epochs if is_auto(self.epochs) else int(self.epochs)
+        # A few epochs over many rows do not overfit, so there a trial would only double the time.
+        stops = is_auto(self.epochs) and FEWEST_ROWS_TO_HOLD_OUT <= n_rows <= LARGE_TABLE
+        return replace(
+            self,
+            layers=tuple(map(int, self.layers)),
+            batch_size=size,
+            epochs=epochs,
+            early_stopping=stops if is_auto(self.early_stopping) else self.early_stopping,
+            n_iter_no_change=max(5, epochs // 2) if is_auto(self.n_iter_no_change) else self.n_iter_no_change,
+        )

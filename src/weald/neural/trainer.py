@@ -1,0 +1,162 @@
+"""Gradient descent over a table that lies in tensors."""
+
+from collections.abc import Callable, Iterator
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from weald.errors import InputError
+from weald.learn.training import Training
+from weald.neural.devices import Replayed, has_fast_bfloat16
+from weald.neural.inputs import UNKNOWN, Inputs
+from weald.neural.module import N_LOTS, Module, tensor
+from weald.neural.objective import Objective
+from weald.neural.settings import NetworkSettings
+from weald.runtime.progress import Progress
+
+_WARM_UP = 0.25
+_FIRST_RATE = 1 / 25  # Of the highest.
+_HIDING = 1.0  # A level in n rows is shown as unknown in about `_HIDING / n` of its turns.
+_LEAST_HIDING = 0.002
+_BLOCK = 8192
+_STEPS_BETWEEN_CHECKS = 50
+_DIVERGED = 100  # Times the loss of a constant guess, which is near 1 for numbers and a few classes.
+
+
+def one_cycle(peak: float, n_steps: int) -> np.ndarray:
+    """Each step's learning rate: up along half a cosine, and down along another."""
+    along = (np.arange(n_steps) + 0.5) / n_steps
+    rising = _FIRST_RATE + (1 - _FIRST_RATE) * np.sin(np.pi / 2 * along / _WARM_UP) ** 2
+    falling = np.cos(np.pi / 2 * (along - _WARM_UP) / (1 - _WARM_UP)) ** 2
+    return peak * np.where(along < _WARM_UP, rising, falling)
+
+
+class Trainer:
+    def __init__(
+        self,
+        training: Training,
+        inputs: Inputs,
+        objective: Objective,
+        settings: NetworkSettings,
+        device: torch.device,
+        random: np.random.Generator,
+    ) -> None:
+        self.objective, self.settings, self.device, self.random = objective, settings, device, random
+        self.half = has_fast_bfloat16(device)
+        features, targets, weights = training.features, training.targets[:, 0], training.weights
+        numbers = torch.empty(len(features), len(inputs.numbers) + len(inputs.flagged), dtype=torch.float32)
+        for start in range(0, len(features), _BLOCK):
+            numbers.numpy()[start : start + _BLOCK] = inputs.scaled(features[start : start + _BLOCK])
+        sample = numbers[:: ceil(len(numbers) / 2000)]
+        self.module = Module(inputs, sample, settings.layers, settings.dropout, objective.start, random)
+        self.module.to(device, torch.float32)
+
+        levels = inputs.levels(features)
+        self.numbers, self.levels = numbers.to(device), torch.from_numpy(levels).to(device)
+        self.targets = (torch.tensor(targets) if training.heads else tensor(objective.standard(targets))).to(
+            device
+        )
+        self.weights = None if weights is None else tensor(weights / weights.mean()).to(device)
+        # Hiding levels trains the unknown level's embedding, and keeps rare levels from being memorised.
+        chances = np.empty(levels.shape, np.float32)
+        for at, column in enumerate(levels.T):
+            chances[:, at] = np.maximum(_HIDING / (_HIDING + 1 + np.bincount(column)), _LEAST_HIDING)[column]
+        self.chances = torch.from_numpy(chances).to(device)
+        self.draws = tensor(random.random((N_LOTS, levels.shape[1]))).to(device)
+        self.total = torch.zeros((), dtype=torch.float32, device=device)
+
+    def batches(self, rows: np.ndarray) -> Tensor:
+        """One epoch: for each batch, its rows and each one's lot, which settles all chance within the step.
+
+        Batches are of one size, and the first few rows come again to fill the last.
+        """
+        n_batches = self.n_batches(len(rows))
+        order = np.resize(self.random.permutation(rows), (n_batches, max(2, ceil(len(rows) / n_batches))))
+        lots = self.random.integers(N_LOTS, size=order.shape)
+        return torch.from_numpy(np.stack([order, lots], axis=1)).to(self.device)
+
+    def n_batches(self, n_rows: int) -> int:
+        return ceil(n_rows / self.settings.batch_size)
+
+    def stepper(self, after_backward: Callable[[], None] = lambda: None) -> Callable[[Tensor, float], None]:
+        """A function that takes a step of AdamW on a batch at a rate, and adds its loss to `total`."""
+        recorded = self.device.type == "cuda"
+        optimizer = torch.optim.AdamW(
+            [parameter for parameter in self.module.parameters() if parameter.requires_grad],
+            lr=torch.zeros((), dtype=torch.float32, device=self.device) if recorded else 0.0,
+            betas=(0.9, 0.99),
+            weight_decay=self.settings.weight_decay,
+            fused=True,
+            capturable=recorded,
+        )
+        group = optimizer.param_groups[0]
+
+        def descend(batch: Tensor) -> None:
+            loss = self._loss(batch[0], batch[1])
+            loss.backward()
+            after_backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            self.total += loss.detach()
+
+        run = Replayed(descend) if recorded else descend
+
+        def step(batch: Tensor, rate: float) -> None:
+            group["lr"] = group["lr"].fill_(rate) if recorded else rate
+            run(batch)
+
+        return step
+
+    def _loss(self, rows: Tensor, lots: Tensor) -> Tensor:
+        hidden = self.draws.index_select(0, lots) < self.chances.index_select(0, rows)
+        levels = self.levels.index_select(0, rows).masked_fill_(hidden, UNKNOWN)
+        last = self.module(self.numbers.index_select(0, rows), levels, lots, self.half)
+        objective, targets = self.objective, self.targets.index_select(0, rows)
+        if objective.link.has_one_score:
+            losses = functional.binary_cross_entropy_with_logits(
+                last[:, 0], targets.float(), reduction="none"
+            )
+        elif objective.link.heads:
+            losses = functional.cross_entropy(last, targets, reduction="none")
+        else:
+            output, values = objective.output, last[:, 0]
+            if output.bounded:
+                values = values.sigmoid() * (output.scale / objective.deviation) + objective.standard(
+                    output.offset
+                )
+            losses = functional.mse_loss(values, targets, reduction="none")
+        return (losses if self.weights is None else losses * self.weights.index_select(0, rows)).mean()
+
+    def take_total(self) -> float:
+        total = self.total.item()
+        self.total.zero_()
+        return total
+
+    def cycle(
+        self, rows: np.ndarray, epochs: int, task: str, after_backward: Callable[[], None] = lambda: None
+    ) -> Iterator[float]:
+        """Trains through one cycle, and pauses after each epoch with the mean loss of its batches."""
+        step, n_batches = self.stepper(after_backward), self.n_batches(len(rows))
+        rates = one_cycle(self.settings.learning_rate, epochs * n_batches).reshape(epochs, -1).tolist()
+        with Progress(task, epochs * n_batches, verbose=self.settings.verbose > 0) as progress:
+            note = ""
+            for epoch in range(epochs):
+                for at, (batch, rate) in enumerate(zip(self.batches(rows), rates[epoch], strict=True), 1):
+                    step(batch, rate)
+                    progress.advance(1, note)
+                    if at % _STEPS_BETWEEN_CHECKS == 0:
+                        self.require_sound(self.total.isfinite().item())
+                loss = self.take_total() / n_batches
+                self.require_sound(loss < (_DIVERGED if epoch == epochs - 1 else np.inf))
+                note = f"loss {loss:.4g} in epoch {epoch + 1}"
+                yield loss
+
+    def require_sound(self, holds: object) -> None:
+        if not holds:
+            raise InputError(
+                "Training diverged: the loss became NaN or huge. Lower learning_rate (now "
+                f"{self.settings.learning_rate:g}; find_learning_rate suggests one) or weight_decay."
+            )
