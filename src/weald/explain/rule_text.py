@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+
 from weald.explain import subject
 from weald.explain.questions import GAPS_NOTE, Questions
 from weald.runtime.results import counted, printable
@@ -69,5 +71,7 @@ def _path(questions: Questions, row: Table) -> Iterator[str]:
     cells = subject.readable_frame(model.schema, row)
     yield f"all rows: {_summary(questions, 0)}"
     for node in reversed(path[:-1]):
-        value = subject.shown_value(cells[questions.column_at(nodes.parent[node]).name].iloc[0])
-        yield f"{_rule(questions, node)} (here {value}): {_summary(questions, node)}"
+        name = questions.column_at(nodes.parent[node]).name
+        value = cells[name].iloc[0]
+        rule = f"{_rule(questions, node).removesuffix(' or missing')} (here {subject.shown_value(value)})"
+        yield f"{f'{name} is missing' if pd.isna(value) else rule}: {_summary(questions, node)}"
