@@ -19,7 +19,7 @@ def test_curves_are_the_predictions_with_the_column_set(model, later, column):
     found = partial_dependence(model, later, column, grid=6)
     points = found.grid[0]
     assert points.dropna().isin(later[column]).all()
-    assert points.hasnans == later[column].hasnans
+    assert points.hasnans == later[column].hasnans == ("missing" in repr(found))
     for at in range(len(points)):
         table = later.assign(**{column: points.iloc[[at] * len(later)].to_numpy()})
         np.testing.assert_allclose(found.individual[:, at], answers(model, table), rtol=1e-10, atol=1e-12)
@@ -30,7 +30,7 @@ def test_two_columns_with_and_without_trees(model, opaque, later):
     assert fast.counts.shape == (len(fast.grid[0]), 5)
     assert fast.counts.sum() == 40
     np.testing.assert_allclose(fast.individual, slow.individual, rtol=1e-10, atol=1e-12)
-    assert "missing" in repr(fast) or "more rows" in repr(fast)
+    assert "on hours and kind, over 40 rows" in repr(fast)
 
 
 def test_raw_averages_show_a_confounder():

@@ -4,6 +4,7 @@ import pytest
 
 import weald
 from weald.explain import importance, neighbors, redundancy, rules, trust
+from weald.explain.questions import Questions
 
 
 def tree_on(values, y):
@@ -33,8 +34,6 @@ def test_rules_speak_in_the_columns_own_values(values, left, right):
 
 
 def test_a_cut_on_scores_is_a_set_of_levels(prices, auctions):
-    from weald.explain.questions import Questions
-
     questions = Questions(prices.model_, 0)
     nodes, checked = questions.nodes, 0
     features = prices.model_.encode(auctions)
@@ -109,6 +108,11 @@ def test_trust_names_the_values_that_training_never_saw(prices, auctions):
     assert found.table["outside"].tolist() == [(), ("kind", "hours"), ("sold",), ()]
     np.testing.assert_allclose(found.table["disagreement"], prices.predict_trees(rows).std(axis=1))
     assert repr(found).startswith("2 of 4 rows")
+
+
+def test_a_model_without_trees_gets_a_report_and_range_checks(prices, opaque, later):
+    assert "leans most on kind" in weald.report(opaque(prices), later).html
+    assert trust(opaque(prices), later.assign(kind="Crane")).outside["kind"].all()
 
 
 def test_trust_counts_dissenting_trees(buyers, slotted, later):

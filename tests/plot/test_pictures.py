@@ -133,6 +133,20 @@ def test_five_hundred_columns_stay_legible():
         )
 
 
+def test_a_far_value_and_alike_levels_leave_a_curve_readable():
+    years = np.array([1000, *range(1990, 2010)] * 5)
+    levels = [f"Track Type Tractor - {n % 3}5.0 to 300.0 Horsepower" for n in range(len(years))]
+    table = pd.DataFrame({"year": years, "class": levels})
+    model = weald.DecisionTreeRegressor().fit(table, years % 7)
+    ax = plot.partial_dependence(model, table, "year")
+    assert np.ptp(np.diff(ax.lines[-1].get_xdata())) == 0
+    assert {"1000", "2009", "year (not to scale)"} <= set(words(ax))
+    assert (
+        len({label.get_text() for label in plot.partial_dependence(model, table, "class").get_yticklabels()})
+        == 3
+    )
+
+
 def test_a_million_points_become_a_density():
     actual = np.random.default_rng(0).normal(size=1_000_000)
     ax = plot.residuals(Evaluation("held-out", actual, actual / 2, np.zeros(())))

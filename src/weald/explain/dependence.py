@@ -79,8 +79,9 @@ class PartialDependence(Result):
 
     def shown(self) -> pd.DataFrame:
         table = self.table.dropna(axis="columns", how="all")
-        points = table.index.to_frame(index=False, allow_duplicates=True).map(subject.shown_value)
-        return pd.concat([points, table.reset_index(drop=True)], axis="columns")
+        sides = (table.index.get_level_values(at) for at in range(table.index.nlevels))
+        points = [pd.Series(map(subject.shown_value, side), name=side.name) for side in sides]
+        return pd.concat([*points, table.reset_index(drop=True)], axis="columns")
 
     def notes(self) -> list[str]:
         notes = ["average is the mean prediction when every row is given that value."]

@@ -40,7 +40,7 @@ class Questions:
     def name_at(self, node: int) -> str:
         """What a split asks about."""
         feature, name = self._feature(node), self.column_at(node).name
-        name = str(name) if self.model.schema.named else f"column {name}"
+        name = name if isinstance(name, str) else f"column {name}"
         if feature.operation == "remainder":
             return f"{name} modulo {feature.step}"
         return (
@@ -62,6 +62,8 @@ class Questions:
             answers = _either_side(column, feature, float(nodes.cut[node]))
         if not answers[gap_side]:
             return ["is present", "is missing"] if gap_side else ["is missing", "is present"]
+        # Training rows saw cross-fitted scores, so a cut can leave every level's final score on one side.
+        answers = [answer or "is none of its levels" for answer in answers]
         sizes = nodes.size[[nodes.left[node], nodes.right[node]]]
         if sizes[gap_side] <= sizes[1 - gap_side]:
             answers[gap_side] += " or missing"
@@ -110,7 +112,7 @@ class Questions:
             rest = later[min(2, self._ensemble.trees_per_member - 1)]
             return f"Tree {self.number}, which predicts {subject.target_name(model)}{rest}"
         scale = subject.raw_scale(model, self.nodes.slot if self.nodes.width == 1 else None)
-        return f"Tree {self.number}, which adds to {scale.removesuffix(', up to a constant')}"
+        return f"Tree {self.number}, which adds to {scale.removesuffix(' (up to a constant)')}"
 
 
 def _one_of(column: Column, own: np.ndarray, other: np.ndarray, most: int) -> str:

@@ -74,4 +74,4 @@ def _path(questions: Questions, row: Table) -> Iterator[str]:
         name = questions.column_at(nodes.parent[node]).name
         value = cells[name].iloc[0]
         rule = f"{_rule(questions, node).removesuffix(' or missing')} (here {subject.shown_value(value)})"
-        yield f"{f'{name} is missing' if pd.isna(value) else rule}: {_summary(questions, node)}"
+        yield f"{f'{questions.name_at(nodes.parent[node])} is missing' if pd.isna(value) else rule}: {_summary(questions, node)}"

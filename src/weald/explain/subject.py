@@ -90,7 +90,7 @@ def require_position(position: Any, count: int, name: str) -> int:
     return int(position) % count
 
 
-def position_of(name: Any, known: list[Any], what: str = "The model has no column") -> int:
+def position_of(name: Any, known: list[Any], what: str = "The model uses no column") -> int:
     """A name matches as it is or as text, since a file or a command line turns 1 into "1"."""
     for names, wanted in ((known, name), (list(map(str, known)), str(name))):
         if wanted in names:
@@ -174,7 +174,7 @@ def raw_scale(model: Model, output: int | None = None) -> str:
         of = "" if output is None else f" of {class_name(label, model.target)}"
         if link.kind == "shares":
             return f"probability{of}" + " before calibration" * (link.power != 1)
-        return f"log-odds{of}" if link.has_one_score else f"log-probability{of}, up to a constant"
+        return f"log-odds{of}" if link.has_one_score else f"log-probability{of} (up to a constant)"
     name = str(label) if output is not None and model.outcome.names else target_name(model)
     scale = f"{model.transform}({name})" if model.transform else name
     return f"log({scale})" if link.kind == "exp" else scale

@@ -33,7 +33,7 @@ def confusion(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
     counts, n_classes = table.to_numpy(), len(table)
     shown = np.sort(np.argsort(counts.diagonal() - counts.sum(axis=1), kind="stable")[:MOST_CLASSES])
     shares = (counts / np.where(counts.any(axis=1), counts.sum(axis=1), 1)[:, None])[np.ix_(shown, shown)]
-    names, crowded = [style.text(name, 18) for name in table.index[shown]], len(shown) > _MOST_NUMBERED
+    names, crowded = style.texts(table.index[shown], 18), len(shown) > _MOST_NUMBERED
     side = float(np.clip(3.4 + 0.25 * len(shown), 4.2, 6.4))
     ax = style.axes(ax, (side + 0.6, side), grid=None)
     ax.spines["bottom"].set_visible(False)

@@ -46,9 +46,10 @@ def partial_dependence(
         return _map(result, averages[:, chosen[0]], measure, ax)
 
     points = result.grid[0]
-    if points.dtype.kind in "iufM" and points.count() > 1:
-        ax, places, joined = _along_a_line(points, ax)
-        ax, turn = style.label(ax, x=points.name, y=measure), slice(None)
+    if points.dtype.kind in "iufM" and points.count() > 2:
+        ax, turn = style.axes(ax), slice(None)
+        places, joined, name = _along_a_line(points, ax)
+        style.label(ax, x=name, y=measure)
     else:
         order = (
             np.arange(len(points))
@@ -89,26 +90,37 @@ def partial_dependence(
     return ax
 
 
-def _along_a_line(points: pd.Series, ax: Axes | None) -> tuple[Axes, np.ndarray, np.ndarray]:
-    """The axes, each point's place, and the points that a curve joins. A gap stands apart, at the right."""
-    ax, is_date = style.axes(ax), points.dtype.kind == "M"
+def _along_a_line(points: pd.Series, ax: Axes) -> tuple[np.ndarray, np.ndarray, str]:
+    """Each point's place, the points that a curve joins, and the axis's name. A gap stands apart."""
+    is_date, name = points.dtype.kind == "M", str(points.name)
     places = np.array(dates.date2num(points.dt.tz_localize(None)) if is_date else points, float)
     joined = np.argsort(places, kind="stable")[: points.count()]
-    joined = joined[np.isfinite(places[joined])]
-    low, high = places[joined[[0, -1]]]
-    style.plain_numbers(ax.xaxis, whole=bool((places[joined] % 1 == 0).all()))
+    style.plain_numbers(ax.xaxis, whole=bool((places[joined] == places[joined].round()).all()))
     style.plain_numbers(ax.yaxis)
-    if is_date:
+    if _is_bunched(places[joined]):
+        places[joined], name = np.arange(len(joined)), f"{name} (not to scale)"
+        ticks = np.unique(np.linspace(0, len(joined) - 1, 3 if is_date else 6).round().astype(int))
+        ax.set_xticks(ticks, [shown_value(points.iloc[at]) for at in joined[ticks]])
+    elif is_date:
         locator = dates.AutoDateLocator(minticks=3, maxticks=7)
         ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    low, high = places[joined[[0, -1]]]
     if points.hasnans:
         ax.set_xlim(low - 0.04 * (high - low), high)
-        ticks = [tick for tick in ax.get_xticks() if low - 0.04 * (high - low) <= tick <= high]
-        names = ax.xaxis.get_major_formatter().format_ticks(ticks)
-        places[points.isna()] = apart = high + 0.16 * (high - low)
-        ax.set_xticks([*ticks, apart], [*names, "missing"])
+        kept = [tick for tick in ax.get_xticks() if low - 0.04 * (high - low) <= tick <= high]
+        names = ax.xaxis.get_major_formatter().format_ticks(kept)
+        places[points.isna()] = apart = high + 0.2 * (high - low)
+        ax.set_xticks([*kept, apart], [*names, "missing"])
         ax.set_xlim(right=apart + 0.08 * (high - low))
-    return ax, places, joined
+    return places, joined, name
+
+
+def _is_bunched(ordered: np.ndarray) -> bool:
+    """Whether a long tail, or a code such as the year 1000, would squeeze most points into a corner."""
+    if not np.isfinite(ordered).all():
+        return True
+    most = 2 * len(ordered) // 3
+    return len(ordered) > 5 and (ordered[most:] - ordered[:-most]).min() < np.ptp(ordered) / 5
 
 
 def _draw_curves(ax: Axes, x: np.ndarray, curves: np.ndarray) -> LineCollection:
@@ -134,4 +146,4 @@ def _map(result: explain.PartialDependence, averages: np.ndarray, measure: str, 
 def _tick_points(side: Axis, points: pd.Series, **look: Any) -> None:
     step = -(-len(points) // _MOST_TICKS) if points.dtype.kind in "iufM" else 1
     places = range(len(points) - 1, -1, -step)
-    side.set_ticks(places, [style.text(shown_value(points.iloc[at]), 18) for at in places], **look)
+    side.set_ticks(places, style.texts((shown_value(points.iloc[at]) for at in places), 18), **look)

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = (WIDTH, HEIGHT), grid: str
 
 def rows_axes(ax: Axes | None, names: Iterable[object], width: int = 30, row_height: float = 0.3) -> Axes:
     """Axes with a named row at 0, 1, 2 and so on from the top."""
-    labels = [text(name, width) for name in names]
+    labels = texts(names, width)
     ax = axes(ax, (WIDTH, 1.3 + row_height * max(3, len(labels))), grid="x")
     ax.set_yticks(range(len(labels)), labels, color=INK)
     ax.set_ylim(len(labels) - 0.4, -0.6)
@@ -74,6 +75,20 @@ def shortened(words: object, width: int) -> str:
 def text(words: object, width: int = 30) -> str:
     """Users' words, which Matplotlib must not read as mathematics."""
     return shortened(words, width).replace("$", r"\$")
+
+
+def texts(names: Iterable[object], width: int) -> list[str]:
+    """Names that would be shortened alike keep the place where they differ instead."""
+    full, head = list(map(printable, names)), width // 3
+    short = [shortened(name, width) for name in full]
+    labels = []
+    for name, label in zip(full, short, strict=True):
+        twins = {other for other, alike in zip(full, short, strict=True) if alike == label}
+        if len(twins) > 1:
+            start = max(head, len(commonprefix(sorted(twins))) - 2)
+            label = f"{name[:head]}…{name[start:]}"
+        labels.append(text(label if len(label) <= width else label[: width - 1] + "…", width))
+    return labels
 
 
 def wrapped(words: object, width: int, most_lines: int = 2) -> str:

@@ -80,5 +80,11 @@ def percent(share: float, /) -> str:
 def amount(number: float, /) -> str:
     """Three or four digits, which is all that an estimate has."""
     if not 1e3 <= abs(number) < 1e15:
-        return f"{number:#.3g}" if 0 < abs(number) < 99.9 else f"{number:.4g}"
+        return (
+            f"{number:#.3g}"
+            if 0 < abs(number) < 99.9
+            else f"{number:.0f}"
+            if abs(number) < 1e3
+            else f"{number:.3g}"
+        )
     return f"{float(f'{number:.4g}'):,.0f}"
