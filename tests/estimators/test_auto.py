@@ -25,7 +25,7 @@ def classifier(sales):
 def test_the_blend_errs_no_more_than_its_best_member(regressor, classifier):
     for members in (regressor.members_, classifier.members_):
         assert list(members.index) == ["boosting", "forest", "extra trees", "shallow boosting", "blend"]
-        assert members["error"].idxmin() == "blend" or members["share"][:-1].max() == 1
+        assert members["error"]["blend"] < 1.005 * members["error"][:-1].min()
         assert members["share"][:-1].sum() == pytest.approx(1)
 
 

@@ -13,7 +13,8 @@ from weald.model.model import Model
 from weald.trees.storage import concatenate
 
 _LEAST_SHARE = 0.04  # A member with less say than this is not worth its size.
-_PRIOR_ROWS = 30  # Weights are pulled toward an even blend as if by this many rows.
+_EVENNESS = 3.0  # The pull toward an even blend, which is that of about as many rows.
+_STANDARD_ERRORS = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +32,13 @@ class Blend:
 
 def error_of(raw: np.ndarray, link: Link, targets: np.ndarray, weights: np.ndarray | None) -> float:
     """The root of the mean squared error or, for classes, of the Brier score summed over them."""
+    return float(np.sqrt(np.average(_squares(raw, link, targets), weights=weights)))
+
+
+def _squares(raw: np.ndarray, link: Link, targets: np.ndarray) -> np.ndarray:
     residuals = np.array(link(raw))
     residuals[np.arange(len(targets)), targets if link.heads else 0] -= 1 if link.heads else targets
-    return float(np.sqrt(np.average(np.square(residuals).sum(axis=1), weights=weights)))
+    return np.square(residuals).sum(axis=1)
 
 
 def choose_blend(
@@ -41,24 +46,24 @@ def choose_blend(
 ) -> Blend:
     """`raws` is members by rows by outputs, and `prior` the classes' shares.
 
-    If one member alone errs less than the blend, it is chosen.
+    A member is chosen alone if the others add nothing, or if it beats the blend by more than chance.
     """
-    no_offset = np.zeros(raws.shape[2])
-    options = [
-        Blend(alone, no_offset, link, alone) for alone, link in zip(np.eye(len(links)), links, strict=True)
-    ]
     mass = np.full(len(targets), 1 / len(targets)) if weights is None else weights / weights.sum()
-    kept = np.ones(len(links), bool)
+    squares = np.array([_squares(raw, link, targets) for raw, link in zip(raws, links, strict=True)])
+    best, kept = int((squares * mass).sum(axis=1).argmin()), np.ones(len(links), bool)
     while kept.sum() > 1:
         if links[0].heads:
             blend = _stack(links, raws, targets, mass, kept, prior)
         else:
             blend = _average(raws[:, :, 0], targets, mass, kept)
         if (blend.shares[kept] >= _LEAST_SHARE).all():
-            options.append(blend)
+            excess = mass * (_squares(blend.raw(raws), blend.link, targets) - squares[best])
+            if excess.sum() <= _STANDARD_ERRORS * np.sqrt(np.square(excess).sum()):
+                return blend
             break
         kept[np.where(kept, blend.shares, np.inf).argmin()] = False
-    return min(options, key=lambda one: error_of(one.raw(raws), one.link, targets, weights))
+    alone = np.eye(len(links))[best]
+    return Blend(alone, np.zeros(raws.shape[2]), links[best], alone)
 
 
 def _average(predicted: np.ndarray, targets: np.ndarray, mass: np.ndarray, kept: np.ndarray) -> Blend:
@@ -67,7 +72,7 @@ def _average(predicted: np.ndarray, targets: np.ndarray, mass: np.ndarray, kept:
     residuals /= np.abs(residuals).max() or 1
     products = np.einsum("ar,br->ab", residuals, residuals)
     products /= products.diagonal().min() or 1
-    products += np.eye(len(products)) * (_PRIOR_ROWS / 10 / len(targets) + 1e-9)
+    products += np.eye(len(products)) * (_EVENNESS / len(targets) + 1e-9)
     # Any multiple of the best weights that add up to one also minimises |Rw|**2 + (1 - sum(w))**2.
     system = np.vstack([np.linalg.cholesky(products).T, np.ones(len(products))])
     shares = np.zeros(len(kept))
@@ -99,7 +104,7 @@ def _stack(
     sizes = np.sqrt(np.einsum("mro,mro,r->m", departures, departures, mass)) + 1e-12
     factors = sizes.max() / sizes
     departures *= factors[:, None, None]
-    rows, pull = np.arange(len(targets)), _PRIOR_ROWS / 10 / len(targets)
+    rows, pull = np.arange(len(targets)), _EVENNESS / len(targets)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         log_shares = log_softmax(start + np.einsum("m,mro->ro", weights, departures), axis=1)
