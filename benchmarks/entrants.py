@@ -205,6 +205,11 @@ RACES = {
             ),
         },
     ),
+    "boosting-defaults": Race(
+        "Gradient boosting at its defaults",
+        {OURS: _from_raw("GradientBoosting"), "catboost": _CATBOOST},
+        reference="catboost",
+    ),
     "auto": Race(
         "Auto and gradient boosting at their defaults",
         {
