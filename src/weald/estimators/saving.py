@@ -51,9 +51,19 @@ def load(path: PathLike) -> Any:
     )
     require_intact(parameters.keys() <= {field.name for field in fields(kind)}, "its parameters")
     require_intact(attributes.keys() <= set(kind._saved_attributes), "its attributes")
+    _check_what_prediction_reads(model.schema, parameters | attributes)
     estimator = kind(**parameters)
     vars(estimator).update(attributes, model_=model)
     return estimator
+
+
+def _check_what_prediction_reads(schema: Schema, stored: dict[str, Any]) -> None:
+    """The other parameters are checked by the next fit."""
+    names, n_given = stored.get("feature_names_in_", np.empty(0)), stored.get("n_features_in_")
+    require_intact(isinstance(names, np.ndarray) and names.ndim == 1, "its columns' names")
+    widest = max(len(schema.columns) + len(schema.unused), len(names))
+    require_intact(isinstance(n_given, int) and 0 < n_given <= widest, "its number of columns")
+    require_intact(isinstance(stored.get("n_jobs"), int | None), "n_jobs")
 
 
 def _to_json(value: Any) -> Any:

@@ -42,7 +42,7 @@ def save_model(model: Model, path: PathLike, estimator: dict[str, Any] | None = 
         mode = draft.stat().st_mode
         try:
             # One entry, since safetensors orders several at random and equal models should give equal files.
-            save_file(arrays, draft, {"weald": f"{FORMAT_VERSION} {_checksum(arrays)}"})
+            save_file(arrays, draft, {"weald": f"{FORMAT_VERSION} {checksum(arrays)}"})
         except SafetensorError as error:
             raise OSError(f"Cannot write {str(path)!r}: {error}") from None
         draft.chmod(mode)  # safetensors makes its files private.
@@ -60,8 +60,10 @@ def read_file(path: PathLike) -> tuple[Model, Any]:
         return arrays[record[_ARRAY]] if _ARRAY in record else record
 
     try:
-        described = json.loads(arrays[_DESCRIPTION].tobytes(), object_hook=fetch)
+        described = json.loads((text := arrays[_DESCRIPTION].tobytes()).decode(), object_hook=fetch)
         plain, estimator = described["model"], described["estimator"]
+        if b"\\ud" in text.lower():  # JSON can spell half of a surrogate pair, which is no text at all.
+            json.dumps(described, ensure_ascii=False, default=id).encode()
     except (ValueError, KeyError, TypeError, RecursionError):
         plain = estimator = None
     model = from_plain(Model, plain, "its description")
@@ -74,7 +76,7 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
         raise FileNotFoundError(f"There is no model file {str(path)!r}.")
     try:
         with safe_open(path, "numpy") as container:
-            version, _, checksum = (container.metadata() or {}).get("weald", "").partition(" ")
+            version, _, stated = (container.metadata() or {}).get("weald", "").partition(" ")
             if not version.isdecimal():
                 raise SafetensorError("it has no format version")
             if version != str(FORMAT_VERSION):
@@ -87,11 +89,12 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
         raise InputError(
             f"{str(path)!r} is not a weald model, or is damaged or cut short ({error})."
         ) from None
-    require_intact(checksum == _checksum(arrays), "its checksum")
+    require_intact(all(array.dtype.kind in "biuf" for array in arrays.values()), "an array's type")
+    require_intact(stated == checksum(arrays), "its checksum")
     return arrays
 
 
-def _checksum(arrays: dict[str, np.ndarray]) -> str:
+def checksum(arrays: dict[str, np.ndarray]) -> str:
     """SHA-256 over the sums of 4 kB blocks: any changed byte shows, and it runs at the speed of memory."""
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):

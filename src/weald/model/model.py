@@ -16,6 +16,7 @@ from weald.table.fingerprint import fingerprint
 from weald.table.frames import Name
 from weald.table.row import RowEncoder
 from weald.table.schema import Schema
+from weald.table.seen import is_sketch
 from weald.trees.matrix import by_rows
 
 Transform = Literal["log", "log1p"]
@@ -237,9 +238,16 @@ class Model:
         ranged = (
             origin.lows.ndim == 1
             and origin.lows.shape == origin.highs.shape
-            and len(origin.lows) <= n_features
+            and self.schema.n_unscored <= len(origin.lows) <= n_features
         )
         require_intact(ranged and 0 < origin.n_rows < 2**31 and origin.baseline.ndim == 1, "its origin")
+        shares, n_targets = origin.baseline, len(self.link.heads) or self.core.n_outputs
+        plausible = len(shares) == (sum(self.link.heads) or n_targets) and not np.isnan(shares).any()
+        require_intact(
+            plausible and (not self.link.heads or shares.min() >= 0 < shares.sum()), "its baseline"
+        )
+        require_intact(len(self.outcome.names) in (0, n_targets), "the targets' names")
+        require_intact(is_sketch(origin.seen, n_features), "its sketch of the training rows")
         require_intact(origin.kept is None or origin.kept.dtype == np.uint8, "its rows")
         kept = origin.kept_rows()
         counted = origin.n_given == origin.n_rows if kept is None else len(kept) == origin.n_rows

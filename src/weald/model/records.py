@@ -23,6 +23,8 @@ CORES = {
     "folded network": "weald.neural.folded:FoldedNetwork",
 }
 
+_MAY_HOLD_LABELS = ("classes", "an attribute")  # Every other array is of numbers.
+
 _hints = cache(typing.get_type_hints)
 
 
@@ -70,7 +72,7 @@ def from_plain(kind: Any, plain: Any, where: str) -> Any:
         return core
     if is_dataclass(kind):
         return _dataclass(kind, plain, where)
-    if kind is np.ndarray and isinstance(plain, dict):
+    if kind is np.ndarray and isinstance(plain, dict) and where in _MAY_HOLD_LABELS:
         return _labels(plain, where)
     require_intact(kind is Any or type(plain) is kind or (kind is float and type(plain) is int), where)
     return plain

@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime
+from functools import cached_property
 from math import nan
 from operator import itemgetter
 from typing import Any
@@ -39,35 +40,40 @@ class RowEncoder:
     """Threads may share one: all that it changes is what it remembers of texts."""
 
     def __init__(self, schema: Schema) -> None:
-        self._schema, self._names = schema, schema.names
-        features = list(schema.features)
-        slots: list[list[int]] = [[] for _ in self._names]
+        self._schema = schema
+
+    @cached_property
+    def _plan(self) -> tuple[Callable[[Any], Any], list[Callable[[Any], Features]], np.ndarray]:
+        """What picks a record's values, the reader of each, and where the readers' features belong."""
+        names, features = self._schema.names, list(self._schema.features)
+        slots: list[list[int]] = [[] for _ in names]
         for slot, feature in enumerate(features):
             slots[feature.source].append(slot)
-        self._readers = [
+        readers = [
             _READERS[column.kind](column, [features[slot] for slot in own]).read
-            for column, own in zip(schema.columns, slots, strict=True)
+            for column, own in zip(self._schema.columns, slots, strict=True)
         ]
-        self._order = np.argsort([slot for own in slots for slot in own])
-        self._pick = itemgetter(*self._names, self._names[0])  # With one name alone it would give no tuple.
+        pick = itemgetter(*names, names[0])  # With one name alone it would give no tuple.
+        return pick, readers, np.argsort([slot for own in slots for slot in own])
 
     def __call__(self, record: Any) -> np.ndarray:
         """The features, as doubles, of a mapping by name or of a sequence in the columns' order."""
         if type(record) is not dict and not hasattr(record, "keys"):
             return self._by_position(record)
+        pick, readers, order = self._plan
         try:
-            values = self._pick(record)
+            values = pick(record)
         except KeyError:
             values = self._by_spelling(record)
         features: list[float] = []
-        for read, value in zip(self._readers, values, strict=False):
+        for read, value in zip(readers, values, strict=False):
             features += read(value)
-        return np.fromiter(features, np.float64, len(features))[self._order]
+        return np.fromiter(features, np.float64, len(features))[order]
 
     def _by_spelling(self, record: Any) -> list[Any]:
         """A column named 0 in a frame is named "0" in JSON."""
         spelled = {str(key): value for key, value in record.items()}
-        wanted = list(map(str, self._names))
+        wanted = list(map(str, self._schema.names))
         if absent := [name for name in wanted if name not in spelled]:
             hint = suggestion(absent[0], spelled.keys() - wanted)
             more = f" and {len(absent) - 1} more" if absent[1:] else ""
@@ -83,10 +89,11 @@ class RowEncoder:
                 f"Expected one record, as a mapping from names to values, but got a {type(record).__name__}. "
                 "For a table, use predict."
             )
-        if len(record) == len(self._names) and not (self._schema.is_identity and type(record) is np.ndarray):
-            return self(dict(zip(self._names, record, strict=True)))
+        schema = self._schema
+        if len(record) == len(schema.columns) and not schema.is_identity:
+            return self(dict(zip(schema.names, record, strict=True)))
         table = record[None] if isinstance(record, np.ndarray) else [record]
-        return encode(self._schema, table, dtype=np.float64)[0]
+        return np.ascontiguousarray(encode(schema, table, dtype=np.float64)[0])
 
 
 class _Reader:

@@ -34,6 +34,15 @@ def sketch(matrix: Any, target: np.ndarray) -> np.ndarray:
     return np.concatenate(parts, dtype=np.uint32, casting="unsafe")
 
 
+def is_sketch(seen: np.ndarray, n_columns: int) -> bool:
+    """Whether stored data can be a sketch of a matrix this wide."""
+    if seen.dtype != np.uint32 or seen.ndim != 1 or len(seen) <= _HEADER:
+        return False
+    n_rows, n_twins, n_hashed = seen[:_HEADER].tolist()
+    fits = n_twins <= n_rows and n_hashed <= min(_MOST_COLUMNS, len(seen) - _HEADER - 1)
+    return fits and bool((seen[_HEADER:][:n_hashed] < n_columns).all())
+
+
 def seen_share(seen: np.ndarray, matrix: Any, target: np.ndarray) -> float:
     n_rows, n_twins, n_columns = seen[:_HEADER].tolist()
     columns, known = np.split(seen[_HEADER:], [n_columns])

@@ -10,6 +10,7 @@ from weald.runtime.pointers import Buffer, pointers
 from weald.trees.storage import ARRAYS, LISTED, SPLIT, TREE, Trees, concatenate, pack_index
 
 _DESCRIBED = ("n_splits", "n_values", "width", "slot", "weight")
+_MOST_WEIGHT = 1e100
 _FLAT = [name for name in ARRAYS if name != "splits"]
 
 
@@ -56,7 +57,9 @@ def unpack(columns: Any) -> Trees:
                 require_intact(len(columns[name]) == len(records), f"the number of {name}")
                 records[name] = columns[name]
         trees = Trees(
-            index, splits, **{name: np.require(columns[name], ARRAYS[name][0], "CAW") for name in _FLAT}
+            index,
+            splits,
+            **{name: np.require(columns[name], ARRAYS[name][0], ["C", "A", "W"]) for name in _FLAT},
         )
     in_range = all(((index[name] >= 0) & (index[name] < 2**32)).all() for name in _DESCRIBED[:-1])
     require_intact(in_range and len(index) > 0, "the trees' sizes")
@@ -75,7 +78,8 @@ def check(trees: Trees, n_features: int, n_outputs: int) -> None:
         & (index["n_values"] == index["width"] * (index["n_splits"] + 1)),
     )
     require_intact(fitting.all() and trees.classes.max(initial=0) < n_outputs, "the trees' outputs")
-    finite = all(np.isfinite(array).all() for array in (index["weight"], trees.values, trees.covers))
+    require_intact((np.abs(index["weight"]) < _MOST_WEIGHT).all(), "the trees' weights")
+    finite = np.isfinite(trees.values).all() and np.isfinite(trees.covers.max())
     require_intact(finite and trees.covers.min() > 0, "the leaves' values")
     for tree in index[listed]:
         ends = trees.list_ends[tree["first_list"] :][: tree["n_splits"] + 1]
