@@ -186,7 +186,7 @@ def cluster(table: Table) -> None:
                     model, dd.from_pandas(rows[:: len(rows) // 2000], 2), "target"
                 )  # Loads the kernels.
                 wait(frame := dd.from_pandas(rows, 8).persist())
-                times[n_workers] = seconds(lambda: weald.dask.fit(model, frame, "target"), runs=1)  # noqa: B023
+                times[n_workers] = seconds(lambda: weald.dask.fit(model, frame, "target"), runs=2)  # noqa: B023
     error = table.error(table.predict(model, table.test)) / table.error(table.predict(alone, table.test))
     print(
         f"{table.name:18}error ratio {error:.3f}; one worker {times[1]:.2f} s, two {times[2]:.2f} s"

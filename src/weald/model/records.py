@@ -47,7 +47,7 @@ def to_plain(value: Any) -> Any:
 
 
 def from_plain(kind: Any, plain: Any, where: str) -> Any:
-    """The value of type `kind` that `plain` stands for. It may come from any file, so every type is checked."""
+    """The value of type `kind` that `plain` stands for. Any file may hold it, so all is checked."""
     origin, options = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         exact = [option for option in options if option is type(plain)]

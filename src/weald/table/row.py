@@ -53,7 +53,7 @@ class RowEncoder:
             _READERS[column.kind](column, [features[slot] for slot in own]).read
             for column, own in zip(self._schema.columns, slots, strict=True)
         ]
-        pick = itemgetter(*names, names[0])  # With one name alone it would give no tuple.
+        pick: Any = itemgetter(*names, names[0])  # One name alone would give no tuple.
         return pick, readers, np.argsort([slot for own in slots for slot in own])
 
     def __call__(self, record: Any) -> np.ndarray:
