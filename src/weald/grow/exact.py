@@ -12,11 +12,12 @@ from weald.grow.targets import find_runs
 from weald.grow.tiles import Tile, Trial, new_tile, search_tiles
 from weald.runtime.draws import draw
 from weald.runtime.jit import generic, implements, inner
-from weald.runtime.lanes import LANES, convert, gather, store
+from weald.runtime.lanes import LANES, bits, convert, gather, lane_numbers, load, lowest_bit, splat, store
 from weald.runtime.pointers import Buffer, is_ones
 
 # Taking every row as a pivot costs the square of a node's size, and beats histograms up to here.
-_LARGEST_TILE = 24
+_LARGEST_TILE = 32
+_LARGEST_LOOKED_OVER = 4096  # Rows. In larger nodes few columns are constant.
 
 
 class Measures(NamedTuple):
@@ -78,23 +79,16 @@ def exact_search(
 def _find_split(search: ExactSearch, targets: Means | Classes, limits: Limits, node: Node) -> Split:
     ranks, measures, candidates = search.ranks, search.measures, search.candidates
     totals = measure(targets, node, limits.logarithmic, measures)
+    trial = Trial(
+        node.rows.ids, node.size, totals.weight, totals.n_channels, limits.min_leaf, node.size, node.stream
+    )
     if node.size <= search.largest_tile:
-        trial = Trial(
-            node.rows.ids,
-            node.size,
-            totals.weight,
-            totals.n_channels,
-            limits.min_leaf,
-            node.size,
-            node.stream,
-        )
         return search_tiles(search.tile, ranks, targets, limits, trial)
 
     entries = Entries(node.size, search.node_ranks, measures.weights, measures.amounts, measures.channels)
-    for place in range(ranks.n_places):
-        candidates[place] = ranks.features[place]
+    n_varying = _list_candidates(ranks, node, limits.max_features, candidates)
     best, wanted = NO_SPLIT, limits.max_features
-    for remaining in range(ranks.n_places, 0, -1):
+    for remaining in range(n_varying, 0, -1):
         drawn = draw(node.stream, remaining)
         feature, candidates[drawn] = candidates[drawn], candidates[remaining - 1]
         column = read_column(ranks, feature, node)
@@ -111,6 +105,26 @@ def _find_split(search: ExactSearch, targets: Means | Classes, limits: Limits, n
         if wanted <= 0 and best.feature >= 0:
             break
     return best
+
+
+@inner
+def _list_candidates(ranks: Ranks, node: Node, max_features: int, candidates: Buffer) -> int:
+    """Lists the features, without those that are constant in the node if looking costs less than drawing them."""
+    count, looks = 0, ranks.n_blocks <= max_features and node.size <= _LARGEST_LOOKED_OVER
+    for first in range(0, ranks.n_places, LANES):
+        varying = lane_numbers() < ranks.n_places - first
+        if looks:
+            row = load(ranks.by_row + first + node.rows.ids[0] * ranks.n_places)
+            differences = splat(0, row)
+            for i in range(node.size):
+                differences |= row - load(ranks.by_row + first + node.rows.ids[i] * ranks.n_places)
+            varying &= differences != 0
+        remaining = bits(varying)
+        while remaining:
+            candidates[count] = ranks.features[first + lowest_bit(remaining)]
+            count += 1
+            remaining &= remaining - 1
+    return count
 
 
 @generic

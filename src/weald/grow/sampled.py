@@ -44,9 +44,9 @@ class Effort(NamedTuple):
     polished_from: int
 
 
-# Means repay a close search of small nodes, and classes do not.
-FOR_MEANS = Effort(whole=384, pivots=8, doubled_from=13, polished_from=33)
-FOR_CLASSES = Effort(whole=128, pivots=8, doubled_from=512, polished_from=129)
+# Means repay a close search where there are few columns to try and many cuts in them. Nothing else does.
+CLOSE = Effort(whole=384, pivots=8, doubled_from=13, polished_from=33)
+USUAL = Effort(whole=128, pivots=8, doubled_from=512, polished_from=129)
 RANDOM_CUTS = Effort(whole=256, pivots=0, doubled_from=0, polished_from=2**62)
 
 
@@ -61,7 +61,9 @@ class SampledSearch(NamedTuple):
 def sampled_search(
     ranks: Ranks, targets: Means | Classes, limits: Limits, *, at_random: bool, weighted: bool
 ) -> SampledSearch:
-    effort = RANDOM_CUTS if at_random else FOR_MEANS if isinstance(targets, Means) else FOR_CLASSES
+    many_cuts = ranks.columns["n_ranks"].max() > USUAL.pivots
+    close = isinstance(targets, Means) and limits.max_features <= LANES and many_cuts
+    effort = RANDOM_CUTS if at_random else CLOSE if close else USUAL
     most_rows = min(ranks.n_rows, 2 * _LARGEST_SAMPLE + 2 * getattr(targets, "n_classes", 0))
     tile = new_tile(ranks, limits, most_rows, precise=False, weighted=weighted)
     return SampledSearch(ranks, not at_random, effort, tile, empty_rows(most_rows, weighted=weighted))
@@ -76,7 +78,7 @@ def _find_split(search: SampledSearch, targets: Means | Classes, limits: Limits,
     n_pivots = effort.pivots << (node.size >= effort.doubled_from)
     trial = Trial(rows.ids, size, weight, n_runs, min_leaf, n_pivots, node.stream)
     split = search_tiles(search.tile, ranks, targets, limits, trial)
-    if split.feature >= 0 and node.size >= effort.polished_from:
+    if split.feature >= 0 and node.size >= effort.polished_from and ranks.columns[split.feature].n_ranks > 4:
         split = polish(
             search.tile, read_column(ranks, split.feature, node), targets, limits, trial, split, ranks.top
         )

@@ -143,8 +143,12 @@ def where(mask: Vector, yes: types.Type, no: types.Type) -> Plan:
     )
 
 
+def _has(context: Any, feature: str) -> bool:
+    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
+
+
 def _has_avx512(context: Any) -> bool:
-    return "+avx512bw" in context.codegen().magic_tuple()[2].split(",")
+    return _has(context, "avx512bw") and _has(context, "avx512vl")
 
 
 @primitive
@@ -187,6 +191,40 @@ def joined(*kinds: Vector) -> Plan:
     return Vector(kinds[0].dtype, 4 * LANES), lambda _, builder, a, b, c, d: pair(
         builder, pair(builder, a, b), pair(builder, c, d)
     )
+
+
+@primitive
+def permute(kind: Vector, _: Vector) -> Plan:
+    """The lanes that the second vector names. LLVM has no portable instruction for this."""
+
+    def with_avx2(builder: ir.IRBuilder, vector: ir.Value, order: ir.Value) -> ir.Value:
+        # It shuffles bytes, and only within each half, so each half is offered to every lane.
+        def constant(value: int) -> ir.Value:
+            return ir.Constant(order.type, [value] * LANES)
+
+        as_bytes = ir.VectorType(ir.IntType(8), 2 * LANES)
+        pairs = builder.bitcast(builder.add(builder.mul(order, constant(0x0202)), constant(0x0100)), as_bytes)
+        halves = (_shuffle(builder, vector, list(range(start, start + 8)) * 2) for start in (0, 8))
+        low, high = (
+            call_llvm(builder, "llvm.x86.avx2.pshuf.b", as_bytes, builder.bitcast(half, as_bytes), pairs)
+            for half in halves
+        )
+        from_high = builder.icmp_signed(">", order, constant(7))
+        return builder.select(
+            from_high, builder.bitcast(high, vector.type), builder.bitcast(low, vector.type)
+        )
+
+    def emit(context: Any, builder: ir.IRBuilder, vector: ir.Value, order: ir.Value) -> ir.Value:
+        short = kind.dtype == types.int16
+        if _has_avx512(context):
+            name = "llvm.x86.avx512.permvar." + ("hi.256" if short else "si.512")
+            return call_llvm(builder, name, vector.type, vector, order)
+        if short and _has(context, "avx2"):
+            return with_avx2(builder, vector, order)
+        places = (builder.extract_element(order, _I32(lane)) for lane in range(kind.count))
+        return _assemble(builder, [builder.extract_element(vector, place) for place in places])
+
+    return kind, emit
 
 
 @primitive
