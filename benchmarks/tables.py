@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-DATE_PARTS = ("year", "month", "day", "dayofweek", "dayofyear")
+DATE_PARTS = ("year", "month", "day", "dayofweek", "dayofyear", "hour")
 
 
 @dataclass
@@ -53,7 +53,8 @@ class Table:
         columns = {}
         for name, column in self.features.items():
             if column.dtype.kind == "M":
-                columns |= {f"{name}_{part}": getattr(column.dt, part) for part in DATE_PARTS}
+                parts = {f"{name}_{part}": getattr(column.dt, part) for part in DATE_PARTS}
+                columns |= {part: values for part, values in parts.items() if values.any()}
                 columns[f"{name}_elapsed"] = (column - column.min()).dt.total_seconds() / 86_400
             else:
                 columns[name] = column if column.dtype.kind in "biuf" else column.astype("category")

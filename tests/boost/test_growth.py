@@ -7,8 +7,7 @@ from weald.boost import bench, losses
 from weald.boost.bins import bin_table
 from weald.boost.booster import Booster, Recipe
 from weald.boost.layout import lay_out
-from weald.boost.sweep import raw_scores
-from weald.trees.routing import find_leaves
+from weald.trees.routing import add_trees, find_leaves
 
 
 def table(kind, n_rows=1500, seed=0):
@@ -178,7 +177,9 @@ def test_sweeping_gives_the_bits_of_routing(dtype):
     cuts = ensemble.trees.splits["cut"].astype(dtype)
     values = [*cuts, *np.nextafter(cuts, 9), *np.nextafter(cuts, -9), *[np.nan, np.inf, -np.inf] * 50]
     rows = np.random.default_rng(0).choice(np.array(values, dtype), (999, X.shape[1]))
-    assert (raw_scores(ensemble, rows, 2) == ensemble.raw(rows, 1)).all()
+    routed = np.zeros((len(rows), 3))
+    add_trees(ensemble.trees, rows, routed, 1)
+    assert (ensemble.raw(rows, 2) == routed + ensemble.base).all()
 
 
 def test_a_long_column_is_binned_from_a_sample_that_misses_no_gap_or_rare_flag():

@@ -121,10 +121,16 @@ def fit(
 
     estimator = training.estimator(model, parameters)
     train = training.table
-    scored_by_time = time is not None and held_out is None
-    if scored_by_time:
-        train, held_out = weald.split(train, time=time, group=group)
-        say(f"Holding out the latest {counted(len(held_out), 'row')} by {time!r}.")
+    fits_twice = held_out is None and (time is not None or not hasattr(estimator, "out_of_bag"))
+    if fits_twice:
+        stratify = target if training.classify and time is None else None
+        train, held_out = weald.split(train, time=time, group=group, stratify=stratify)
+        rows = counted(len(held_out), "row")
+        say(
+            f"Holding out {rows} at random."
+            if time is None
+            else f"Holding out the latest {rows} by {time!r}."
+        )
 
     _fit_timed(estimator, train, target, weight)
     if held_out is not None or isfinite(getattr(estimator, "oob_score_", nan)):
@@ -135,7 +141,7 @@ def fit(
         print(in_options(f"{_audit(training, train, held_out, time, group, weight)}\n"), flush=True)
     scored = copy(estimator)  # The report is of the fit that was scored, and must not cost the saved one.
     if output:
-        if scored_by_time:
+        if fits_twice:
             _fit_timed(estimator, training.table, target, weight)
         estimator.save(output)
         say(f"Saved the model to {output}.")

@@ -5,18 +5,18 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from weald.estimators import parameters as allowed
-from weald.estimators.base import Regressor, parameters
-from weald.estimators.boosting import SumOfTrees, SumOfTreesClassifier
+from weald.estimators.base import Classifier, Regressor, parameters
 from weald.estimators.parameters import RULES, Rules
-from weald.estimators.uncertain import Intervals
+from weald.estimators.structure import MadeOfTrees
+from weald.estimators.uncertain import Intervals, Sets
 from weald.learn.auto import Standing, learn_auto
 from weald.learn.training import Training
 
 
 @parameters
-class Auto(SumOfTrees):
+class Auto(MadeOfTrees):
     _rules: ClassVar[Rules] = RULES | {"time_limit": (allowed.number(0, above=True), allowed.NONE)}
-    _saved_attributes = (*SumOfTrees._saved_attributes, "_standings_")
+    _saved_attributes = (*MadeOfTrees._saved_attributes, "_standings_")
 
     time_limit: float | None = None
     monotonic_cst: Any = None
@@ -43,5 +43,5 @@ class AutoRegressor(Regressor, Intervals, Auto):
 
 
 @parameters
-class AutoClassifier(SumOfTreesClassifier, Auto):
+class AutoClassifier(Classifier, Sets, Auto):
     """A blend of a forest, extra trees and boosters that predicts classes, as one sum of trees."""

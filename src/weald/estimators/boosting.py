@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from weald.boost.bins import MOST_BINS
-from weald.boost.sweep import raw_scores
 from weald.errors import InputError
 from weald.estimators import parameters as allowed
 from weald.estimators.base import Classifier, Regressor, Staged, StagedClassifier, parameters
@@ -43,29 +42,8 @@ _BOOSTING_RULES: Rules = RULES | {
 }
 
 
-class SumOfTrees(MadeOfTrees):
-    """Predicts by the kernel that suits many small trees."""
-
-    def _raw(self, X: Any) -> np.ndarray:
-        return raw_scores(self._model.ensemble, self._model.encode(X, self.n_jobs), self._n_threads)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """A value in the target's own units, or a class, for each row. Columns are matched by name."""
-        return self._model.answers(self._raw(X))
-
-    @property
-    def n_outputs_(self) -> int:
-        return 1
-
-
-class SumOfTreesClassifier(Classifier, Sets, SumOfTrees):
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Rows by classes."""
-        return self._model.probabilities(self._raw(X))
-
-
 @parameters
-class GradientBoosting(Staged, SumOfTrees):
+class GradientBoosting(Staged, MadeOfTrees):
     _saved_attributes = (
         *MadeOfTrees._saved_attributes,
         *(f"{name}_" for name in _CHOSEN),
@@ -163,7 +141,7 @@ class GradientBoostingRegressor(Regressor, Intervals, GradientBoosting):
 
 
 @parameters
-class GradientBoostingClassifier(SumOfTreesClassifier, StagedClassifier, GradientBoosting):
+class GradientBoostingClassifier(Classifier, Sets, StagedClassifier, GradientBoosting):
     """A sum of small trees, each fitted to what those before it missed, that predicts classes."""
 
     _rules: ClassVar[Rules] = _BOOSTING_RULES | {"loss": (allowed.one_of("log_loss"),)}
@@ -172,5 +150,5 @@ class GradientBoostingClassifier(SumOfTreesClassifier, StagedClassifier, Gradien
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The second class's log-odds or, with more classes, each one's raw score."""
-        raw = self._raw(X)
+        raw = self._model.raw(X, self.n_jobs)
         return raw[:, 0] if raw.shape[1] == 1 else raw

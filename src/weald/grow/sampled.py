@@ -45,7 +45,7 @@ class Effort(NamedTuple):
 
 
 # Means repay a close search where there are few columns to try and many cuts in them. Nothing else does.
-CLOSE = Effort(whole=384, pivots=8, doubled_from=13, polished_from=33)
+CLOSE = Effort(whole=384, pivots=12, doubled_from=13, polished_from=65)
 USUAL = Effort(whole=128, pivots=8, doubled_from=512, polished_from=129)
 RANDOM_CUTS = Effort(whole=256, pivots=0, doubled_from=0, polished_from=2**62)
 

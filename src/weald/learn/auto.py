@@ -18,7 +18,7 @@ from weald.learn.level_scores import for_new_rows
 from weald.learn.pilots import first_plan
 from weald.learn.settings import ForestSettings
 from weald.learn.training import Training
-from weald.learn.uncertainty import calibrate
+from weald.learn.uncertainty import calibrate, features_for_widths
 from weald.model.link import Link
 from weald.model.model import Model
 from weald.runtime.progress import Progress
@@ -149,7 +149,8 @@ def _blend(training: Training, rows: np.ndarray, tried: dict[str, _Tried]) -> tu
     models = [
         one.finish() if weight else None for one, weight in zip(tried.values(), blend.weights, strict=True)
     ]
-    uncertainty = calibrate(blend.link(blend.raw(raws)), targets[:, None], blend.link)
+    seen_by_widths = features_for_widths(training, training.features, rows)
+    uncertainty = calibrate(blend.link(blend.raw(raws)), targets[:, None], blend.link, seen_by_widths)
     errors = [error_of(raw, link, targets, weights) for raw, link in zip(raws, links, strict=True)]
     standings = [
         *map(Standing, tried, blend.shares.tolist(), errors),

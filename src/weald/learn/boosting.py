@@ -13,13 +13,12 @@ from scipy import sparse
 from weald.boost.bins import bin_table
 from weald.boost.booster import Booster, Recipe
 from weald.boost.layout import Layout, lay_out
-from weald.boost.sweep import raw_scores
 from weald.errors import InputError
 from weald.learn.boost_settings import BoostSettings, make_recipe, settle, trial_splits
 from weald.learn.holdout import Split
 from weald.learn.level_scores import for_new_rows, with_level_scores
 from weald.learn.training import Training, monotonic_directions
-from weald.learn.uncertainty import calibrate
+from weald.learn.uncertainty import calibrate, features_for_widths
 from weald.model.ensemble import Ensemble
 from weald.model.model import Model
 from weald.runtime.progress import Progress
@@ -119,9 +118,7 @@ class Field:
         most_rows = min(_MOST_SCORED_ROWS, max(2000, _MOST_SCORED_CELLS // ensembles[0].n_outputs))
         rows = [held[:: -(-sum(sizes) // most_rows)] for _, held in splits]
         features = by_rows(self.examples.features)
-        raws = [
-            raw_scores(one, features[at], self.n_threads) for one, at in zip(ensembles, rows, strict=True)
-        ]
+        raws = [one.raw(features[at], self.n_threads) for one, at in zip(ensembles, rows, strict=True)]
         return Trial(best, curves[:last], ensembles[0], np.concatenate(rows), np.concatenate(raws))
 
 
@@ -194,7 +191,8 @@ def _boosted(
     model = Model(training.schema, ensemble, link, training.outcome, training.origin(*field.ranges))
     if trial is None:
         return Boosted(model, field.settings, losses, np.empty(0))
-    uncertainty = calibrate(link(trial.raw), field.examples.targets[trial.rows, None], link)
+    seen_by_widths = features_for_widths(training, field.examples.features, trial.rows)
+    uncertainty = calibrate(link(trial.raw), field.examples.targets[trial.rows, None], link, seen_by_widths)
     return Boosted(replace(model, uncertainty=uncertainty), field.settings, losses, trial.curves[:, 1].copy())
 
 

@@ -169,7 +169,9 @@ def read_targets(table: Table, y: Any, roles: Roles) -> tuple[Outcome, np.ndarra
     for column, name in zip(numbers, called, strict=True):
         require_transformable(column, roles.transform, name)
     outcome = Outcome(tuple(names), transform=roles.transform)
-    return outcome, outcome.to_fitted_scale(np.column_stack(numbers))
+    return outcome, outcome.to_fitted_scale(
+        numbers[0][:, None] if len(numbers) == 1 else np.column_stack(numbers)
+    )
 
 
 def read_weights(table: Table, sample_weight: Any) -> np.ndarray | None:

@@ -52,6 +52,13 @@ def calibrate(
     return Uncertainty(np.sort(errors), knots, widths, difficulty=difficulty)
 
 
+def features_for_widths(training: Training, features: Any, rows: np.ndarray) -> Any:
+    """What `calibrate` may learn widths from: nothing for classes or groups, and never the level scores."""
+    if training.heads or training.groups is not None:
+        return None
+    return training.schema.unscored(by_rows(features)[rows])
+
+
 def calibrate_forest(
     jury: Jury,
     ensemble: Ensemble,

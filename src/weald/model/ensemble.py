@@ -12,6 +12,7 @@ from weald.trees.nodes import Impurity, Nodes
 from weald.trees.one_row import sum_trees
 from weald.trees.routing import add_trees
 from weald.trees.storage import Trees
+from weald.trees.sweep import add_small_trees
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class Ensemble:
     def raw(self, features: Any, n_threads: int) -> np.ndarray:
         """Rows by outputs."""
         sums = np.zeros((features.shape[0], self.n_outputs))
-        add_trees(self.trees, features, sums, n_threads)
+        (add_trees if self.averaged else add_small_trees)(self.trees, features, sums, n_threads)
         return self._from_sums(sums, self.n_members)
 
     def raw_row(self, features: np.ndarray) -> np.ndarray:

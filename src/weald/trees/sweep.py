@@ -1,13 +1,12 @@
 """Prediction for small trees: each split in turn is put to 64 rows at once, wherever they are.
 
-That is more tests than `trees.routing` makes, but each is far cheaper. The sums have the same bits.
+That is more tests than `routing` makes, but each is far cheaper. The sums have the same bits.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.model.ensemble import Ensemble
 from weald.runtime.jit import inner, kernel
 from weald.runtime.lanes import LANES, Lanes, fourfold, joined, load, splat, store, where
 from weald.runtime.pointers import Buffer, pointers
@@ -32,17 +31,16 @@ class _Tile(NamedTuple):
     leaves: Buffer
 
 
-def raw_scores(ensemble: Ensemble, features: Any, n_threads: int) -> np.ndarray:
-    """As `Ensemble.raw`. The trees after the last large one are swept."""
-    index, n_rows = ensemble.trees.index, features.shape[0]
+def add_small_trees(every: Trees, features: Any, sums: np.ndarray, n_threads: int) -> None:
+    """As `add_trees`. The trees after the last large one are swept."""
+    index, n_rows, features = every.index, features.shape[0], by_rows(features)
     large = np.flatnonzero((index["n_splits"] > _MOST_SPLITS) | (index["width"] != 1))
-    first = int(large[-1]) + 1 if len(large) else 0
-    if ensemble.averaged or n_rows < _FEWEST_ROWS or first == len(index):
-        return ensemble.raw(features, n_threads)
-    sums, features = np.zeros((n_rows, ensemble.n_outputs)), by_rows(features)
+    first = len(index) if n_rows < _FEWEST_ROWS else int(large[-1]) + 1 if len(large) else 0
     if first:
-        add_trees(ensemble.trees.select(slice(first)), features, sums, n_threads)
-    trees, n_trees = ensemble.trees.select(slice(first, None)), len(index) - first
+        add_trees(every.select(slice(first)), features, sums, n_threads)
+    if first == len(index):
+        return
+    trees, n_trees = every.select(slice(first, None)), len(index) - first
     n_threads = max(1, min(n_threads, n_rows * n_trees // _VISITS_A_THREAD))
     step = -(-min(-(-n_rows // n_threads), _VISITS_A_CHUNK // n_trees + 1) // _TILE) * _TILE
 
@@ -56,8 +54,6 @@ def raw_scores(ensemble: Ensemble, features: Any, n_threads: int) -> np.ndarray:
             _sweep(trees, as_matrix(block), tile, sums[at : at + len(block)])
 
     thread_map(sweep_chunk, range(0, n_rows, step), n_threads)
-    sums += ensemble.base
-    return sums
 
 
 @kernel
