@@ -106,5 +106,5 @@ def test_mistakes_are_named(prices, later, options, message):
 
 
 def test_an_unfitted_model_is_told_to_fit(later):
-    with pytest.raises(NotFittedError, match="Call fit"):
+    with pytest.raises(NotFittedError, match="not fitted yet"):
         importance(weald.RandomForestRegressor(), later)

@@ -66,6 +66,7 @@ PICTURES = {
     "trees": lambda r, c, t, **ax: plot.score_by_trees(r, t, **ax),
     "parameter": lambda r, c, t, **ax: plot.score_by_parameter(c, "max_depth", [1, None], t, "buyer", **ax),
     "boundaries": lambda r, c, t, **ax: plot.boundaries(c, t[:20], columns=["hours", LONG], **ax),
+    "comparison": lambda r, c, t, **ax: weald.compare(t, "price", models={MATH: r, LONG: r}).plot(**ax),
     "pca": lambda r, c, t, **ax: plot.pca(t, "buyer", **ax),
     "redundancy": lambda r, c, t, **ax: explain.redundancy(r, t).plot(**ax),
 }

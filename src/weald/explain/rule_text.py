@@ -71,7 +71,10 @@ def _path(questions: Questions, row: Table) -> Iterator[str]:
     cells = subject.readable_frame(model.schema, row)
     yield f"all rows: {_summary(questions, 0)}"
     for node in reversed(path[:-1]):
-        name = questions.column_at(nodes.parent[node]).name
-        value = cells[name].iloc[0]
-        rule = f"{_rule(questions, node).removesuffix(' or missing')} (here {subject.shown_value(value)})"
-        yield f"{f'{questions.name_at(nodes.parent[node])} is missing' if pd.isna(value) else rule}: {_summary(questions, node)}"
+        parent = nodes.parent[node]
+        value = cells[questions.column_at(parent).name].iloc[0]
+        if pd.isna(value):
+            rule = f"{questions.name_at(parent)} is missing"
+        else:
+            rule = f"{_rule(questions, node).removesuffix(' or missing')} (here {subject.shown_value(value)})"
+        yield f"{rule}: {_summary(questions, node)}"

@@ -9,12 +9,13 @@ from weald.plot.maps import boundaries, pca
 from weald.plot.networks import embedding, losses, range_test
 from weald.plot.swarm import beeswarm
 from weald.plot.tree_diagram import tree
-from weald.plot.tuning import score_by_parameter, score_by_trees
+from weald.plot.tuning import comparison, score_by_parameter, score_by_trees
 
 __all__ = [
     "beeswarm",
     "boundaries",
     "calibration",
+    "comparison",
     "confusion",
     "diagnostics",
     "embedding",

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable
-from os.path import commonprefix
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -85,7 +85,8 @@ def texts(names: Iterable[object], width: int) -> list[str]:
     for name, label in zip(full, short, strict=True):
         twins = {other for other, alike in zip(full, short, strict=True) if alike == label}
         if len(twins) > 1:
-            start = max(head, len(commonprefix(sorted(twins))) - 2)
+            columns = enumerate(zip_longest(*twins))
+            start = max(head, next(at for at, letters in columns if len(set(letters)) > 1) - 2)
             label = f"{name[:head]}…{name[start:]}"
         labels.append(text(label if len(label) <= width else label[: width - 1] + "…", width))
     return labels

@@ -1,4 +1,4 @@
-"""A score against the number of trees, or against any parameter."""
+"""A score against the number of trees, any parameter, or the kind of model."""
 
 from collections.abc import Iterable
 from numbers import Real
@@ -13,6 +13,7 @@ from weald.plot import style
 from weald.plot.inputs import metric_name, result_of, rows_of
 from weald.table.frames import as_table
 from weald.validation.answers import features_for, is_ours
+from weald.validation.comparison import Comparison
 from weald.validation.evaluating import evaluate, require_estimator
 from weald.validation.evaluation import Evaluation
 from weald.validation.splitting import is_name, split
@@ -100,6 +101,18 @@ def score_by_parameter(
         ax.set_xticks(places, [style.text(value, 14) for value in values])
     style.legend(ax, handles, ["training rows", f"{held_out.rows} rows, with interval"])
     return style.label(ax, f"Score by {parameter}", parameter, metric_name(str(metric)))
+
+
+def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
+    """Each model's score and interval, from `weald.compare`. The best is in orange."""
+    if not isinstance(result, Comparison):
+        raise InputError(f"This picture takes the result of compare(), but got a {type(result).__name__}.")
+    table = result.table
+    ax, places = style.rows_axes(ax, table.index), range(len(table))
+    colours = [style.ORANGE if name == result.best else style.BLUE for name in table.index]
+    ax.hlines(places, table["low"], table["high"], colors=colours, linewidth=1.4)
+    ax.scatter(table[result.metric], places, color=colours, zorder=3)
+    return style.label(ax, result.title(), f"{metric_name(result.metric)}, with its 95% interval")
 
 
 def _choose(metric: str | None, known: Iterable[str]) -> str:

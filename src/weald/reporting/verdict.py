@@ -79,7 +79,9 @@ def of(study: Study, checks: bool) -> Verdict:
     if evaluation.rows == "held-out" and (time := model.origin.time) in study.column_types:
         times = readable(study.column_types[time], study.columns_of(study.table)[time]).dropna()
         method += (
-            [f"Their {time} runs from {quoted(times.min())} to {quoted(times.max())}."] if len(times) else []
+            [f"In them, {time} runs from {quoted(times.min())} to {quoted(times.max())}."]
+            if len(times)
+            else []
         )
     method += [f"Rows that share a {model.origin.group} count as one."] * (evaluation.groups is not None)
     method += ["Ranges are 95% intervals.", *evaluation.remarks]

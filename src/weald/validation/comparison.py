@@ -56,6 +56,11 @@ class Comparison(Result):
         scores = self.table[self.metric].dropna() * (1 if self.metric in _ERRORS else -1)
         return str(scores.idxmin()) if len(scores) else None
 
+    def plot(self, **options: Any) -> Any:
+        from weald import plot
+
+        return plot.comparison(self, **options)
+
     def shown(self) -> pd.DataFrame:
         table = self.table.round({"fit_seconds": 3})
         return table.assign(size_bytes=table["size_bytes"] / 1000).rename(columns={"size_bytes": "size_kB"})
