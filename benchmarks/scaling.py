@@ -84,7 +84,9 @@ def growth() -> None:
     print("| Rows | Seconds | Times the last | Peak MB | Times the last | Beyond the model | Allowed | R² |")
     last = None
     for n_rows in (10**4, 10**5, 10**6, 10**7):
-        now = apart(numbers, n_rows, forest("weald", "Regressor", n_estimators=10), 3 if n_rows < 10**7 else 1)
+        now = apart(
+            numbers, n_rows, forest("weald", "Regressor", n_estimators=10), 3 if n_rows < 10**7 else 1
+        )
         slower, larger = (f"{now[name] / last[name]:.1f}" if last else "" for name in ("seconds", "peak"))
         allowed = n_rows * (20 * 4 + 2 * 64) / MEGABYTE
         print(
@@ -103,7 +105,9 @@ def large_default() -> None:
 def threads() -> None:
     for n_rows in (20_000, 200_000):
         X, y = numbers(n_rows)
-        one, two = (best_time(forest("weald", "Regressor", n_estimators=50, n_jobs=n), X, y, 3) for n in (1, 2))
+        one, two = (
+            best_time(forest("weald", "Regressor", n_estimators=50, n_jobs=n), X, y, 3) for n in (1, 2)
+        )
         print(f"{n_rows:,} rows: one thread {one:.3f} s, two {two:.3f} s, {one / two:.2f} times as fast")
 
 
@@ -111,7 +115,9 @@ def sparse_words() -> None:
     settings = {"n_estimators": 20, "max_features": "sqrt", "min_samples_leaf": 1}
     for library in ("weald", "sklearn.ensemble"):
         found = apart(words, 100_000, forest(library, "Classifier", **settings))
-        print(f"{library}: {found['seconds']:.1f} s, peak {found['peak']:.0f} MB, accuracy {found['score']:.3f}")
+        print(
+            f"{library}: {found['seconds']:.1f} s, peak {found['peak']:.0f} MB, accuracy {found['score']:.3f}"
+        )
 
 
 def overhead() -> None:
@@ -119,11 +125,20 @@ def overhead() -> None:
     for load in (datasets.load_iris, datasets.load_breast_cancer):
         X, y = load(return_X_y=True)
         ours = best_time(forest("weald", "Classifier", **settings), X, y, 5)
-        theirs = min(best_time(forest("sklearn.ensemble", "Classifier", **settings, n_jobs=n), X, y, 2) for n in (1, 2))
-        print(f"{load.__name__}: weald {ours:.4f} s, scikit-learn {theirs:.3f} s, {theirs / ours:.0f} times as fast")
+        rivals = (forest("sklearn.ensemble", "Classifier", **settings, n_jobs=n) for n in (1, 2))
+        theirs = min(best_time(rival, X, y, 2) for rival in rivals)
+        print(
+            f"{load.__name__}: weald {ours:.4f} s, scikit-learn {theirs:.3f} s, {theirs / ours:.0f} times as fast"
+        )
 
 
-CASES = {"growth": growth, "large": large_default, "threads": threads, "sparse": sparse_words, "overhead": overhead}
+CASES = {
+    "growth": growth,
+    "large": large_default,
+    "threads": threads,
+    "sparse": sparse_words,
+    "overhead": overhead,
+}
 
 if __name__ == "__main__":
     for case in sys.argv[1:] or CASES:

@@ -122,7 +122,7 @@ def test_a_coverage_that_the_rows_cannot_support_says_how_many_it_needs(uneven):
     X, y = (values[:100] for values in uneven)
     with pytest.raises(weald.InputError, match="at least 199 rows"):
         weald.RandomForestRegressor().fit(X, y).predict_interval(X, 0.99)
-    with pytest.raises(weald.InputError, match="such as 0.9"):
+    with pytest.raises(weald.InputError, match=r"such as 0\.9"):
         weald.RandomForestRegressor().fit(X, y).predict_interval(X, 90)
     with pytest.raises(weald.InputError, match="not calibrated"):
         weald.RandomForestRegressor(bootstrap=False).fit(X, y).predict_interval(X)

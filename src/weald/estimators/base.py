@@ -65,7 +65,7 @@ class Estimator(BaseEstimator):
         # Nothing of an earlier fit is touched until this one has succeeded, and then nothing of it remains.
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
         return self
 
     def _learn(self, training: Training) -> dict[str, Any]:
@@ -97,9 +97,7 @@ class Estimator(BaseEstimator):
 
     def _settings(self, kind: type[Settings], **overrides: Any) -> Settings:
         """A learner's settings, from the parameters that have the same names."""
-        shared = {
-            field.name: getattr(self, field.name) for field in fields(kind) if hasattr(self, field.name)
-        }  # type: ignore[arg-type]
+        shared = {name: getattr(self, name) for name in kind.__dataclass_fields__ if hasattr(self, name)}  # type: ignore[attr-defined]
         return kind(**shared | overrides)
 
     def _seed(self) -> int:

@@ -50,7 +50,7 @@ NAME = instance("a column's name", str, Integral)
 LIST = Allowed("a list", lambda value: isinstance(value, Iterable) and not isinstance(value, str | Mapping))
 DICT = instance("a dict", Mapping)
 _SEED = Allowed(
-    "a whole number from 0 below 2**32", lambda value: isinstance(value, Integral) and 0 <= value < 2**32
+    "a whole number from 0 below 2**32", lambda value: isinstance(value, Integral) and 0 <= int(value) < 2**32
 )
 
 Rules = dict[str, tuple[Allowed, ...]]

@@ -20,7 +20,7 @@ _ENDINGS = ("Regressor", "Classifier", "Embedder")
 
 
 def save_estimator(estimator: "Estimator", model: Model, path: PathLike) -> None:
-    kind = next(cls for cls in type(estimator).__mro__ if cls.__module__.startswith("weald."))
+    kind: Any = next(cls for cls in type(estimator).__mro__ if cls.__module__.startswith("weald."))
     attributes = {name: vars(estimator)[name] for name in kind._saved_attributes if name in vars(estimator)}
     described = {
         "class": kind.__name__,

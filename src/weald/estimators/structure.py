@@ -68,7 +68,7 @@ class MadeOfTrees(Estimator):
             **{name: own[name] for name in kind()._parameters() if name in own and name != "splitter"}
         )
         link = replace(model.link, power=1.0)
-        vars(member).update(
+        member.__dict__.update(
             {name: vars(self)[name] for name in Estimator._saved_attributes if name in vars(self)},
             model_=Model(
                 model.schema, model.ensemble.members(number, number + 1), link, model.outcome, model.origin

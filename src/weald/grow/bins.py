@@ -7,7 +7,7 @@ import numpy as np
 from weald.grow.inputs import GAP, NO_SPLIT, Limits, Node, Split, padded
 from weald.grow.scores import allowed_gain, channel_term, side_score
 from weald.runtime.draws import draw
-from weald.runtime.jit import inner
+from weald.runtime.jit import as_int, inner
 from weald.runtime.lanes import (
     LANES,
     Lanes,
@@ -124,7 +124,7 @@ def best_cut(
                     highest_left = max(
                         highest_left, ranks[i] if scratch.bins[i] <= last_left else np.int32(GAP)
                     )
-                cut = highest_left
+                cut = as_int(highest_left)
             best = Split(gain, feature, cut, gaps_right == 1)
     return best, True
 
@@ -134,7 +134,7 @@ def _span(ranks: Buffer, count: int) -> tuple[int, int]:
     low = high = ranks[0]
     for i in range(count):
         low, high = min(low, ranks[i]), max(high, ranks[i])
-    return np.int64(low), np.int64(high)  # type: ignore[return-value]
+    return as_int(low), as_int(high)
 
 
 @inner
@@ -191,7 +191,7 @@ def _score_bins(
 ) -> tuple[float, int]:
     """The best gain of a cut between bins, and the last bin on its left."""
     bins, channels, logarithmic = scratch.bins, entries.channels, limits.logarithmic
-    rest_bin = np.int64(bins[entries.size]) if entries.size < node.size else n_bins
+    rest_bin = as_int(bins[entries.size]) if entries.size < node.size else n_bins
     shift = _COPIES_SHIFT if entries.size > _ROWS_A_BIN_FOR_COPIES * n_bins else 0
     copy = (1 << shift) - 1
 

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from weald.grow.across import search_tiles
 from weald.grow.bins import Channels, Entries, Histograms, Totals, best_cut, new_channels, new_histograms
 from weald.grow.inputs import NO_SPLIT, Classes, Limits, Means, Node, Split, padded, room_for_weights
 from weald.grow.ranks import Ranks
 from weald.grow.search import find_split, read_column
 from weald.grow.targets import find_runs
-from weald.grow.tiles import Tile, Trial, new_tile, search_tiles
+from weald.grow.tile import Tile, Trial, new_tile
 from weald.runtime.draws import draw
 from weald.runtime.jit import generic, implements, inner
 from weald.runtime.lanes import LANES, bits, convert, gather, lane_numbers, load, lowest_bit, splat, store

@@ -22,7 +22,7 @@ from weald.grow.ranks import cut_between
 from weald.grow.search import find_split, read_column
 from weald.grow.targets import is_mixed
 from weald.runtime.draws import scramble
-from weald.runtime.jit import generic, implements, inner, kernel
+from weald.runtime.jit import as_float, generic, implements, inner, kernel
 from weald.runtime.lanes import LANES, load, store
 from weald.runtime.pointers import Buffer, is_ones, pointers
 from weald.trees.storage import SPLIT
@@ -238,6 +238,6 @@ def _class_number(targets: Classes, row: int) -> float:
 def mean(targets: Means | Classes, rows: Rows, size: int) -> float:
     amount = weight = 0.0
     for i in range(size):
-        amount += np.float64(rows.weights[i]) * target_of(targets, rows.ids[i])
+        amount += as_float(rows.weights[i]) * target_of(targets, rows.ids[i])
         weight += rows.weights[i]
     return amount / weight

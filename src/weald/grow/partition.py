@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from weald.grow.inputs import GAP, Node, Rows, Split
 from weald.grow.ranks import Ranks
 from weald.grow.search import Column, read_column
-from weald.runtime.jit import implements, inner
+from weald.runtime.jit import as_int, implements, inner
 from weald.runtime.lanes import (
     LANES,
     Lanes,
@@ -71,4 +69,4 @@ def partition(node: Node, column: Column, split: Split, top: int, left: Rows) ->
         store_where(rows.keys + n_right, keys, goes_right)
         n_left += count_bits(bits(goes_left))
         n_right += count_bits(bits(goes_right))
-    return Sides(n_left, np.int64(largest(below)), np.int64(smallest(above)), gaps != 0)
+    return Sides(n_left, as_int(largest(below)), as_int(smallest(above)), gaps != 0)

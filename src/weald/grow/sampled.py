@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
+from weald.grow.across import search_tiles
 from weald.grow.inputs import GAP, NO_SPLIT, Classes, Limits, Means, Node, Rows, Split, empty_rows, rows_from
 from weald.grow.partition import ranks_at
+from weald.grow.polish import polish
 from weald.grow.ranks import Ranks
 from weald.grow.search import Column, find_split, read_column
 from weald.grow.targets import find_runs, keys_differ
-from weald.grow.tiles import Tile, Trial, new_tile, polish, search_tiles
+from weald.grow.tile import Tile, Trial, new_tile
 from weald.runtime.draws import draw
-from weald.runtime.jit import generic, implements, inner
+from weald.runtime.jit import as_single, generic, implements, inner
 from weald.runtime.lanes import (
     LANES,
     Lanes,
@@ -116,7 +116,7 @@ def _sample_classes(
     tile, sampling = search.tile, node.size > wanted
     rows = search.sample if sampling else node.rows
     n_runs = find_runs(node.rows.keys, node.size, tile.run_ends)
-    first, size, whole = 0, 0, np.float32(0)
+    first, size, whole = 0, 0, as_single(0)
     for run in range(n_runs):
         count = length = tile.run_ends[run] - first
         if sampling:
@@ -124,7 +124,7 @@ def _sample_classes(
             count = min(length, 1 + (wanted // n_runs + wanted * length // node.size) // 2)
             _spread_sample(rows_from(node.rows, first), length, node.stream, rows_from(rows, size), count)
         weight, unit = _quantise_weights(rows.weights + size, count, tile.weights + size)
-        tile.run_scales[run] = unit * np.float32(length) / np.float32(count) if sampling else unit
+        tile.run_scales[run] = unit * as_single(length) / as_single(count) if sampling else unit
         tile.run_weights[run] = weight * tile.run_scales[run]
         whole += tile.run_weights[run]
         first, size = first + length, size + count
@@ -166,7 +166,7 @@ def _weights_from(weights: Buffer, start: int, size: int) -> Lanes:
 @inner
 def _total_weight(weights: Buffer, size: int) -> float:
     if is_ones(weights):
-        return np.float32(size)
+        return as_single(size)
     sums = splat(0, weights)
     for start in range(0, size, LANES):
         sums += _weights_from(weights, start, size)
@@ -177,13 +177,13 @@ def _total_weight(weights: Buffer, size: int) -> float:
 def _quantise_weights(weights: Buffer, size: int, short: Buffer) -> tuple[float, float]:
     """Scales weights to fill 16 bits. Returns their new total, and the weight that one unit stands for."""
     if is_ones(weights):
-        return np.float32(size), np.float32(1)
-    scale, sums = np.float32(_WEIGHT_BUDGET) / _total_weight(weights, size), splat(0, short)
+        return as_single(size), as_single(1)
+    scale, sums = as_single(_WEIGHT_BUDGET) / _total_weight(weights, size), splat(0, short)
     for start in range(0, size, LANES):
         scaled = where(lane_numbers() < size - start, maximum(load(weights + start) * scale, 1), 0)
         store(short + start, convert(scaled, short))
         sums += convert(scaled, short)
-    return np.float32(total(sums)), np.float32(1) / scale
+    return as_single(total(sums)), as_single(1) / scale
 
 
 @inner
@@ -196,7 +196,7 @@ def _quantise_amounts(rows: Rows, size: int, short: Buffer) -> None:
         amounts, spreads = amounts + amount, spreads + magnitude(amount)
     mean = total(amounts) / _total_weight(rows.weights, size)
     # This bounds the spread about the mean without a second pass, for which a small node would wait.
-    scale = np.float32(_AMOUNT_BUDGET) / max(total(spreads) + abs(total(amounts)), np.float32(1e-30))
+    scale = as_single(_AMOUNT_BUDGET) / max(total(spreads) + abs(total(amounts)), as_single(1e-30))
 
     sums = splat(0, short)
     for start in range(0, size, LANES):

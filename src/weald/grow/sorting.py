@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.runtime.jit import inner
+from weald.runtime.jit import as_int, inner
 from weald.runtime.lanes import lowest_bit
 from weald.runtime.pointers import Buffer
 
@@ -20,9 +20,9 @@ class Keyed(NamedTuple):
 @inner
 def key_of(value: float) -> int:
     """An integer that sorts as the value does, with gaps first and both zeros alike."""
-    word = np.float64(value).view(np.int64)
+    word = as_int(np.float64(value).view(np.int64))
     key = _LOWEST - word if word < 0 else word
-    return key if value == value else _LOWEST  # type: ignore[return-value]
+    return key if value == value else _LOWEST
 
 
 @inner

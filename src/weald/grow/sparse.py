@@ -15,7 +15,7 @@ from weald.grow.search import Column, find_split, read_column
 from weald.grow.sparse_ranks import SparseRanks
 from weald.grow.targets import find_runs
 from weald.runtime.draws import draw
-from weald.runtime.jit import generic, implements, inner
+from weald.runtime.jit import as_int, generic, implements, inner
 from weald.runtime.lanes import LANES, convert, gather, lane_numbers, load, splat, total, where
 from weald.runtime.pointers import Buffer, is_ones
 
@@ -101,7 +101,7 @@ def _find_split(search: SparseSearch, targets: Means | Classes, limits: Limits, 
     while n_drawn < count and (wanted > 0 or best.feature < 0):
         search.drawn[n_drawn] = n_drawn + draw(node.stream, count - n_drawn)
         _swap(candidates, n_drawn, search.drawn[n_drawn])
-        feature = np.int64(candidates[n_drawn])
+        feature = as_int(candidates[n_drawn])
         n_drawn += 1
         size = _collect(search, node, feature, chained)
         if size < limits.min_leaf:
@@ -231,7 +231,7 @@ def _measure_classes(targets: Classes, search: SparseSearch, size: int, n_channe
 @implements(total_node, Means)
 def _total_means(targets: Means, search: SparseSearch, node: Node, logarithmic: bool) -> tuple[Totals, int]:
     channels, rows, width, all_amounts = search.measures.channels, node.rows, targets.n_outputs, 0.0
-    origin = -1 if logarithmic else np.int64(rows.ids[0])
+    origin = -1 if logarithmic else as_int(rows.ids[0])
     for output in range(width):
         amounts, zero = splat(0, channels.totals), _origin_value(targets, origin, output)
         for start in range(0, node.size, LANES):

@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.grow.grower import BUD, Roots
 from weald.runtime.draws import draw, scramble
-from weald.runtime.jit import inner, kernel
+from weald.runtime.jit import as_int, as_single, inner, kernel
 from weald.runtime.lanes import LANES, bits, load
 from weald.runtime.pointers import Buffer, ones, pointers
 from weald.runtime.threads import thread_map
@@ -117,8 +117,8 @@ def _draw_roots(
         bud.lowest, bud.highest = -np.inf, np.inf
         _count_draws(bags, seeds[tree], len(plan.unit_of_row) > 0, counts)
         for i in range(bags.n_rows):
-            row = np.int64(pointers(order)[i]) if ordered else i
-            count = np.float32(counts.of_rows[row])
+            row = as_int(pointers(order)[i]) if ordered else i
+            count = as_single(counts.of_rows[row])
             roots.ids[n_taken], roots.weights[n_taken] = row, count * pointers(weights)[row]
             n_taken += counts.of_rows[row] > 0
         bud.size = n_taken - bud.start

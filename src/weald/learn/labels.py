@@ -154,7 +154,7 @@ def _number_classes(values: np.ndarray, name: Name) -> tuple[np.ndarray, np.ndar
     return np.unique(values, return_inverse=True)
 
 
-def _require_complete(n_bad: int, name: Name) -> None:
+def _require_complete(n_bad: int | np.integer, name: Name) -> None:
     if n_bad:
         raise InputError(
             f"{name!r} has a gap (NaN) or an infinity in {n_bad:,} of the rows. Fill those in, or leave the rows out."

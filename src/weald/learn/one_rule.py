@@ -35,7 +35,7 @@ def learn_one_rule(
     trees = [one.nodes(0) for one in stumps]
     gains = [float(nodes.gain[0] / nodes.cover[0]) for nodes in trees]
     before = float(trees[0].impurity[0])
-    scores = {
+    scores: dict[str, list[Any]] = {
         "column": schema.names,
         "rule": [_left_side(schema, nodes) for nodes in trees],
         "impurity": [before - gain for gain in gains],

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from math import ceil, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Verdict(NamedTuple):
 def first_plan(settings: ForestSettings, training: Training) -> Plan:
     """What is left open set to where the search starts, which is also what a tiny table gets."""
     n_features = training.n_features
-    usual = {
+    usual: dict[str, Any] = {
         "max_features": ceil(sqrt(n_features) if n_features >= _WIDE else n_features / 3),
         "min_samples_leaf": 1 if training.n_rows < FEWEST_ROWS or len(training.outcome.classes) else 3,
     }
@@ -113,7 +113,7 @@ class Pilots:
         ):
             self._try(replace(self.plan, trend=staircase(training, feature)), _WORTH_A_TREND)
 
-    def _climb(self, name: str, values: Iterable[int], worth: float) -> bool:
+    def _climb(self, name: str, values: Iterable[Any], worth: float) -> bool:
         """Takes each value in turn for as long as that pays. Returns whether any did."""
         start = self.plan
         for value in values:

@@ -117,7 +117,7 @@ def make_bags(bootstrap: Any, max_samples: Any, n_rows: int, groups: np.ndarray 
     if max_samples is None or is_auto(max_samples):
         return bags_of(n_rows, groups, n_units, replace=replace)
     n_draws = int(
-        max_samples * n_units // n_rows if isinstance(max_samples, Integral) else max_samples * n_units
+        int(max_samples) * n_units // n_rows if isinstance(max_samples, Integral) else max_samples * n_units
     )
     if n_draws > n_units * (MOST_DRAWS_A_ROW if replace else 1):
         limit = f"{MOST_DRAWS_A_ROW} times the" if replace else "with bootstrap=False, the"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.runtime.jit import inner
+from weald.runtime.jit import as_int, inner
 from weald.runtime.pointers import Buffer
 
 
@@ -12,7 +12,7 @@ def scramble(seed: int) -> int:
     word = np.uint64(seed) + np.uint64(0x9E3779B97F4A7C15)
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64(word ^ (word >> np.uint64(31)))  # type: ignore[return-value]
+    return as_int(word ^ (word >> np.uint64(31)))
 
 
 @inner
@@ -20,4 +20,4 @@ def draw(stream: Buffer, bound: int) -> int:
     """A whole number from zero up to `bound`, which is at most 2**32 (Knuth's 64-bit generator)."""
     word = np.uint64(stream[0]) * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     stream[0] = word
-    return np.int64(((word >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))  # type: ignore[return-value]
+    return as_int(((word >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))

@@ -11,12 +11,18 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.extending import overload
 
 from weald.runtime.atomic import replacing
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A kernel's `int` and `float` are 64 bits wide. These widen to them, under the names that annotations use.
+as_int = cast(Callable[[Any], int], np.int64)
+as_float = cast(Callable[[Any], float], np.float64)
+as_single = cast(Callable[[Any], float], np.float32)
 
 _PACKAGE = Path(__file__).parents[1]
 _SHARED_FOLDERS = ("runtime", "trees", "grow")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import log
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,7 @@ class Nodes:
     def value(self) -> np.ndarray:
         """Nodes by `width`. A split's value is the mean of its leaves', weighted by their cover."""
         if self._trees.index["width"][self._number] == LISTED:
-            lengths = np.diff(self._stored("list_ends").astype(np.int64), prepend=0)
+            lengths: Any = np.diff(self._stored("list_ends").astype(np.int64), prepend=0)
             by_leaf = np.zeros((len(lengths), self.width))
             by_leaf[np.repeat(np.arange(len(lengths)), lengths), self._stored("classes")] = self._stored(
                 "values"

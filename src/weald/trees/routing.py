@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.runtime.jit import inner, kernel
+from weald.runtime.jit import as_int, inner, kernel
 from weald.runtime.lanes import LANES, bits, count_bits, lane_numbers, load, lowest_bit, store_where
 from weald.runtime.pointers import Buffer, pointers
 from weald.runtime.threads import thread_map
@@ -79,7 +79,7 @@ def add_leaf(trees: Trees, tree: Buffer, leaf: int, out: Buffer) -> None:
         out[0] += tree.weight * values[leaf]
     elif tree.width == LISTED:
         ends = trees.list_ends + tree.first_list
-        for entry in range(np.int64(ends[leaf - 1]) if leaf else 0, np.int64(ends[leaf])):
+        for entry in range(as_int(ends[leaf - 1]) if leaf else 0, as_int(ends[leaf])):
             out[trees.classes[tree.first_class + entry]] += tree.weight * values[entry]
     else:
         for output in range(tree.width):

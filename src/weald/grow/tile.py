@@ -1,0 +1,162 @@
+"""A tile, which is one block of columns for some rows of a node, and the gains of sixty-four cuts in it.
+
+Each row is compared with the cuts and added under the mask, with no sort, histogram or branch. The types of
+the buffers set the precision: 16-bit integers for the sampled search, and doubles for the exact one.
+"""
+
+from functools import cache
+from math import gcd
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.grow.inputs import Classes, Limits, Means, padded, room_for_weights
+from weald.grow.ranks import Ranks
+from weald.grow.scores import allowed_gain, channel_term, side_score
+from weald.runtime.jit import generic, implements, inner
+from weald.runtime.lanes import (
+    LANES,
+    Lanes,
+    convert,
+    count_where,
+    fourfold,
+    load,
+    splat,
+    where,
+)
+from weald.runtime.pointers import Buffer, is_ones, ones
+
+N_SHUFFLES = 1024
+
+
+class Tile(NamedTuple):
+    ranks: Buffer  # Rows by lanes.
+    pivots: Buffer
+    drawn: Buffer
+    weights: Buffer
+    amounts: Buffer  # Weighted deviations from the mean, which add up to zero.
+    run_ends: Buffer  # Where each class's rows end,
+    run_weights: Buffer  # what they weigh,
+    run_scales: Buffer  # and how much of the node's weight a unit of theirs stands for.
+    shuffles: Buffer  # Random orders of the lanes: in each lane, a mask of those that come before it.
+    block_steps: Buffer  # Steps that visit every block once.
+    n_block_steps: int
+    blocks_planned: int
+    directions: Buffer  # By place.
+    precise: bool
+
+
+class Trial(NamedTuple):
+    """The rows that fill the tile, and how hard to search them."""
+
+    ids: Buffer
+    size: int
+    weight: float
+    n_runs: int
+    min_leaf: int
+    n_pivots: int  # Zero asks for one cut a column, at random.
+    stream: Buffer
+
+
+def new_tile(ranks: Ranks, limits: Limits, most_rows: int, *, precise: bool, weighted: bool) -> Tile:
+    sums, scores = (np.float64, np.float64) if precise else (np.int16, np.float32)
+    steps = _block_steps(ranks.n_blocks)
+    # Taking nearly every column of a block would try the same few sets over and over.
+    blocks_planned = min(ranks.n_blocks, -(-8 * limits.max_features // (7 * max(1, ranks.block_width))))
+    directions = padded(ranks.n_places, scores)
+    if limits.monotonic:
+        directions[: ranks.n_places] = limits.directions[ranks.features]
+    return Tile(
+        np.empty((most_rows + 4) * (LANES + 1), ranks.by_row.dtype),
+        padded(4 * LANES, ranks.by_row.dtype),
+        padded(0, np.int32),
+        room_for_weights(most_rows, sums, weighted=weighted),
+        padded(most_rows, sums),
+        padded(most_rows, np.int64),
+        padded(most_rows, scores),
+        ones(scores) if precise else padded(most_rows, scores),
+        _shuffles(),
+        steps,
+        len(steps),
+        blocks_planned,
+        directions,
+        precise,
+    )
+
+
+@cache
+def _shuffles() -> np.ndarray:
+    priorities = np.random.default_rng(0).random((N_SHUFFLES, LANES))
+    earlier = priorities[:, None, :] < priorities[:, :, None]
+    return (earlier << np.arange(LANES)).sum(axis=2).astype(np.uint16).ravel()
+
+
+@cache
+def _block_steps(n_blocks: int) -> np.ndarray:
+    return np.array([step for step in range(1, max(2, n_blocks)) if gcd(step, n_blocks) == 1])
+
+
+@inner
+def allowed_gains(
+    targets: Means | Classes, tile: Tile, limits: Limits, trial: Trial, cuts: Lanes, directions: Lanes
+) -> Lanes:
+    gain, n_right, rise = score_cuts(targets, tile, limits, trial, cuts)
+    allowed = (n_right >= trial.min_leaf) & (n_right <= trial.size - trial.min_leaf)
+    if limits.monotonic:
+        allowed &= rise * fourfold(directions) >= 0
+    return allowed_gain(gain, allowed)
+
+
+@inner
+def _tally(tile: Tile, first: int, last: int, cuts: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """For each cut, over some rows: how many lie above it, their weight and their amount."""
+    count = splat(0, cuts)
+    weight = amount = fourfold(splat(0, tile.weights))
+    for i in range(first, last):
+        above = fourfold(load(tile.ranks + i * LANES)) > cuts
+        count = count_where(above, count)
+        weight = where(above, weight + tile.weights[i], weight)
+        amount = where(above, amount + tile.amounts[i], amount)
+    return count, convert(count, weight) if is_ones(tile.weights) else weight, amount
+
+
+@generic
+def score_cuts(
+    targets: Means | Classes, tile: Tile, limits: Limits, trial: Trial, cuts: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """For each cut: its gain, the number of rows on its right, and the sign of the step in prediction."""
+    raise NotImplementedError
+
+
+@implements(score_cuts, Means)
+def _score_means(
+    targets: Means, tile: Tile, limits: Limits, trial: Trial, cuts: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    # The amounts add up to zero, so the two sides' terms merge into one, with a single division.
+    count, weight, amount = _tally(tile, 0, trial.size, cuts)
+    right, deviation = convert(weight, tile.run_weights), convert(amount, tile.run_weights)
+    return deviation * deviation / (right * (trial.weight - right)), count, deviation
+
+
+@implements(score_cuts, Classes)
+def _score_classes(
+    targets: Classes, tile: Tile, limits: Limits, trial: Trial, cuts: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    logarithmic, precise = limits.logarithmic, tile.precise
+    right = in_class = left_terms = right_terms = fourfold(splat(0, tile.run_weights))
+    node_terms, count, first = splat(0, tile.run_weights), splat(0, cuts), 0
+    for run in range(trial.n_runs):
+        n_above, weight, _ = _tally(tile, first, tile.run_ends[run], cuts)
+        count += n_above
+        first, in_class = tile.run_ends[run], convert(weight, right) * tile.run_scales[run]
+        right += in_class
+        right_terms += channel_term(in_class, logarithmic, precise)
+        left_terms += channel_term(tile.run_weights[run] - in_class, logarithmic, precise)
+        node_terms += channel_term(splat(tile.run_weights[run], node_terms), logarithmic, precise)
+    left, whole = trial.weight - right, splat(trial.weight, node_terms)
+    gain = (
+        side_score(left_terms, left, left, logarithmic, precise)
+        + side_score(right_terms, right, right, logarithmic, precise)
+        - fourfold(side_score(node_terms, whole, whole, logarithmic, precise))
+    )
+    return gain, count, in_class * trial.weight - right * tile.run_weights[trial.n_runs - 1]
