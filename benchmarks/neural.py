@@ -43,8 +43,15 @@ def as_categories(table: Table, embedded: Any) -> pd.DataFrame:
 
 
 def fit_fastai(frame: pd.DataFrame, table: Table, epochs: int, options: Any) -> Callable[[], np.ndarray]:
-    """Trains with no pass over validation rows, on a standardised target. The result predicts the test rows."""
-    from fastai.tabular.all import Categorify, FillMissing, Normalize, TabularPandas, set_seed, tabular_learner
+    """Trains on a standardised target, with no validation rows. The result predicts the test rows."""
+    from fastai.tabular.all import (
+        Categorify,
+        FillMissing,
+        Normalize,
+        TabularPandas,
+        set_seed,
+        tabular_learner,
+    )
 
     set_seed(options.seed)
     mean, deviation = table.y_train.mean(), table.y_train.std()
@@ -110,7 +117,9 @@ def embeddings(table: Table, options: Any) -> dict[str, float]:
     return figures | {
         "embedded s": seconds,
         "embedded": table.error(table.predict(forest, embedder.transform(table.test))),
-        "out-of-bag": trained.error(forest.oob_decision_function_ if table.classify else forest.oob_prediction_),
+        "out-of-bag": trained.error(
+            forest.oob_decision_function_ if table.classify else forest.oob_prediction_
+        ),
     }
 
 

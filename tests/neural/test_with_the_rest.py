@@ -62,3 +62,13 @@ except ImportError as error:
     prediction, advice = done.stdout.splitlines()
     assert float(prediction) == pytest.approx(network.predict(sales[:5])[0])
     assert 'pip install "weald[neural]"' in advice
+
+
+@pytest.mark.usefixtures("quick")
+def test_compare_gains_two_rungs(sales):
+    table = sales[:240].assign(weight=[1, 2] * 120)
+    found = weald.compare(
+        table, "price", networks=True, sample_weight="weight", target_transform="log", time_limit=1, n_jobs=1
+    )
+    errors = found.table["rmsle"]
+    assert errors[["network", "forest on embeddings"]].max() < 0.7 * errors["mean"]

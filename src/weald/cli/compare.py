@@ -29,6 +29,9 @@ def compare(
         str | None, Option(metavar="NAME", help="The score to rank by, such as mae, accuracy or roc_auc.")
     ] = None,
     time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For the auto model.")] = None,
+    networks: Annotated[
+        bool, Option("--networks", help="Add a network, and a forest on its embeddings.")
+    ] = False,
     seed: Annotated[
         int, Option("--seed", "--random-state", metavar="NUMBER", help="For the split and the fits.")
     ] = 0,
@@ -68,6 +71,7 @@ def compare(
             column_types=training.column_types,
             target_transform="log" if log_target else None,
             time_limit=time_limit,
+            networks=networks,
             n_jobs=n_jobs,
             random_state=seed,
         )

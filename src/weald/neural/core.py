@@ -26,7 +26,7 @@ class Output:
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """Numbers and the embeddings of numbers and categories, side by side, through layers with ReLU between."""
+    """Numbers and all the embeddings, side by side, pass through layers with ReLU between them."""
 
     inputs: Inputs
     tables: tuple[np.ndarray, ...]  # One embedding a category.

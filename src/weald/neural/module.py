@@ -12,7 +12,7 @@ from weald.neural.inputs import Inputs
 
 N_LOTS = 4096
 _NUMBER_WIDTH = 6
-_EMBEDDING_DEVIATION = 0.05
+_EMBEDDING_DEVIATION = 0.01  # Small, so that distances between levels are learned and not drawn.
 _EPSILON = 1e-5
 
 

@@ -33,7 +33,7 @@ def survey(training: Training, settings: NetworkSettings) -> Inputs:
         values, counts = np.unique(column, return_counts=True)
         if feature.operation == "code" or _is_category(feature, column, values, training, settings):
             levels = _worth_learning(values, counts)
-            width = _width(feature.name, np.count_nonzero(levels == levels), settings.embedding_sizes)
+            width = _width(feature.name, int(np.count_nonzero(levels == levels)), settings.embedding_sizes)
             categories.append(Category(at, levels, width, unseen.get(feature.source)))
         if feature.operation == "code" or len(values) == 1:
             continue

@@ -1,6 +1,6 @@
 """Gradient descent over a table that lies in tensors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from math import ceil
 
 import numpy as np
@@ -137,7 +137,7 @@ class Trainer:
 
     def cycle(
         self, rows: np.ndarray, epochs: int, task: str, after_backward: Callable[[], None] = lambda: None
-    ) -> Iterator[float]:
+    ) -> Generator[float, None, None]:
         """Trains through one cycle, and pauses after each epoch with the mean loss of its batches."""
         step, n_batches = self.stepper(after_backward), self.n_batches(len(rows))
         rates = one_cycle(self.settings.learning_rate, epochs * n_batches).reshape(epochs, -1).tolist()

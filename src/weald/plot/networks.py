@@ -58,8 +58,9 @@ def embedding(source: Any, column: Any = None, *, ax: Axes | None = None) -> Axe
     components = PCA(2, random_state=0)
     points = components.fit_transform(np.pad(levels.to_numpy(float), ((0, 0), (0, 1))))
     ax = style.axes(ax, (6.4, 4.8))
-    ax.scatter(*points.T, color=style.BLUE, **style.dots(len(points)))
-    ax.margins(0.12)
+    colour = style.tint(style.BLUE, 1 if len(points) < 100 else 0.5)  # Names must show over a crowd.
+    ax.scatter(*points.T, color=colour, **style.dots(len(points)))
+    ax.margins(0.2 if max(len(str(name)) for name in levels.index) > 10 else 0.08, 0.08)
     style.plain_numbers(ax.xaxis, ax.yaxis)
     shares = components.explained_variance_ratio_
     sides = (f"component {at} ({share:.0%} of the variance)" for at, share in enumerate(shares, 1))

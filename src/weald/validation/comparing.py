@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from importlib import import_module
 from time import perf_counter
 from typing import Any, Literal
 
@@ -29,6 +30,7 @@ from weald.estimators.one_rule import OneRClassifier, OneRRegressor
 from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from weald.learn.labels import as_classes, read_labels, require_transformable
 from weald.model.model import TRANSFORMS, Transform
+from weald.neural import EntityEmbedder, NetworkClassifier, NetworkRegressor
 from weald.runtime.progress import Progress
 from weald.table.encode import ColumnTypes
 from weald.table.frames import Name, Table, as_table
@@ -80,6 +82,7 @@ def compare(
     column_types: ColumnTypes | None = None,
     target_transform: Transform | None = None,
     time_limit: float | None = None,
+    networks: bool = False,
     n_jobs: int | None = None,
     random_state: int | None = 0,
 ) -> Comparison:
@@ -88,7 +91,8 @@ def compare(
     `y` and `sample_weight` are each a column's name or one value a row. The rows are held out as by `split`,
     unless `valid` is a table of them. `models` are further scikit-learn estimators, as a list or a dict by
     name. `metric` is any score of `evaluate`; the default is rmse, rmsle under a transform, or brier.
-    `time_limit` is Auto's. The other arguments are the estimators'.
+    `time_limit` is Auto's. `networks` adds a network and a forest on its embeddings, which need PyTorch.
+    The other arguments are the estimators'.
     """
     table = as_table(X)
     table.require_cells()
@@ -102,6 +106,10 @@ def compare(
     train, held, how = _sides(_Side(X, y, sample_weight), valid, size, classify, shared)
 
     ladder = {name: kinds[classify]() for name, kinds in _LADDER.items()}
+    if networks:
+        import_module("weald.neural.learning")  # Without PyTorch, this says so before anything is fitted.
+        ladder["network"] = NetworkClassifier() if classify else NetworkRegressor()
+        ladder["forest on embeddings"] = EntityEmbedder(task="classification" if classify else "regression")
     metric = metric or ("brier" if classify else "rmsle" if target_transform else "rmse")
     for name, model in extras.items():
         if name in ladder:
@@ -187,6 +195,8 @@ def _climb(model: Any, train: _Side, held: _Side, classify: bool, shared: dict[s
             model.set_params(**{name: shared[name] for name in unset}).fit(train.X, train.y, train.weights)
         else:
             model = _fit_foreign(model, train, classify, shared)
+        if isinstance(model, EntityEmbedder):
+            model = _with_forest(model, train, classify, shared)
     seconds = perf_counter() - start - sum(compiling)
 
     table, group = as_table(held.X), shared["group"]
@@ -203,6 +213,15 @@ def _climb(model: Any, train: _Side, held: _Side, classify: bool, shared: dict[s
     return Rung(
         model, evaluation, seconds, len(pickle.dumps(model.model_ if answers.is_ours(model) else model))
     )
+
+
+def _with_forest(embedder: EntityEmbedder, train: _Side, classify: bool, shared: dict[str, Any]) -> Pipeline:
+    forest = _LADDER["forest"][classify](n_jobs=shared["n_jobs"], random_state=shared["random_state"])
+    if not classify:
+        forest.set_params(target_transform=shared["target_transform"])
+    weights = answers.read_weights(as_table(train.X), train.weights)
+    forest.fit(embedder.transform(train.X), _targets(train, classify), weights)
+    return Pipeline([("embedder", embedder), ("forest", forest)])
 
 
 def _fit_foreign(model: Any, train: _Side, classify: bool, shared: dict[str, Any]) -> Any:
