@@ -94,12 +94,12 @@ class Learner:
         """The network at its best epoch, and each epoch's loss on the trained and on the held-out rows."""
         trainer, curves, best_epoch = self.trainer(trained), [], 0
         cycle = trainer.cycle(np.arange(trained.n_rows), self.settings.epochs, "Finding the number of epochs")
+        score = trainer.scorer(held)
         with closing(cycle):
             for epoch, loss in enumerate(cycle):
-                member = self._frozen(trainer)
-                curves.append((loss, self.objective.loss(member(held.features), held)))
+                curves.append((loss, score()))
                 if not epoch or curves[epoch][1] < curves[best_epoch][1]:
-                    best, best_epoch = member, epoch
+                    best, best_epoch = self._frozen(trainer), epoch
                 if epoch - best_epoch >= self.settings.n_iter_no_change:
                     break
         return best, np.array(curves)

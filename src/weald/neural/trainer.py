@@ -34,6 +34,13 @@ def one_cycle(peak: float, n_steps: int) -> np.ndarray:
     return peak * np.where(along < _WARM_UP, rising, falling)
 
 
+def _read(inputs: Inputs, features: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    numbers = np.empty((len(features), len(inputs.numbers) + len(inputs.flagged)), np.float32)
+    for start in range(0, len(features), _BLOCK):
+        numbers[start : start + _BLOCK] = inputs.scaled(features[start : start + _BLOCK])
+    return torch.from_numpy(numbers), inputs.levels(features)
+
+
 class Trainer:
     def __init__(
         self,
@@ -46,15 +53,12 @@ class Trainer:
     ) -> None:
         self.objective, self.settings, self.device, self.random = objective, settings, device, random
         self.half = has_fast_bfloat16(device)
-        features, targets, weights = training.features, training.targets[:, 0], training.weights
-        numbers = torch.empty(len(features), len(inputs.numbers) + len(inputs.flagged), dtype=torch.float32)
-        for start in range(0, len(features), _BLOCK):
-            numbers.numpy()[start : start + _BLOCK] = inputs.scaled(features[start : start + _BLOCK])
+        targets, weights = training.targets[:, 0], training.weights
+        numbers, levels = _read(inputs, training.features)
         sample = numbers[:: ceil(len(numbers) / 2000)]
         self.module = Module(inputs, sample, settings.layers, settings.dropout, objective.start, random)
         self.module.to(device, torch.float32)
 
-        levels = inputs.levels(features)
         self.numbers, self.levels = numbers.to(device), torch.from_numpy(levels).to(device)
         self.targets = (torch.tensor(targets) if training.heads else tensor(objective.standard(targets))).to(
             device
@@ -129,6 +133,21 @@ class Trainer:
                 )
             losses = functional.mse_loss(values, targets, reduction="none")
         return (losses if self.weights is None else losses * self.weights.index_select(0, rows)).mean()
+
+    def scorer(self, held: Training) -> Callable[[], float]:
+        """A function that gives the loss on other rows. NumPy's threads would here fight with PyTorch's."""
+        numbers, levels = _read(self.module.inputs, held.features)
+        parts = (one.to(self.device).split(_BLOCK) for one in (numbers, torch.from_numpy(levels)))
+        blocks = list(zip(*parts, strict=True))
+
+        def score() -> float:
+            self.module.eval()
+            with torch.no_grad():
+                last = torch.cat([self.module(*block) for block in blocks])
+            self.module.train()
+            return self.objective.loss(last.cpu().double().numpy(), held)
+
+        return score
 
     def take_total(self) -> float:
         total = self.total.item()
