@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from weald.errors import InputError
 from weald.runtime.results import Result, printable
 from weald.runtime.threads import thread_count, thread_map
+from weald.table.as_read import learn_as_read
 from weald.table.cells import Cells, whole
 from weald.table.date_text import looks_like_date
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import Name, as_arrow, as_table
-from weald.table.kinds import learn_column
 from weald.table.levels import spell
 from weald.table.number_text import looks_like_number
 from weald.table.schema import Column
@@ -93,9 +93,7 @@ def describe(table: Any, column_types: ColumnTypes | None = None) -> Description
 
     def row(at: int) -> _Row:
         try:
-            return _summarise(
-                *learn_column(table.labels[at], table.values(at), declared.get(at)), table.n_rows
-            )
+            return _summarise(*learn_as_read(table, at, declared.get(at)), table.n_rows)
         except InputError as refusal:
             return _Row(table.labels[at], "unknown", flag="unreadable", why=str(refusal))
 

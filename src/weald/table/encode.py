@@ -9,9 +9,10 @@ import numpy as np
 
 from weald.errors import InputError, suggestion
 from weald.runtime.threads import thread_map
+from weald.table.as_read import learn_as_read
 from weald.table.features import EXACT_IN_FLOAT64, Source, integer_span
 from weald.table.frames import Name, Table, as_table
-from weald.table.kinds import Declared, learn_column
+from weald.table.kinds import Declared
 from weald.table.levels import UNSEEN
 from weald.table.schema import Column, Feature, Schema
 from weald.table.stored import read_column
@@ -44,7 +45,7 @@ def learn(
 
     def learn_one(at: int) -> tuple[Column, list[Feature], list[_Computed]]:
         name = table.labels[at]
-        source = Source(*learn_column(name, table.values(at), declared.get(at)))
+        source = Source(*learn_as_read(table, at, declared.get(at)))
         features = source.features(at, str(name) if table.named else f"x{name}")
         return source.column, features, [(source.compute(feature), source.rows) for feature in features]
 

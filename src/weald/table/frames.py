@@ -1,5 +1,6 @@
 """The one gateway for pandas, polars, Arrow, NumPy and SciPy tables."""
 
+import json
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -18,6 +19,7 @@ Values: TypeAlias = np.ndarray | pa.Array | pa.ChunkedArray
 """One column. A NumPy array always holds numbers or booleans, with NaN for a gap."""
 
 MOST_COLUMNS = 2**24
+NOTE = "weald"  # The key of `as_read`'s note, in a pandas frame's attrs or an Arrow table's metadata.
 
 
 class Table:
@@ -36,6 +38,7 @@ class Table:
         sources: Sequence[Any] = (),
         matrix: Any = None,
         set_aside: Mapping[str, int] | None = None,
+        note: str = "",
     ) -> None:
         self.n_rows = n_rows
         self.n_columns = len(labels)
@@ -43,7 +46,12 @@ class Table:
         self.named = named
         self.matrix = matrix
         self.set_aside = set_aside or {}  # Where each column that `without` removed first stood.
+        self.note = note
         self._sources = list(sources)
+
+    @cached_property
+    def noted(self) -> dict[str, Any]:
+        return json.loads(self.note or "{}")
 
     @cached_property
     def names(self) -> list[Name]:
@@ -97,6 +105,7 @@ class Table:
             sources=[self._sources[at] for at in kept] if self.matrix is None else (),
             matrix=None if self.matrix is None else self.matrix[:, kept],
             set_aside={**self.set_aside, **{str(self.labels[at]): places[at] for at in dropped}},
+            note=self.note,
         )
 
     def take(self, rows: Any) -> "Table":
@@ -109,6 +118,7 @@ class Table:
             sources=[values.take(rows) for values in columns],
             matrix=None if self.matrix is None else self.matrix[rows],
             set_aside=self.set_aside,
+            note=self.note,
         )
 
     def require_cells(self) -> None:
@@ -137,13 +147,14 @@ def as_table(X: Any) -> Table:
     # A library that was never imported cannot have made X, and importing one to ask is slow.
     pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
     if pandas and isinstance(X, pandas.DataFrame):
-        return _from_columns(len(X), X.columns.tolist(), [series for _, series in X.items()])
+        columns = [series for _, series in X.items()]
+        return _from_columns(len(X), X.columns.tolist(), columns, X.attrs.get(NOTE, ""))
     if isinstance(X, pa.Table | pa.RecordBatch):
         if X.schema.metadata:  # Arrow keeps the unnamed index of a pandas frame as a column.
             X = X.select(
                 [at for at, name in enumerate(X.schema.names) if not name.startswith("__index_level_")]
             )
-        return _from_columns(X.num_rows, X.schema.names, X.columns)
+        return _from_columns(X.num_rows, X.schema.names, X.columns, arrow_note(X))
     if sparse and sparse.issparse(X):
         _require_real_matrix(X)
         matrix = X if X.format in ("csr", "csc") else X.tocsr()
@@ -163,17 +174,21 @@ def as_table(X: Any) -> Table:
     raise InputError(f"Expected a table, but got a {type(X).__name__}. {remedy}.")
 
 
+def arrow_note(table: pa.Table | pa.RecordBatch) -> str:
+    return (table.schema.metadata or {}).get(NOTE.encode(), b"").decode()
+
+
 def _as_name(label: object) -> Name:
     return int(label) if isinstance(label, int | np.integer) and not isinstance(label, bool) else str(label)
 
 
-def _from_columns(n_rows: int, labels: list[Any], sources: Sequence[Any]) -> Table:
+def _from_columns(n_rows: int, labels: list[Any], sources: Sequence[Any], note: str) -> Table:
     names = [label if type(label) is str else _as_name(label) for label in labels]
     if len(set(names)) < len(names):
         twice = Counter(names).most_common(1)[0][0]
         first, second, *_ = (at + 1 for at, name in enumerate(names) if name == twice)
         raise InputError(f"Columns {first} and {second} are both named {twice!r}. Rename or drop one.")
-    return Table(n_rows, names, named=True, sources=sources)
+    return Table(n_rows, names, named=True, sources=sources, note=note)
 
 
 def _from_rows(rows: Sequence[Any]) -> Table:

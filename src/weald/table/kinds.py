@@ -43,7 +43,7 @@ from weald.table.stored import as_dates, read_cells, read_column, refusal
 Declared = str | Column | Iterable[Any] | None
 
 TYPE_NAMES: dict[str, Kind] = {"number": "number", "text": "levels", "date": "date", "boolean": "boolean"}
-_DECLARED = "set by column_types"
+DECLARED = "set by column_types"
 _EMPTY = "no values"
 
 
@@ -173,13 +173,13 @@ def _with_levels(column: Column, cells: Cells) -> tuple[Column, Cells]:
 def _declare(name: Name, declared: str | Iterable[Any], decimal: str) -> Column:
     """The Column that a value of `column_types` stands for."""
     if isinstance(declared, str) and declared in TYPE_NAMES:
-        return Column(name, TYPE_NAMES[declared], decimal=decimal, reason=_DECLARED)
+        return Column(name, TYPE_NAMES[declared], decimal=decimal, reason=DECLARED)
     if isinstance(declared, str) and "%" in declared:
         try:
             datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(declared), declared)
         except (ValueError, re.error) as error:
             raise InputError(f"column_types gives {name!r} an unusable date format: {error}.") from None
-        return Column(name, "date", date_format=declared, reason=_DECLARED)
+        return Column(name, "date", date_format=declared, reason=DECLARED)
     if isinstance(declared, str | set | frozenset | type) or not isinstance(declared, Iterable):
         raise InputError(
             f"column_types gives {name!r} the unknown type {declared!r}. {suggestion(declared, TYPE_NAMES)} "
@@ -189,7 +189,7 @@ def _declare(name: Name, declared: str | Iterable[Any], decimal: str) -> Column:
     levels, _ = learn_levels(name, whole(as_arrow(as_values(given, name))), in_order=True)
     if not levels or len(levels) < len(given):
         raise InputError(f"column_types must list each level of {name!r} once, and none may be blank.")
-    return Column(name, "levels", levels, ordered=True, reason=_DECLARED)
+    return Column(name, "levels", levels, ordered=True, reason=DECLARED)
 
 
 def _learn_declared(column: Column, values: Values, *, spelled: bool) -> tuple[Column, Cells]:

@@ -22,6 +22,7 @@ from weald.table.files.blocks import Read
 from weald.table.files.delimited import csv_batches
 from weald.table.files.header import check_names
 from weald.table.files.rows import ORIGIN
+from weald.table.frames import NOTE, arrow_note
 
 Source = str | os.PathLike[str]
 
@@ -159,4 +160,4 @@ def _feather_batches(file: IO[bytes]) -> Iterator[pa.Table]:
 def _as_stored(batch: pa.Table) -> pa.Table:
     """Marks a batch as typed already. The unnamed index that pandas saves is no column of the table."""
     index = [name for name in batch.column_names if name.startswith("__index_level_")]
-    return batch.drop_columns(index).replace_schema_metadata({ORIGIN: "typed file"})
+    return batch.drop_columns(index).replace_schema_metadata({ORIGIN: "typed file", NOTE: arrow_note(batch)})

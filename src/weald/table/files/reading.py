@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from weald.errors import InputError
 from weald.runtime.threads import thread_map
+from weald.table.as_read import note_of
 from weald.table.cells import is_text, trimmed, whole
 from weald.table.date_text import looks_like_date
 from weald.table.encode import ColumnTypes, declared_types
@@ -18,7 +19,7 @@ from weald.table.files.header import unnamed
 from weald.table.files.packing import Packer
 from weald.table.files.rows import origin
 from weald.table.files.spelling import file_decimal
-from weald.table.frames import Name, as_table
+from weald.table.frames import NOTE, Name, arrow_note, as_table
 from weald.table.kinds import guess_and_convert
 from weald.table.number_text import looks_like_number
 from weald.table.schema import Column
@@ -93,7 +94,7 @@ def read_typed(
         )
         guessed = set(texts) - declared.keys()
     mark = layout.decimal or file_decimal(raw.select(sorted(guessed)))
-    names, arrays = raw.column_names, raw.columns
+    names, arrays, note = raw.column_names, raw.columns, arrow_note(raw)
     del raw  # Each column's text is freed as soon as it is converted.
 
     def convert(place: int) -> Column | None:
@@ -118,7 +119,8 @@ def read_typed(
             if place in guessed and (cause := nearly_typed(column, arrays[place])):
                 remedy = "Correct or blank such values, or give the column the type 'text'."
                 warnings.warn(f"{cause} {remedy}", stacklevel=3)
-    return TypedTable(pa.table(arrays, names=names), columns, mark)
+    metadata = {NOTE: note_of(columns.values(), note)}
+    return TypedTable(pa.table(arrays, names=names, metadata=metadata), columns, mark)
 
 
 def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
@@ -145,6 +147,8 @@ def _to_pandas(table: pa.Table) -> "pd.DataFrame":
         has_gaps = column.null_count and column.type in nullable
         if has_gaps and (column.type == pa.bool_() or frame[name].abs().max() >= 2**53):
             frame[name] = column.to_pandas(types_mapper=nullable.get)
+    if note := arrow_note(table):
+        frame.attrs[NOTE] = note
     return frame
 
 
@@ -160,7 +164,8 @@ def read_table(
 ) -> "pd.DataFrame":
     """Read CSV, TSV or JSON Lines (also gzipped), Parquet, Feather or xlsx as a typed pandas frame.
 
-    The format, the separator, the header's place and each column's type are found from the contents.
+    The format, the separator, the header's place and each column's type are found from the contents. The
+    frame's `attrs` keep the order of day and month and the decimal mark, for a model fitted on it.
 
     Args:
         path: The file, or "-" for standard input.

@@ -16,7 +16,7 @@ from weald.runtime.atomic import check_writable, replacing
 from weald.table.cells import is_text, whole
 from weald.table.files.formats import Source
 from weald.table.files.formulas import guard
-from weald.table.frames import as_table
+from weald.table.frames import NOTE, as_table
 
 Writer = Callable[[pa.Schema, Iterable[pa.Table], IO[bytes]], None]
 
@@ -30,7 +30,8 @@ def write_table(table: Any, path: Source) -> None:
     a formula is written after an apostrophe, which `read_table` takes off. A pandas index is not written.
     """
     columns = as_table(table)
-    write_batches([pa.table({str(name): columns.column(name) for name in columns.names})], path)
+    arrays = {str(name): columns.column(name) for name in columns.names}
+    write_batches([pa.table(arrays, metadata={NOTE: columns.note} if columns.note else None)], path)
 
 
 def write_batches(batches: Iterable[pa.Table], path: Source) -> None:
