@@ -22,7 +22,7 @@ from weald.neural.survey import survey
 from weald.table.schema import Feature
 
 with needing_extra("neural"):
-    from weald.neural.devices import choose_device, working_on
+    from weald.neural.devices import choose_device, training_with
     from weald.neural.trainer import Trainer
 
 _RANGE_TESTED = np.geomspace(1e-6, 10, 120)
@@ -120,9 +120,8 @@ class Learner:
 
 @contextmanager
 def learner(training: Training, settings: NetworkSettings, seed: int, n_threads: int) -> Iterator[Learner]:
-    ready = Learner(training, settings, seed)
-    with working_on(ready.device, n_threads):
-        yield ready
+    with training_with(n_threads):
+        yield Learner(training, settings, seed)
 
 
 def _with_unseen_flags(training: Training) -> Training:

@@ -135,7 +135,7 @@ class Module(nn.Module):
         """With `half`, the hidden layers multiply in bfloat16. Weights and the last layer never do."""
         pieces = [self.pieces(numbers)] if len(self.inputs.knots) else []
         values = torch.cat([numbers, *pieces, *self.embeddings(levels)], 1)
-        with torch.autocast("cuda" if values.is_cuda else "cpu", torch.bfloat16, half, cache_enabled=False):
+        with torch.autocast("cuda" if values.is_cuda else "cpu", torch.bfloat16, half):
             for layer in self.layers:
                 values = layer(values, lots)
         return functional.linear(values.float(), self.weight, self.bias)

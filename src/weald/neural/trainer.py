@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from weald.errors import InputError
 from weald.learn.training import Training
-from weald.neural.devices import Replayed, has_fast_bfloat16
+from weald.neural.devices import has_fast_bfloat16
 from weald.neural.inputs import UNKNOWN, Inputs
 from weald.neural.module import N_LOTS, Module, tensor
 from weald.neural.objective import Objective
@@ -87,30 +87,18 @@ class Trainer:
 
     def stepper(self, after_backward: Callable[[], None] = lambda: None) -> Callable[[Tensor, float], None]:
         """A function that takes a step of AdamW on a batch at a rate, and adds its loss to `total`."""
-        recorded = self.device.type == "cuda"
-        optimizer = torch.optim.AdamW(
-            [parameter for parameter in self.module.parameters() if parameter.requires_grad],
-            lr=torch.zeros((), dtype=torch.float32, device=self.device) if recorded else 0.0,
-            betas=(0.9, 0.99),
-            weight_decay=self.settings.weight_decay,
-            fused=True,
-            capturable=recorded,
-        )
-        group = optimizer.param_groups[0]
+        trained = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
+        decay = self.settings.weight_decay
+        optimizer = torch.optim.AdamW(trained, betas=(0.9, 0.99), weight_decay=decay, fused=True)
 
-        def descend(batch: Tensor) -> None:
+        def step(batch: Tensor, rate: float) -> None:
+            optimizer.param_groups[0]["lr"] = rate
             loss = self._loss(batch[0], batch[1])
             loss.backward()
             after_backward()
             optimizer.step()
             optimizer.zero_grad()
             self.total += loss.detach()
-
-        run = Replayed(descend) if recorded else descend
-
-        def step(batch: Tensor, rate: float) -> None:
-            group["lr"] = group["lr"].fill_(rate) if recorded else rate
-            run(batch)
 
         return step
 
