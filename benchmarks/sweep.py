@@ -1,0 +1,145 @@
+"""Times every public function and command on tables of awkward shapes, to find slow corners.
+
+python -m benchmarks.sweep [SHAPE ...] [--only STEP,STEP]
+
+Each time is shown beside that of the default forest's fit on the same table. The first call of a step, on a
+small table and with the kernels already cached, is timed apart.
+"""
+
+import argparse
+import contextlib
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+import weald
+
+
+def mixed(n_rows: int, n_numbers: int = 8, n_levels: int = 50, n_classes: int = 0) -> pd.DataFrame:
+    """Numbers, some with gaps, a text column, a date, and a target `y` that all of them bear on."""
+    random = np.random.default_rng(1)
+    numbers, level = random.normal(size=(n_rows, n_numbers)).round(3), random.integers(n_levels, size=n_rows)
+    day = random.integers(1500, size=n_rows)
+    y = numbers[:, 0] * numbers[:, 1] + numbers[:, 2] + np.sin(level) + np.sin(day / 58) + random.normal(size=n_rows) / 2
+    numbers[random.random(n_rows) < 0.1, 3] = np.nan
+    table = pd.DataFrame(numbers, columns=[f"x{at}" for at in range(n_numbers)])
+    return table.assign(
+        text="level " + pd.Series(level).astype(str),
+        day=np.datetime64("2020-01-01", "s") + day * 86_400,
+        y=pd.qcut(y, n_classes, labels=False) if n_classes else y,
+    )
+
+
+SHAPES: dict[str, dict[str, int]] = {
+    "small": {"n_rows": 100},
+    "usual": {"n_rows": 100_000},
+    "wide": {"n_rows": 5_000, "n_numbers": 2_000},
+    "classes": {"n_rows": 20_000, "n_classes": 100},
+    "levels": {"n_rows": 1_500_000, "n_levels": 2_000_000},
+    "tall": {"n_rows": 5_000_000},
+}
+
+
+def run(line: str) -> None:
+    done = subprocess.run([sys.executable, "-m", "weald", *line.split()], capture_output=True, text=True)
+    if done.returncode:
+        raise weald.InputError(done.stderr)
+
+
+def steps(table: pd.DataFrame) -> dict[str, Callable[[], Any]]:
+    task = "Regressor" if table["y"].dtype.kind == "f" else "Classifier"
+    train, valid = table[: len(table) * 9 // 10], table[len(table) * 9 // 10 :]
+    array, polars = table.filter(like="x").drop(columns="text").to_numpy(), pl.from_pandas(train)
+    record, explain = valid.iloc[0].to_dict(), weald.explain
+
+    def new(family: str, **settings: Any) -> Any:
+        return getattr(weald, family + task)(random_state=0, **settings)
+
+    forest, small = new("RandomForest"), new("DecisionTree", max_depth=8)
+    bounds = forest.predict_interval if task == "Regressor" else forest.predict_set
+    return {
+        "fit": lambda: forest.fit(train, "y"),
+        "fit polars": lambda: new("RandomForest").fit(polars, "y"),
+        "fit array": lambda: new("RandomForest").fit(array, table["y"]),
+        "fit with time": lambda: new("RandomForest", time="day").fit(train, "y"),
+        "extra trees": lambda: new("ExtraTrees").fit(train, "y"),
+        "tree": lambda: new("DecisionTree").fit(train, "y"),
+        "shallow tree": lambda: small.fit(train, "y"),
+        "one rule": lambda: new("OneR").fit(train, "y"),
+        "boosting": lambda: new("GradientBoosting").fit(train, "y"),
+        "auto": lambda: new("Auto").fit(train, "y"),
+        "compare": lambda: weald.compare(train, "y"),
+        "predict": lambda: forest.predict(valid),
+        "predict 100 records": lambda: [forest.predict_row(record) for _ in range(100)],
+        "predict 10 one-row frames": lambda: [forest.predict(valid[:1]) for _ in range(10)],
+        "intervals or sets": lambda: bounds(valid),
+        "predict_trees": lambda: forest.predict_trees(valid[:10_000]),
+        "apply": lambda: forest.apply(valid[:10_000]),
+        "feature_importances_": lambda: forest.feature_importances_,
+        "save": lambda: forest.save("model.weald"),
+        "load": lambda: weald.load("model.weald"),
+        "encoder": lambda: weald.TableEncoder().fit_transform(train),
+        "describe": lambda: repr(weald.describe(train)),
+        "split": lambda: weald.split(table, time="day"),
+        "evaluate": lambda: repr(weald.evaluate(forest, valid)),
+        "evaluate out of bag": lambda: repr(weald.evaluate(forest)),
+        "cross_validate": lambda: weald.cross_validate(small, train, "y"),
+        "audit": lambda: weald.audit(train, valid, target="y"),
+        "importance": lambda: explain.importance(forest, valid),
+        "shap of 100 rows": lambda: explain.shap_values(forest, valid[:100]),
+        "partial dependence": lambda: explain.partial_dependence(forest, valid, "text"),
+        "rules": lambda: repr(explain.rules(forest, valid, row=0)),
+        "neighbors of 100 rows": lambda: explain.neighbors(forest, valid[:100], train),
+        "redundancy": lambda: explain.redundancy(valid),
+        "trust": lambda: explain.trust(forest, valid),
+        "report": lambda: weald.report(forest, valid, "report.html"),
+        "to_onnx": lambda: weald.export.to_onnx(small, "model.onnx"),
+        "to_sql": lambda: weald.export.to_sql(small, "rows"),
+        "write csv": lambda: weald.write_table(table, "table.csv"),
+        "read csv": lambda: weald.read_table("table.csv"),
+        "weald describe": lambda: run("describe table.csv"),
+        "weald predict": lambda: run("predict model.weald table.csv -o out.csv"),
+        "weald fit": lambda: run(f"fit table.csv --target y --task {'regression' if task[0] == 'R' else 'classification'}"),
+    }
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", default=list(SHAPES))
+    parser.add_argument("--only", help="steps, with commas between")
+    parser.add_argument("--skip", default="", help="likewise")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for shape in options.shapes:
+            warm_up = steps(mixed(1000, n_classes=min(5, SHAPES[shape].get("n_classes", 0))))
+            chosen = [name for name in warm_up if name == "fit" or not options.only or name in options.only.split(",")]
+            chosen = [name for name in chosen if name not in options.skip.split(",")]
+            first = {name: seconds(warm_up[name]) for name in chosen}
+            work, fit = steps(mixed(**SHAPES[shape])), 0.0
+            for name in chosen:
+                try:
+                    taken = seconds(work[name])
+                except weald.InputError as error:
+                    print(f"{shape:8}{name:27}refused: {str(error)[:70]}", flush=True)
+                    continue
+                fit = fit or taken
+                print(f"{shape:8}{name:27}{taken:8.3f} s{taken / fit:8.2f} fits   first call {first[name]:.2f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main()
