@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import weald
@@ -185,3 +186,11 @@ def test_cross_validation_takes_any_classifier_and_a_class_too_rare_for_every_fo
     assert found["accuracy"] > 0.9
     assert found.probabilities[0, 0] == 0
     assert found.probabilities.sum(axis=1) == pytest.approx(1)
+
+
+def test_a_pipeline_that_ends_in_a_model_of_the_log_is_scored_on_the_log_too():
+    train, valid = weald.split(weald.sample_table(300)[["kind", "year_made", "price"]])
+    tree = weald.DecisionTreeRegressor(max_depth=3, target_transform="log")
+    alone = weald.evaluate(tree.fit(train, "price"), valid)["rmsle"]
+    piped = make_pipeline(weald.TableEncoder(), tree).fit(train.drop(columns="price"), train["price"])
+    assert weald.evaluate(piped, valid, "price")["rmsle"] == pytest.approx(alone)

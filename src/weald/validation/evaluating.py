@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from weald.errors import InputError
@@ -107,7 +108,9 @@ def _on_table(
     evaluation = Evaluation(claimed or "unchecked", actual, predicted, np.empty(0), classes, probabilities)
     if not fitted:
         doubt = "Whether this model was fitted on these rows is unknown: say rows='held-out' or rows='train'."
-        return replace(evaluation, remarks=() if claimed else (doubt,))
+        last = model[-1] if isinstance(model, Pipeline) else None
+        transform = last.model_.outcome.transform if last is not None and answers.is_ours(last) else None
+        return replace(evaluation, transform=transform, remarks=() if claimed else (doubt,))
 
     features, outcome = fitted.encode(table), fitted.outcome
     with np.errstate(divide="ignore", invalid="ignore"):  # The sketch saw the targets after this round trip.
