@@ -34,7 +34,38 @@ def parameters(cls: Class) -> Class:
 
 @parameters
 class Estimator(BaseEstimator):
-    """A subclass declares its parameters and implements `_learn`."""
+    """What every weald model takes and does. It is a scikit-learn estimator that reads raw tables.
+
+    A table is a pandas, polars or Arrow frame, an array or a list of rows, and may hold text, dates and gaps.
+
+    Parameters
+    ----------
+    time : str, optional
+        The column that orders the rows, for a model that will predict later ones. Whatever the model chooses
+        for itself is then judged on the latest rows. The column stays a feature.
+    group : str, optional
+        The column whose rows belong together, such as a customer's. A group is never both trained on and
+        held out. The column is not a feature.
+    ignore : str or list of str, optional
+        Columns not to learn from.
+    column_types : dict, optional
+        For any column, "number", "text", "date", "boolean", a list of its levels in order, or a date format.
+    target_transform : {"log", "log1p"}, optional
+        For regressors: fit the log of the target, or of one more than it. Predictions stay in its own units.
+    class_weight : "balanced" or dict, optional
+        For classifiers: a factor on the weight of each class's rows.
+    n_jobs : int, optional
+        Threads. The default is every core that the process may use.
+    random_state : int or generator, optional
+        The seed.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns given to `fit`, without the target and the weights.
+    feature_names_in_ : ndarray
+        Their names, if they had any.
+    """
 
     _rules: ClassVar[Rules] = RULES
     _saved_attributes: ClassVar[tuple[str, ...]] = ("n_features_in_", "feature_names_in_")
@@ -69,7 +100,7 @@ class Estimator(BaseEstimator):
         return self
 
     def _learn(self, training: Training) -> dict[str, Any]:
-        """The fitted attributes, `model_` among them. Every name ends in an underscore."""
+        """What a subclass implements: the fitted attributes, `model_` among them. Every name ends in an underscore."""
         raise NotImplementedError
 
     def _kept_schema(self) -> Schema | None:
@@ -180,6 +211,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     @property
     def n_classes_(self) -> Any:
+        """The number of classes, or a list of them for several targets."""
         heads = self._model.link.heads
         return heads[0] if len(heads) == 1 else list(heads)
 
@@ -192,6 +224,7 @@ class Classifier(ClassifierMixin, Estimator):
         return self._model.predict_proba_row(record)
 
     def predict_log_proba(self, X: Any) -> Any:
+        """The natural logarithm of `predict_proba`."""
         shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             return [np.log(head) for head in shares] if isinstance(shares, list) else np.log(shares)

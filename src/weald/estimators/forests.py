@@ -239,12 +239,77 @@ class _CutsAtRandom(Forest):
 
 @parameters
 class RandomForestRegressor(ForestRegressor):
-    """A random forest that predicts numbers from a raw table."""
+    """A random forest that predicts numbers from a raw table.
+
+    A parameter left at "auto" is chosen while fitting. The other limits on a tree (`max_depth`, `criterion`,
+    `monotonic_cst` and so on) are those of `DecisionTreeRegressor`. It also takes `target_transform`, `time`,
+    `group`, `ignore`, `column_types`, `n_jobs` and `random_state`, as every `weald.estimators.base.Estimator` does.
+
+    Parameters
+    ----------
+    n_estimators : int, default "auto"
+        The number of members. A member is a tree and, in a refined regressor, the tree that corrects it.
+    max_features : int, float, "sqrt", "log2" or None, default "auto"
+        How many features a split tries: a count, a share, that function of their number, or all.
+    min_samples_leaf : int or float, default "auto"
+        The fewest rows in a leaf, as a count or a share.
+    bootstrap : bool, default "auto"
+        Whether a tree's rows are drawn with replacement. By default they are only if `max_samples` is set.
+        False without `max_samples` gives every tree every row.
+    max_samples : int, float or None, default "auto"
+        The rows drawn for each tree: a count, a share, or as many as there are.
+    splitter : {"sampled", "best", "random"}, default "sampled"
+        Try some cuts of each column on a sample of a large node, every cut on all of it, or one at random.
+    refine : bool, default True
+        Add level scores, corrections and sharpened probabilities. False gives the plain mean of the trees.
+    oob_score : bool or callable, default "auto"
+        Whether to score the training rows out of bag, which by default a refined forest does. A function
+        of the targets and the predictions replaces R² or accuracy.
+    warm_start : bool, default False
+        Keep the earlier fit's members, and add more up to `n_estimators`.
+    verbose : int, default 0
+        From 1, show progress.
+
+    Attributes
+    ----------
+    choices_ : dict
+        Everything that the forest chose. `n_estimators_`, `max_features_`, `min_samples_leaf_` and
+        `max_samples_` hold those settings too.
+    oob_score_ : float
+        R², or accuracy for classes, with each training row predicted by the members that never saw it.
+    oob_prediction_ : ndarray
+        Those predictions. A row that is in every bag has NaN.
+    oob_errors_ : ndarray
+        With `oob_score=True`, each member's error on the rows that it never saw.
+
+    Examples
+    --------
+    >>> train, valid = weald.split(weald.sample_table(), time="sold")
+    >>> forest = weald.RandomForestRegressor(time="sold", target_transform="log").fit(train, "price")
+    >>> prices = forest.predict(valid)
+    """
 
 
 @parameters
 class RandomForestClassifier(ForestClassifier):
-    """A random forest that predicts classes from a raw table."""
+    """A random forest that predicts classes from a raw table.
+
+    It takes the parameters of `RandomForestRegressor`, but for `target_transform`, and has its attributes.
+
+    Parameters
+    ----------
+    criterion : {"gini", "entropy", "log_loss"}, default "gini"
+        The impurity that splits lower.
+    voting : {"soft", "hard"}, default "soft"
+        Average the trees' probabilities, or give each tree one vote.
+    class_weight : "balanced", "balanced_subsample" or dict, optional
+        A factor on the weight of each class's rows. "balanced_subsample" balances each tree's own rows.
+
+    Attributes
+    ----------
+    oob_decision_function_ : ndarray
+        The out-of-bag probabilities, in place of `oob_prediction_`.
+    """
 
 
 @parameters

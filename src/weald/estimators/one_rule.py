@@ -47,14 +47,22 @@ class OneR(OneTree):
 
 @parameters
 class OneRRegressor(OneR, Regressor):
-    """One split, with a mean on each side. `scores_` shows why its column won."""
+    """One split, with a mean on each side. `scores_` shows why its column won.
+
+    It takes `criterion` and `min_samples_leaf` as `DecisionTreeRegressor` does, and the parameters of every
+    `weald.estimators.base.Estimator`.
+    """
 
     _rules: ClassVar[Rules] = RULES | FOR_NUMBERS
 
 
 @parameters
 class OneRClassifier(OneR, Classifier):
-    """One split, with the classes' shares on each side. `scores_` shows why its column won."""
+    """One split, with the classes' shares on each side. `scores_` shows why its column won.
+
+    It takes `criterion` and `min_samples_leaf` as `DecisionTreeClassifier` does, and the parameters of every
+    `weald.estimators.base.Estimator`.
+    """
 
     _rules: ClassVar[Rules] = RULES | FOR_CLASSES
 

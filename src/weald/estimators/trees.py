@@ -49,9 +49,11 @@ class OneTree(MadeOfTrees):
         return TreeView(self._model)
 
     def get_depth(self) -> int:
+        """The most splits between the root and a leaf."""
         return int(self._model.ensemble.nodes(0).depth.max())
 
     def get_n_leaves(self) -> int:
+        """The number of leaves."""
         return int(self._model.ensemble.trees.index["n_splits"][0]) + 1
 
     def apply(self, X: Any) -> np.ndarray:
@@ -80,14 +82,56 @@ class DecisionTree(OneTree, Grown):
 
 @parameters
 class DecisionTreeRegressor(Regressor, DecisionTree):
-    """Exact CART for numbers, on a raw table. The parameters are scikit-learn's, and those of every estimator."""
+    """One exact CART tree that predicts numbers from a raw table.
+
+    It also takes `target_transform`, `time`, `group`, `ignore`, `column_types`, `n_jobs` and `random_state`,
+    as every `weald.estimators.base.Estimator` does.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "friedman_mse", "poisson"}, default "squared_error"
+        The impurity that splits lower. The first two choose the same splits.
+    splitter : {"best", "random"}, default "best"
+        Try every cut of a column, or one at random.
+    max_features : int, float, "sqrt" or "log2", optional
+        How many features a split tries: a count, a share, or that function of their number. By default all.
+    max_depth : int, optional
+        The most splits between the root and a leaf.
+    min_samples_split : int or float, default 2
+        The fewest rows in a node that may split, as a count or a share.
+    min_samples_leaf : int or float, default 1
+        The fewest rows in a leaf, as a count or a share.
+    min_weight_fraction_leaf : float, default 0
+        The least share of the whole weight in a leaf.
+    max_leaf_nodes : int, optional
+        The most leaves. The splits that gain most come first.
+    min_impurity_decrease : float, default 0
+        The least that a split must lower the tree's impurity by.
+    ccp_alpha : float, default 0
+        The price of a leaf in cost-complexity pruning. `cost_complexity_pruning_path` gives values to try.
+    monotonic_cst : dict or list, optional
+        By column: 1 if predictions may only rise with it, -1 if they may only fall, and 0 if they are free.
+
+    Attributes
+    ----------
+    max_features_ : int
+        `max_features` as a count.
+    """
 
     _rules: ClassVar[Rules] = RULES | FOR_NUMBERS
 
 
 @parameters
 class DecisionTreeClassifier(Classifier, DecisionTree):
-    """Exact CART for classes, on a raw table. The parameters are scikit-learn's, and those of every estimator."""
+    """One exact CART tree that predicts classes from a raw table.
+
+    It takes the parameters of `DecisionTreeRegressor`, with `class_weight` in place of `target_transform`.
+
+    Parameters
+    ----------
+    criterion : {"gini", "entropy", "log_loss"}, default "gini"
+        The impurity that splits lower. The last two are the same, and are measured in bits.
+    """
 
     _rules: ClassVar[Rules] = RULES | FOR_CLASSES
 

@@ -167,15 +167,23 @@ def read_table(
     The format, the separator, the header's place and each column's type are found from the contents. The
     frame's `attrs` keep the order of day and month and the decimal mark, for a model fitted on it.
 
-    Args:
-        path: The file, or "-" for standard input.
-        column_types: By column: "number", "text", "date", "boolean", a date format such as "%d/%m/%Y",
-            or a list of levels in their order.
-        encoding: The encoding of a text file that is not UTF-8.
-        separator: The character between cells.
-        decimal: "." or ",", for columns whose values (1,234) would fit either.
-        header_row: The row that holds the column names, counting from 1.
-        sheet: The sheet to read from a workbook that has several.
+    Parameters
+    ----------
+    path
+        The file, or "-" for standard input.
+    column_types
+        By column: "number", "text", "date", "boolean", a date format such as "%d/%m/%Y", or a list of levels
+        in their order.
+    encoding
+        The encoding of a text file that is not UTF-8.
+    separator
+        The character between cells.
+    decimal
+        "." or ",", for columns whose values (1,234) would fit either.
+    header_row
+        The row that holds the column names, counting from 1.
+    sheet
+        The sheet to read from a workbook that has several.
     """
     layout = Layout(encoding, separator, decimal, header_row, sheet)
     return _to_pandas(read_typed(path, layout, column_types).table)
