@@ -199,7 +199,7 @@ PARTS = {
     "batch": (batch, ["bulldozers_valid", "adult", "diamonds", "sgemm"]),
     "load": (loading, ["titanic", "housing", "adult", "sgemm"]),
     "exports": (exports, []),
-    "cluster": (cluster, ["housing", "letter", "adult", "sgemm", "walmart"]),
+    "cluster": (cluster, ["housing", "letter", "sgemm", "walmart", "rossmann"]),
 }
 
 

@@ -1,13 +1,12 @@
 """A model applied to each partition of a Dask frame."""
 
-import uuid
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import dask
 import pandas as pd
 
-from weald.dask.survey import require_frame
+from weald.dask.survey import require_frame, shared
 from weald.errors import InputError
 from weald.estimators.base import Estimator
 
@@ -29,26 +28,19 @@ def predict(model: Any, frame: Any, *, probabilities: bool = False) -> Any:
     else:
         answer, example = getattr(model, method), frame.head(1, npartitions=-1)
         names = model.classes_ if probabilities else ()
-    empty = _as_pandas(answer(example), example.index, list(names), probabilities)[:0]
+    empty = _as_pandas(answer, list(names), example)[:0]
     # One task holds the model, so that it travels to each worker once.
-    shared = dask.delayed(_Answerer(answer, list(names), probabilities, empty), name=f"model-{uuid.uuid4()}")
-    return frame.map_partitions(_apply, shared, meta=empty)
+    held = shared(partial(_as_pandas, answer, list(names)))
+    return frame.map_partitions(_apply, held, shared(empty), meta=empty)
 
 
-class _Answerer:
-    def __init__(self, answer: Any, names: list[Any], as_frame: bool, empty: Any) -> None:
-        self.answer, self.names, self.as_frame, self.empty = answer, names, as_frame, empty
+def _apply(part: pd.DataFrame, answer: Callable[[pd.DataFrame], Any], empty: Any) -> Any:
+    """scikit-learn refuses a table of no rows."""
+    return answer(part) if len(part) else empty
 
 
-def _apply(part: pd.DataFrame, shared: _Answerer) -> Any:
-    return (
-        _as_pandas(shared.answer(part), part.index, shared.names, shared.as_frame)
-        if len(part)
-        else shared.empty
-    )
-
-
-def _as_pandas(values: Any, index: pd.Index, names: list[Any], as_frame: bool) -> Any:
-    if values.ndim == 1 and not as_frame:
-        return pd.Series(values, index, values.dtype, names[0] if names else "prediction")
-    return pd.DataFrame(values, index, names or None)
+def _as_pandas(answer: Callable[[pd.DataFrame], Any], names: list[Any], part: pd.DataFrame) -> Any:
+    values = answer(part)
+    if values.ndim == 1:
+        return pd.Series(values, part.index, values.dtype, names[0] if names else "prediction")
+    return pd.DataFrame(values, part.index, names or None)

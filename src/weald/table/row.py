@@ -49,7 +49,7 @@ class RowEncoder:
         slots: list[list[int]] = [[] for _ in names]
         for slot, feature in enumerate(features):
             slots[feature.source].append(slot)
-        readers = [
+        readers: list[Callable[[Any], Features]] = [
             _READERS[column.kind](column, [features[slot] for slot in own]).read
             for column, own in zip(self._schema.columns, slots, strict=True)
         ]
