@@ -27,7 +27,10 @@ def levers(table: tables.Table) -> list[str]:
     """Error as each step is added, over that of a plain forest with the equal-work race's settings."""
     encoder = weald.TableEncoder().fit(table.train)
     codes, raw = (encoder.transform(table.train), encoder.transform(table.test)), (table.train, table.test)
-    fixed = {"max_features": 0.5 if codes[0].shape[1] < 200 else "sqrt", "min_samples_leaf": 1 if table.classify else 3}
+    fixed = {
+        "max_features": 0.5 if codes[0].shape[1] < 200 else "sqrt",
+        "min_samples_leaf": 1 if table.classify else 3,
+    }
     stages = [
         (codes, {"refine": False, "n_estimators": 100, **fixed}),
         (codes, {"refine": False}),
@@ -47,7 +50,9 @@ def honesty(table: tables.Table) -> list[str]:
     predicted, (actual, out_of_bag) = table.predict(model, table.test), model.out_of_bag()
     if table.classify:
         missed = np.square(out_of_bag - (actual[:, None] == model.classes_)).sum(axis=1)
-        covered = (model.predict_set(table.test, COVERAGE) & (table.y_test[:, None] == model.classes_)).any(axis=1)
+        covered = (model.predict_set(table.test, COVERAGE) & (table.y_test[:, None] == model.classes_)).any(
+            axis=1
+        )
     else:
         missed, (low, high) = np.square(out_of_bag - actual), model.predict_interval(table.test, COVERAGE).T
         covered = (low <= table.y_test) & (table.y_test <= high)
@@ -79,12 +84,19 @@ def intervals(table: tables.Table) -> list[str]:
     tails = np.linspace(0.2, 0.01, 20)
     lows, highs = np.split(peer.predict(table.X_test, quantiles=[*tails, *(1 - tails)]).T, 2)
     their_width = np.interp(covered, ((lows <= y) & (y <= highs)).mean(axis=1), (highs - lows).mean(axis=1))
-    return [f"{covered:.1%}", f"{np.mean(high - low) / their_width:.2f}", f"{their_seconds / our_seconds:.1f}x"]
+    return [
+        f"{covered:.1%}",
+        f"{np.mean(high - low) / their_width:.2f}",
+        f"{their_seconds / our_seconds:.1f}x",
+    ]
 
 
 STUDIES = {
     "levers": (levers, ["Settings chosen", "and refined", "and level scores", "and `time`"]),
-    "honesty": (honesty, ["Split", "Test rows", "Out-of-bag / held-out error", "Coverage", "Accuracy", "File MB"]),
+    "honesty": (
+        honesty,
+        ["Split", "Test rows", "Out-of-bag / held-out error", "Coverage", "Accuracy", "File MB"],
+    ),
     "intervals": (intervals, ["Coverage", "Width / quantile-forest's", "Speed"]),
 }
 

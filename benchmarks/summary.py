@@ -42,7 +42,9 @@ def by_entrant(race: Race, results: pd.DataFrame, order: list[str]) -> dict[str,
 
     reference = least(peers[peers["entrant"] == race.reference] if race.reference else peers, "error")
     if race.tolerance is not None:
-        peers = peers[~(peers["error"] > peers["table"].map(reference["error"]).astype(float) * (1 + race.tolerance))]
+        peers = peers[
+            ~(peers["error"] > peers["table"].map(reference["error"]).astype(float) * (1 + race.tolerance))
+        ]
     return figures | {"rival": least(peers, "fit_seconds"), "reference": reference}
 
 

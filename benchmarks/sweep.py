@@ -28,7 +28,13 @@ def mixed(n_rows: int, n_numbers: int = 8, n_levels: int = 50, n_classes: int = 
     random = np.random.default_rng(1)
     numbers, level = random.normal(size=(n_rows, n_numbers)).round(3), random.integers(n_levels, size=n_rows)
     day = random.integers(1500, size=n_rows)
-    y = numbers[:, 0] * numbers[:, 1] + numbers[:, 2] + np.sin(level) + np.sin(day / 58) + random.normal(size=n_rows) / 2
+    y = (
+        numbers[:, 0] * numbers[:, 1]
+        + numbers[:, 2]
+        + np.sin(level)
+        + np.sin(day / 58)
+        + random.normal(size=n_rows) / 2
+    )
     numbers[random.random(n_rows) < 0.1, 3] = np.nan
     table = pd.DataFrame(numbers, columns=[f"x{at}" for at in range(n_numbers)])
     return table.assign(
@@ -107,7 +113,9 @@ def steps(table: pd.DataFrame) -> dict[str, Callable[[], Any]]:
         "read csv": lambda: weald.read_table("table.csv"),
         "weald describe": lambda: run("describe table.csv"),
         "weald predict": lambda: run("predict model.weald table.csv -o out.csv"),
-        "weald fit": lambda: run(f"fit table.csv --target y --task {'regression' if task[0] == 'R' else 'classification'}"),
+        "weald fit": lambda: run(
+            f"fit table.csv --target y --task {'regression' if task[0] == 'R' else 'classification'}"
+        ),
     }
 
 
@@ -127,7 +135,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for shape in options.shapes:
             warm_up = steps(mixed(1000, n_classes=min(5, SHAPES[shape].get("n_classes", 0))))
-            chosen = [name for name in warm_up if name == "fit" or not options.only or name in options.only.split(",")]
+            chosen = [
+                name
+                for name in warm_up
+                if name == "fit" or not options.only or name in options.only.split(",")
+            ]
             chosen = [name for name in chosen if name not in options.skip.split(",")]
             first = {name: seconds(warm_up[name]) for name in chosen}
             work, fit = steps(mixed(**SHAPES[shape])), 0.0
@@ -138,7 +150,10 @@ def main() -> None:
                     print(f"{shape:8}{name:27}refused: {str(error)[:70]}", flush=True)
                     continue
                 fit = fit or taken
-                print(f"{shape:8}{name:27}{taken:8.3f} s{taken / fit:8.2f} fits   first call {first[name]:.2f} s", flush=True)
+                print(
+                    f"{shape:8}{name:27}{taken:8.3f} s{taken / fit:8.2f} fits   first call {first[name]:.2f} s",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

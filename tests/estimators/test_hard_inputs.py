@@ -152,6 +152,10 @@ def test_a_rare_class_and_a_rare_flag_are_found():
     X[random.choice(50_000, 50, replace=False), 3] = 1
     rare = X[:, 0] >= np.sort(X[:, 0])[-10]
     assert (weald.RandomForestClassifier(20, random_state=0).fit(X, rare).predict(X) == rare).all()
+    among_noise = np.where(rare, 2, random.integers(0, 2, 50_000))
+    assert (
+        weald.RandomForestClassifier(20, random_state=0).fit(X, among_noise).predict(X[rare]) == 2
+    ).mean() > 0.7
     for columns in (X, X[:, 3:]):
         predicted = weald.RandomForestRegressor(20, random_state=0).fit(columns, X[:, 3]).predict(columns)
         assert np.abs(predicted - X[:, 3]).max() < 0.3

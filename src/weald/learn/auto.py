@@ -15,8 +15,8 @@ from weald.learn.boosting import rehearse_booster, require_one_target
 from weald.learn.forest import learn_forest, with_uncertainty
 from weald.learn.holdout import Split
 from weald.learn.level_scores import for_new_rows
-from weald.learn.pilots import first_plan
 from weald.learn.settings import ForestSettings
+from weald.learn.sizing import first_plan
 from weald.learn.training import Training
 from weald.learn.uncertainty import calibrate, features_for_widths
 from weald.model.link import Link

@@ -10,11 +10,12 @@ from weald.learn.jury import Jury
 from weald.learn.level_scores import as_grown, with_level_scores
 from weald.learn.members import Plan, grow_members
 from weald.learn.out_of_bag import out_of_bag_raw
-from weald.learn.pilots import JURY_CELLS, Pilots, first_plan, has_choices, sized
+from weald.learn.pilots import JURY_CELLS, Pilots, has_choices
 from weald.learn.planting import Ground, tree_seeds
 from weald.learn.rehearsal import Lessons, rehearse
 from weald.learn.settings import ForestSettings, TreeSettings, make_bags, make_recipe
 from weald.learn.sharpening import sharpened
+from weald.learn.sizing import first_plan, sized
 from weald.learn.training import Training
 from weald.learn.uncertainty import MOST_ROWS, calibrate_forest
 from weald.learn.voting import with_hard_votes
@@ -59,9 +60,8 @@ def extend_forest(
     earlier: Model, plan: Plan, given: Training, seed: int, n_threads: int, *, score: bool
 ) -> Forest:
     """Adds members like the earlier ones, up to the plan's number. `given` is encoded by the earlier schema."""
-    if [labels.tolist() for labels in given.outcome.classes] != [
-        one.tolist() for one in earlier.outcome.classes
-    ]:
+    now, before = ([labels.tolist() for labels in one.outcome.classes] for one in (given, earlier))
+    if now != before:
         raise InputError("warm_start needs the same classes as the earlier fit.")
     same_rows = fingerprint(given.schema.unscored(given.features)) == earlier.origin.fingerprint
     if same_rows:

@@ -21,7 +21,7 @@ from weald.trees.shelf import Shelf
 
 # A batch of small trees is one call into the grower, and so holds the GIL once.
 _FEWEST_ROWS_A_BATCH, _MOST_ROWS_A_BATCH = 12_000, 100_000
-_BRIEF_CELLS = 5_000_000  # Rows of a tree times columns a split: the calling thread is soon back for Ctrl-C.
+_BRIEF_CELLS = 500_000  # Rows of a tree times columns a split: the calling thread is soon back for Ctrl-C.
 
 
 @dataclass(frozen=True, eq=False)

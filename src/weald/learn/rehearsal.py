@@ -10,10 +10,11 @@ from weald.learn.holdout import hold_out
 from weald.learn.jury import Jury
 from weald.learn.level_scores import for_new_rows, with_level_scores
 from weald.learn.members import Plan, best_weight, grow_members
-from weald.learn.pilots import JURY_CELLS, Pilots, first_plan, has_choices, sized
+from weald.learn.pilots import JURY_CELLS, Pilots, has_choices
 from weald.learn.planting import Ground, tree_seeds
 from weald.learn.settings import ForestSettings, make_bags
 from weald.learn.sharpening import sharpened
+from weald.learn.sizing import first_plan, sized
 from weald.learn.training import Training
 from weald.learn.trends import staircase, time_feature
 from weald.learn.uncertainty import MOST_ROWS, calibrate

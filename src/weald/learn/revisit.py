@@ -98,7 +98,10 @@ class Revisit:
 
 def bags_of_model(model: Model, groups: np.ndarray | None) -> Bags:
     if model.bagging is None:
-        raise InputError("Only a forest has out-of-bag rows. Pass a table that the model was not trained on.")
+        raise InputError(
+            "This model has no out-of-bag rows: only a forest grown on one table, on one machine, does. "
+            "Score it on rows that it was not trained on."
+        )
     bags = bags_of(model.origin.n_rows, groups, model.bagging.n_draws, replace=model.bagging.replace)
     if not bags.replace and bags.n_draws > bags.n_units:
         raise InputError(

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_THREADS = 256
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 @cache
@@ -66,6 +67,9 @@ def thread_map(
             drain()
         for helper in helpers:
             if not (brief and helper.cancel()):
+                # A plain wait sleeps through Ctrl-C on Windows, and wherever another thread takes the signal.
+                while wait([helper], _SECONDS_BETWEEN_LOOKS).not_done:
+                    pass
                 helper.result()
     finally:
         stopped.set()
