@@ -1,6 +1,6 @@
 """The features of numbers and dates as arithmetic on one value.
 
-Only operators are used, so Python's numbers, SQL expressions and ONNX tensors all follow these lines. No
+Only operators are used, so arrays, Python's numbers, SQL and ONNX tensors all follow these lines. No
 operand of `//` is negative, since databases round toward zero and Python rounds down.
 """
 
@@ -31,7 +31,7 @@ def of_date(feature: Feature, seconds: Any, fraction: Any) -> Any:
     """`seconds` are whole, since 1970 on the column's clocks."""
     if feature.part == "elapsed":
         return (seconds - feature.origin + fraction) / feature.step
-    return _PARTS[feature.part](seconds + _SECONDS_BEFORE_1970)
+    return CALENDAR[feature.part](seconds + _SECONDS_BEFORE_1970)
 
 
 def _quarters_into_century(days: Any) -> Any:
@@ -53,7 +53,7 @@ def _fifths_since_march(days: Any) -> Any:
     return _days_into_year(days + 306) * 5 + 2
 
 
-_PARTS: dict[DatePart | None, Callable[[Any], Any]] = {
+CALENDAR: dict[DatePart | None, Callable[[Any], Any]] = {
     "year": lambda time: _year(time // _DAY),
     "month": lambda time: (_fifths_since_march(time // _DAY) // 153 + 2) % 12 + 1,
     "day": lambda time: _fifths_since_march(time // _DAY) % 153 // 5 + 1,

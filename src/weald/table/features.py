@@ -1,16 +1,14 @@
 """Which features a column gives, and the value of each. `Feature` defines the operations in words."""
 
-from collections.abc import Callable
-from functools import cached_property
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from weald.table.arithmetic import CALENDAR, of_date
 from weald.table.cells import TICKS_A_SECOND, Cells, distinct, is_present
 from weald.table.frames import Values
 from weald.table.levels import GAP, UNSEEN
-from weald.table.schema import Column, DatePart, Feature
+from weald.table.schema import Column, Feature
 
 EXACT_IN_FLOAT64 = 2**53
 _REMAINDER_STEP = 4096  # Wider than the gap between neighbouring floats anywhere in 64-bit integers.
@@ -46,14 +44,6 @@ class Source:
         self.fraction = rest / TICKS_A_SECOND[dates.type.unit]
         return seconds
 
-    @cached_property
-    def days(self) -> np.ndarray:
-        return (self.values // _DAY).astype("M8[D]")
-
-    @cached_property
-    def months(self) -> np.ndarray:
-        return self.days.astype("M8[M]")
-
     def features(self, position: int, name: str) -> list[Feature]:
         """The features worth making of this column, which is at `position` in the schema."""
         if self.column.kind == "levels":
@@ -72,11 +62,11 @@ class Source:
 
     def _date_features(self, position: int, name: str) -> list[Feature]:
         # Gaps hold a copy of a real date here, so they make no part vary.
-        varying = [part for part, read in CALENDAR.items() if np.ptp(read(self))]
+        calendar = [Feature(position, "date", f"{name}.{part}", part) for part in CALENDAR]
+        parts = [part for part in calendar if np.ptp(of_date(part, self.values, 0))]
         origin = int(self.values.min())
         # The coarsest unit that keeps the count whole, and so most often exact in float32.
         step = next(step for step in (_DAY, 3600, 60, 1) if not ((self.values - origin) % step).any())
-        parts = [Feature(position, "date", f"{name}.{part}", part) for part in varying]
         return [*parts, Feature(position, "date", f"{name}.elapsed", "elapsed", origin, step)]
 
     def compute(self, feature: Feature) -> np.ndarray:
@@ -91,34 +81,11 @@ class Source:
         if feature.operation == "remainder":
             with np.errstate(invalid="ignore"):
                 values = (values if values.itemsize == 8 else values.astype(np.float64)) % feature.step
-        elif feature.part == "elapsed":
-            values = (values - float(feature.origin) + self.fraction) / feature.step
-        elif feature.part is not None:
-            values = CALENDAR[feature.part](self)
+        elif feature.operation == "date":
+            values = of_date(feature, values, self.fraction)
         elif feature.origin:
             values = _minus(values, feature.origin)
         return values if self.gaps is None else np.where(self.gaps, np.nan, values)
-
-
-CALENDAR: dict[DatePart, Callable[[Source], np.ndarray]] = {
-    "year": lambda date: date.months.view(np.int64) // 12 + 1970,
-    "month": lambda date: date.months.view(np.int64) % 12 + 1,
-    "day": lambda date: (date.days - date.months).view(np.int64) + 1,
-    "weekday": lambda date: _weekday(date.days),
-    "dayofyear": lambda date: _days_into_year(date.days) + 1,
-    # A week belongs to the year of its Thursday.
-    "week": lambda date: _days_into_year(date.days - _weekday(date.days) + 3) // 7 + 1,
-    "hour": lambda date: date.values // 3600 % 24,
-    "minute": lambda date: date.values // 60 % 60,
-}
-
-
-def _weekday(days: np.ndarray) -> np.ndarray:
-    return (days.view(np.int64) + 3) % 7
-
-
-def _days_into_year(days: np.ndarray) -> np.ndarray:
-    return (days - days.astype("M8[Y]")).view(np.int64)
 
 
 def integer_span(integers: np.ndarray) -> int:
