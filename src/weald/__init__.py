@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from weald import dask as dask
     from weald import explain as explain
+    from weald import export as export
     from weald import neural as neural
     from weald import plot as plot
     from weald.errors import InputError as InputError
