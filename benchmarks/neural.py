@@ -3,6 +3,7 @@
     python -m benchmarks.neural speed DATA [TABLE ...] [--epochs 2]   the same network, frame to fitted model
     python -m benchmarks.neural defaults DATA [TABLE ...]             each at its defaults
     python -m benchmarks.neural embeddings DATA [TABLE ...]           network, forest, forest on embeddings
+    python -m benchmarks.neural honesty DATA [TABLE ...]              out-of-bag error beside held-out
 
 fastai has layers of 500 and 250, batches of 1,024 and one cycle, and embeds the columns that weald embeds.
 It needs neither spaCy nor torchvision: pip install --no-deps fastai, and then what its import asks for.
@@ -16,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import KFold
 
 import weald
 from benchmarks import tables
@@ -111,20 +113,30 @@ def embeddings(table: Table, options: Any) -> dict[str, float]:
         figures[name] = table.error(table.predict(model, table.test))
 
     embedder = EntityEmbedder(device=options.device, **common)
-    forest = kind(oob_score=True, random_state=options.seed)
+    forest = kind(random_state=options.seed)
     _, seconds = timed(lambda: forest.fit(embedder.fit_transform(table.train, table.y_train), table.y_train))
-    trained = Table(table.name, table.train, np.tile(table.y_train, 2), table.train_rows, table.classify)
-    return figures | {
-        "embedded s": seconds,
-        "embedded": table.error(table.predict(forest, embedder.transform(table.test))),
-        "out-of-bag": trained.error(
-            forest.oob_decision_function_ if table.classify else forest.oob_prediction_
-        ),
-    }
+    error = table.error(table.predict(forest, embedder.transform(table.test)))
+    return figures | {"embedded s": seconds, "embedded": error}
+
+
+def honesty(table: Table, options: Any) -> dict[str, float]:
+    """Every row is held out once, since one test set's luck is larger than the gap to be measured."""
+    kind = weald.RandomForestClassifier if table.classify else weald.RandomForestRegressor
+    actual = np.eye(table.y.max() + 1)[table.y] if table.classify else table.y
+    squares = []
+    for train, held in KFold(4, shuffle=True, random_state=options.seed).split(table.y):
+        embedder = EntityEmbedder(device=options.device, random_state=options.seed)
+        embedded = embedder.fit_transform(table.features.iloc[train], table.y[train])
+        forest = kind(oob_score=True, random_state=options.seed).fit(embedded, table.y[train])
+        bagged = forest.oob_decision_function_ if table.classify else forest.oob_prediction_
+        new = table.predict(forest, embedder.transform(table.features.iloc[held]))
+        squares.append([np.nanmean((bagged - actual[train]) ** 2), np.mean((new - actual[held]) ** 2)])
+    out_of_bag, held_out = np.sqrt(np.mean(squares, axis=0) * actual[0].size)
+    return {"out-of-bag": out_of_bag, "held-out": held_out, "ratio": out_of_bag / held_out}
 
 
 def main() -> None:
-    races = {race.__name__: race for race in (speed, defaults, embeddings)}
+    races = {race.__name__: race for race in (speed, defaults, embeddings, honesty)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("race", choices=races)
     parser.add_argument("data")
