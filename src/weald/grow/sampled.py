@@ -129,7 +129,12 @@ def _sample_classes(
         whole += tile.run_weights[run]
         first, size = first + length, size + count
         tile.run_ends[run] = size
-    return rows, size, whole, n_runs
+    if is_ones(rows.weights):
+        return rows, size, whole, n_runs
+    for run in range(n_runs):  # As shares, weights of any size can be squared in single precision.
+        tile.run_scales[run] /= whole
+        tile.run_weights[run] /= whole
+    return rows, size, as_single(1), n_runs
 
 
 @inner

@@ -12,6 +12,7 @@ from weald.runtime.lanes import Lanes, exponent_and_fraction, maximum, where
 
 # Stands in for a gain of zero. Such a split is still made, as it can uncover an interaction.
 LEAST_GAIN = 1e-20
+_ABSURD_GAIN = 1e38
 
 
 @inner
@@ -46,4 +47,5 @@ def side_score(terms: Lanes, amount: Lanes, weight: Lanes, logarithmic: bool, pr
 @inner
 def allowed_gain(gain: Lanes, allowed: Lanes) -> Lanes:
     """Positive for every allowed candidate, and zero for the rest."""
-    return where(allowed, maximum(gain, LEAST_GAIN), 0)
+    # Beside far heavier rows a side's weight can round to zero, and its gain to infinity.
+    return where(allowed, where(gain < _ABSURD_GAIN, maximum(gain, LEAST_GAIN), LEAST_GAIN), 0)
