@@ -82,12 +82,12 @@ def importance(
 ) -> Importance:
     """Each column's importance. A date's parts count as one column, as do the columns of each of `groups`.
 
-    permutation  how much worse the model does on `X` with the column shuffled, over `n_repeats` shuffles.
-                 A forest's training table is scored out of bag.
-    drop         how much worse on `X` a model is that was fitted on `train` without the column. With no
-                 `train`, a quarter of `X` is held out and the rest is fitted on.
-    shap         the mean size of the column's SHAP values on `X`
-    impurity     the column's share of what the splits gained in training. It needs no table.
+    - "permutation": how much worse the model does on `X` with the column shuffled, over `n_repeats` shuffles.
+      A forest's training table is scored out of bag.
+    - "drop": how much worse on `X` a model is that was fitted on `train` without the column. With no
+      `train`, a quarter of `X` is held out and the rest is fitted on.
+    - "shap": the mean size of the column's SHAP values on `X`.
+    - "impurity": the column's share of what the splits gained in training. It needs no table.
 
     `y` is values or a column's name, by default the fitted target's. `metric` is "r2", "rmse" or "mae", or
     for classes "brier", "accuracy" or "log_loss". By default at most 20,000 rows are shuffled, and 1,000
