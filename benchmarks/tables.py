@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pyarrow import parquet
 
 DATE_PARTS = ("year", "month", "day", "dayofweek", "dayofyear", "hour")
 
@@ -98,7 +99,8 @@ def catalog(folder: str | Path) -> dict[str, dict[str, Any]]:
 
 def load(folder: str | Path, name: str) -> Table:
     entry = catalog(folder)[name]
-    features = pd.read_parquet(Path(folder, f"{name}.parquet"))
+    # In one chunk, since fastforest takes no more.
+    features = parquet.read_table(Path(folder, f"{name}.parquet")).combine_chunks().to_pandas()
     target = features.pop(entry["target"])
     classify = entry["task"] == "classification"
     y = pd.factorize(target, sort=True)[0] if classify else target.to_numpy(np.float64)

@@ -72,6 +72,7 @@ def test_any_value_is_read_or_refused_as_in_a_table(column):
             np.testing.assert_array_equal(encoder({"x": value}), expected[0], repr(value))
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="pandas 2 crashes on listing such early dates in a zone")
 def test_the_calendar_agrees_with_the_batch_encoder_over_centuries():
     seconds = np.random.default_rng(0).integers(-(10**10), 10**10, 2000)
     new_years = [
