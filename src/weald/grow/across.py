@@ -119,7 +119,8 @@ def _search_block(
     top: int,
 ) -> tuple[float, int, int, bool]:
     """The best gain in the filled tile, with its column in the block, its cut and the side for gaps."""
-    n_groups = max(1, (min(trial.n_pivots, trial.size) * columns.width + 4 * LANES - 1) // (4 * LANES))
+    n_lanes = min(trial.n_pivots * columns.width, trial.size * columns.width + 4 * LANES - 1)
+    n_groups = max(1, n_lanes // (4 * LANES))
     # The sampled search shares its pivots between the two sides for gaps; the exact one tries each on both.
     has_gaps = bits((columns.favour > 0) & (columns.low == GAP)) != 0
     n_rounds = 2 * n_groups if has_gaps and (tile.precise or n_groups == 1) else n_groups

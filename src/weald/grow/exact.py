@@ -18,6 +18,7 @@ from weald.runtime.pointers import Buffer, is_ones
 
 # Taking every row as a pivot costs the square of a node's size, and beats histograms up to here.
 _LARGEST_TILE = 32
+_EVERY_ROW = 2 * _LARGEST_TILE  # As a number of pivots.
 _LARGEST_LOOKED_OVER = 4096  # Rows. In larger nodes few columns are constant.
 
 
@@ -81,7 +82,7 @@ def _find_split(search: ExactSearch, targets: Means | Classes, limits: Limits, n
     ranks, measures, candidates = search.ranks, search.measures, search.candidates
     totals = measure(targets, node, limits.logarithmic, measures)
     trial = Trial(
-        node.rows.ids, node.size, totals.weight, totals.n_channels, limits.min_leaf, node.size, node.stream
+        node.rows.ids, node.size, totals.weight, totals.n_channels, limits.min_leaf, _EVERY_ROW, node.stream
     )
     if node.size <= search.largest_tile:
         return search_tiles(search.tile, ranks, targets, limits, trial)

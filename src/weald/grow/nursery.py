@@ -82,7 +82,7 @@ class Nursery:
         if max_leaves is not None:
             return self._grow_best_first(roots, max_leaves)
         shapes, n_noted = self._grow_shapes(roots, limits)
-        if not n_noted and not self._pruned:
+        if not (self._pruned or limits.monotonic or (n_noted and self._hides_values(shapes, n_noted).any())):
             return finish(shapes, len(roots.buds), self._targets, limits.logarithmic)
         sapling = self._regrow_unsplit(shapes, n_noted, limits)
         return self._finish(self._prune(sapling)[0] if self._pruned else sapling)
@@ -124,20 +124,34 @@ class Nursery:
         new = exact_search if splitter == "best" or not tiles_can_score(targets, limits) else sampled_search
         return new(self._ranked.ranks, targets, limits, at_random=splitter == "random", weighted=weighted)
 
+    def _hides_values(self, shapes: Shapes, n_noted: int) -> np.ndarray:
+        """For each noted leaf: whether it found no split, and has different values that share a rank."""
+        buds, hides = shapes.noted_buds[:n_noted], np.zeros(n_noted, bool)
+        ranks = self._ranked.ranks
+        if isinstance(ranks, Ranks) and self._ranked.merged:
+            merged = np.flatnonzero(ranks.columns["merged"])
+            ids, leaves = shapes.ids[_positions(buds), None], np.repeat(np.arange(n_noted), buds["size"])
+            keys = leaves[:, None] << 32 | ranks.by_column[merged * ranks.n_rows + ids]
+            order = keys.argsort(axis=0)
+            keys = np.take_along_axis(keys, order, axis=0)
+            values = np.take_along_axis(self._ranked.features[ids, merged], order, axis=0)
+            differ = (values[1:] < values[:-1]) | (values[1:] > values[:-1])
+            hides[keys[1:][differ & (keys[1:] == keys[:-1])] >> 32] = True
+        return hides
+
     def _regrow_unsplit(self, shapes: Shapes, n_noted: int, limits: Limits) -> Sapling:
         """Ranks again the rows of leaves that merged ranks may have kept from splitting, and grows them on."""
         sapling = Sapling.of(shapes, 1, n_noted)
-        unsplit = shapes.noted_buds["size"][:n_noted] > 0
-        if not self._ranked.merged or not unsplit.any():
+        unsplit = self._hides_values(shapes, n_noted)
+        if not unsplit.any():
             return sapling
         buds, leaves = shapes.noted_buds[:n_noted][unsplit], shapes.noted_leaves[:n_noted][unsplit]
         shoots, n_splits = [], []
         # Each lot is small enough for every value in it to get a rank of its own.
         lots = buds["size"].cumsum() // (MOST_SHORT_RANKS // 2)
         for lot in np.split(buds, np.flatnonzero(np.diff(lots)) + 1):
-            firsts = lot["size"].cumsum() - lot["size"]
-            at = np.repeat(lot["start"] - firsts, lot["size"]) + np.arange(lot["size"].sum())
-            lot["start"], ids = firsts, shapes.ids[at]
+            at = _positions(lot)
+            lot["start"], ids = lot["size"].cumsum() - lot["size"], shapes.ids[at]
             features = self._ranked.features[ids]
             ranked = Ranked(features, rank_table(features, len(ids), 0, 1), merged=False)
             nursery = Nursery(ranked, self._targets.take(ids), replace(self._recipe, limits=limits), len(ids))
@@ -163,3 +177,9 @@ class Nursery:
         if self._recipe.limits.monotonic:
             trees.values.clip(*sapling.bounds.T, out=trees.values)
         return trees
+
+
+def _positions(buds: np.ndarray) -> np.ndarray:
+    """Where the buds' rows lie, one bud after another."""
+    sizes = buds["size"]
+    return np.repeat(buds["start"] - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())

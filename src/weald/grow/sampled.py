@@ -45,7 +45,7 @@ class Effort(NamedTuple):
 
 
 # Means repay a close search where there are few columns to try and many cuts in them. Nothing else does.
-CLOSE = Effort(whole=384, pivots=12, doubled_from=13, polished_from=65)
+CLOSE = Effort(whole=384, pivots=12, doubled_from=9, polished_from=65)
 USUAL = Effort(whole=128, pivots=8, doubled_from=512, polished_from=129)
 RANDOM_CUTS = Effort(whole=256, pivots=0, doubled_from=0, polished_from=2**62)
 
@@ -83,7 +83,7 @@ def _find_split(search: SampledSearch, targets: Means | Classes, limits: Limits,
             search.tile, read_column(ranks, split.feature, node), targets, limits, trial, split, ranks.top
         )
 
-    certain = min_leaf == limits.min_leaf if split.feature >= 0 else node.size <= n_pivots
+    certain = min_leaf == limits.min_leaf if split.feature >= 0 else node.size <= min(n_pivots, USUAL.pivots)
     return split if certain else _settle(ranks, limits, node, split)
 
 

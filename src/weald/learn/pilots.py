@@ -26,6 +26,7 @@ from weald.trees.routing import add_trees
 JURY_CELLS = 60_000  # Rows times outputs.
 _PILOT_ROWS = 20_000  # For each tree.
 _FEWEST_PILOT_TREES, _MOST_PILOT_TREES = 12, 48
+_FULL_PILOT_TREES = 4
 _PILOT_SEED = 2**30  # Past any forest's own trees.
 _LEAVES = (1, 3, 8, 20, 50, 120)
 
@@ -45,18 +46,28 @@ class Pilots:
     """Every pilot grows on the same bags, so that their errors differ only by their settings."""
 
     def __init__(self, ground: Ground, jury: Jury, asked: ForestSettings, seed: int) -> None:
-        self._ground, self._jury, self._asked, training = ground, jury, asked, ground.training
-        n_units = training.n_rows if training.groups is None else int(training.groups.max()) + 1
-        share = min(BOOTSTRAP_SHARE, _PILOT_ROWS / training.n_rows)
-        self._bags = bags_of(training.n_rows, training.groups, max(1, int(share * n_units)), replace=False)
+        self._ground, self._jury, self._asked, self._seed, training = (
+            ground,
+            jury,
+            asked,
+            seed,
+            ground.training,
+        )
         n_trees = np.clip(2 * (_PILOT_ROWS // training.n_rows), _FEWEST_PILOT_TREES, _MOST_PILOT_TREES)
-        self._seeds = tree_seeds(seed, _PILOT_SEED, _PILOT_SEED + n_trees)
-        self._left_out = jury.left_out(self._bags, self._seeds, ground.n_threads)
+        self._draw_bags(_PILOT_ROWS, n_trees)
         wanted = indicators(jury.targets, training.heads)[:, -ground.n_outputs :].astype(np.float64)
         self._centre = np.average(wanted, axis=0, weights=jury.weights)
         self._wanted = wanted - self._centre
         self.plan = first_plan(asked, training)
         self.verdict = self._judge(self.plan)
+
+    def _draw_bags(self, most_rows: int, n_trees: int) -> None:
+        training = self._ground.training
+        n_units = training.n_rows if training.groups is None else int(training.groups.max()) + 1
+        share = min(BOOTSTRAP_SHARE, most_rows / training.n_rows)
+        self._bags = bags_of(training.n_rows, training.groups, max(1, int(share * n_units)), replace=False)
+        self._seeds = tree_seeds(self._seed, _PILOT_SEED, _PILOT_SEED + n_trees)
+        self._left_out = self._jury.left_out(self._bags, self._seeds, self._ground.n_threads)
 
     def choose(self) -> None:
         asked, training = self._asked, self._ground.training
@@ -76,6 +87,18 @@ class Pilots:
             if not self._climb("min_samples_leaf", [leaf for leaf in _LEAVES if leaf < start], worth):
                 larger = [leaf for leaf in _LEAVES if start < leaf <= self._largest_leaf()]
                 self._climb("min_samples_leaf", larger, -_WORTH_SMALLER_LEAVES, _NOISE_OF_A_PILOT)
+        departs = len(self.plan.left_out) or self.plan.trend is not None
+        if departs and training.n_rows > 4 * _PILOT_ROWS:
+            self._confirm_for_time()
+
+    def _confirm_for_time(self) -> None:
+        """Trees on a thin sample cannot use time as the forest's will, so a few of full size have the last word."""
+        proposed, sampled = self.plan, self.verdict
+        self._draw_bags(self._ground.training.n_rows, _FULL_PILOT_TREES)
+        self.plan = Plan(proposed.settings)
+        self.verdict = self._judge(self.plan)
+        self._try(proposed, _WORTH_FEWER_CLOCKS if proposed.trend is None else _WORTH_A_TREND)
+        self.verdict = sampled
 
     def _choose_for_time(self) -> None:
         training = self._ground.training

@@ -18,7 +18,8 @@ def clock_features(training: Training) -> np.ndarray:
     values = values if isinstance(values, np.ndarray) else values.toarray()
     lag = max(1, len(values) // 10)
     rises, falls = (values[lag:] > values[:-lag]).sum(axis=0), (values[lag:] < values[:-lag]).sum(axis=0)
-    return np.flatnonzero(np.maximum(rises, falls) > _COUNTS_TIME * (rises + falls))
+    moves = rises + falls
+    return np.flatnonzero((np.maximum(rises, falls) > _COUNTS_TIME * moves) & (moves > len(values) / 20))
 
 
 def time_feature(training: Training) -> int | None:
