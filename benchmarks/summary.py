@@ -147,7 +147,7 @@ def write(name: str, results: pd.DataFrame, catalog: Catalog, out: Path) -> None
             f"{race.reference or 'whichever of them has the least error there'}. Fit and Predict say how "
             "many times faster weald is; Error is weald's divided by the other's. Losses are in bold.",
             "## Geometric means",
-            "weald was tuned on the `develop` tables only.",
+            "weald's settings were tuned on the `develop` tables.",
             _means(race, figures, catalog),
             "## Each table",
             _against_rival(figures, catalog),
