@@ -25,6 +25,15 @@ nav:
       - Limits: limits.md
   - Inside:
       - Benchmarks: benchmarks.md
+      - Races:
+          - Forests at equal work: races/forest.md
+          - Forests at their defaults: races/defaults.md
+          - One exact tree: races/tree.md
+          - The exact search: races/exact.md
+          - Extra trees: races/extra.md
+          - Entropy: races/entropy.md
+          - Boosting: races/boosting.md
+          - Auto: races/auto.md
       - The engine: engine.md
       - The model file: model-file.md
       - Architecture: architecture.md

@@ -84,6 +84,7 @@ def apart(*arguments: Any) -> dict[str, float]:
 
 def growth() -> None:
     print("| Rows | Seconds | Times the last | Peak MB | Times the last | Beyond the model | Allowed | R² |")
+    print("|---" * 8 + "|")
     last = None
     for n_rows in (10**4, 10**5, 10**6, 10**7):
         now = apart(
