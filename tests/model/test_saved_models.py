@@ -22,13 +22,17 @@ def answers(model, rows):
     return np.column_stack([model.predict(rows), *bounds])
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.weald")), ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*.weald")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_a_saved_model_predicts_what_it_did(path):
     if path.stem == "network":
         pytest.importorskip("torch")
     rows = pd.read_parquet(path.with_name("rows.parquet"))
     tolerance = 1e-4 if path.stem == "network" else 1e-9
-    np.testing.assert_allclose(answers(weald.load(path), rows), np.load(path.with_suffix(".npy")), rtol=tolerance)
+    np.testing.assert_allclose(
+        answers(weald.load(path), rows), np.load(path.with_suffix(".npy")), rtol=tolerance
+    )
 
 
 def test_the_current_format_has_its_models():

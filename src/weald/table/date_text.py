@@ -202,7 +202,9 @@ def _read_days(text: pa.Array) -> tuple[_Reading, _Reading]:
         month = np.where(month_first, first, second)
         day = np.where(year_first, third, np.where(month_first, second, first))
         months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
-        start, end = (moment.astype("M8[D]").view(np.int64) for moment in (months, months + np.timedelta64(1, "M")))
+        start, end = (
+            moment.astype("M8[D]").view(np.int64) for moment in (months, months + np.timedelta64(1, "M"))
+        )
         return _Reading(
             start + day - 1, matched & (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
         )
