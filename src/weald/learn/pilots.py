@@ -33,7 +33,7 @@ _LEAVES = (1, 3, 8, 20, 50, 120)
 # A choice must lower the squared error by these shares to be worth its time, or its risk.
 _WORTH_MORE_COLUMNS, _WORTH_MORE_REFINED_COLUMNS = 0.01, 0.08
 _WORTH_SMALLER_LEAVES, _WORTH_SMALLER_CORRECTED_LEAVES = 0.003, 0.03
-_WORTH_FEWER_CLOCKS, _WORTH_A_TREND = 0.03, 0.08
+_WORTH_A_RISK_WITH_TIME = 0.08
 _NOISE_OF_A_PILOT = 0.015
 
 
@@ -71,8 +71,6 @@ class Pilots:
 
     def choose(self) -> None:
         asked, training = self._asked, self._ground.training
-        if self._jury.rows is None and asked.refine:
-            self._choose_for_time()
         if is_auto(asked.max_features):
             start, most = self.plan.settings.max_features, training.n_features
             more = sorted({min(most, start << step) for step in range(1, 5)} - {start})
@@ -87,28 +85,30 @@ class Pilots:
             if not self._climb("min_samples_leaf", [leaf for leaf in _LEAVES if leaf < start], worth):
                 larger = [leaf for leaf in _LEAVES if start < leaf <= self._largest_leaf()]
                 self._climb("min_samples_leaf", larger, -_WORTH_SMALLER_LEAVES, _NOISE_OF_A_PILOT)
-        departs = len(self.plan.left_out) or self.plan.trend is not None
-        if departs and training.n_rows > 4 * _PILOT_ROWS:
-            self._confirm_for_time()
+        if self._jury.rows is None and asked.refine:
+            self._choose_for_time()
+            if len(self.plan.left_out) or self.plan.trend is not None:
+                self._confirm_for_time()
 
     def _confirm_for_time(self) -> None:
-        """Trees on a thin sample cannot use time as the forest's will, so a few of full size have the last word."""
-        proposed, sampled = self.plan, self.verdict
-        self._draw_bags(self._ground.training.n_rows, _FULL_PILOT_TREES)
+        """A wrong choice here costs dearly, and a thin sample misjudges time, so fresh full trees decide."""
+        proposed, sampled, n_rows = self.plan, self.verdict, self._ground.training.n_rows
+        self._draw_bags(n_rows, _FULL_PILOT_TREES if n_rows > 4 * _PILOT_ROWS else len(self._seeds))
+        self._seeds = ~self._seeds
         self.plan = Plan(proposed.settings)
         self.verdict = self._judge(self.plan)
-        self._try(proposed, _WORTH_FEWER_CLOCKS if proposed.trend is None else _WORTH_A_TREND)
+        self._try(proposed, _WORTH_A_RISK_WITH_TIME)
         self.verdict = sampled
 
     def _choose_for_time(self) -> None:
         training = self._ground.training
         clocks, feature = clock_features(training), time_feature(training)
         if 0 < len(clocks) < training.n_features:
-            self._try(replace(self.plan, left_out=clocks), _WORTH_FEWER_CLOCKS)
+            self._try(replace(self.plan, left_out=clocks), _WORTH_A_RISK_WITH_TIME)
         if feature is None or training.targets.shape[1] > 1 or not can_correct(self._asked, training):
             return
         if not make_recipe(self.plan.settings, training).limits.directions[feature]:
-            self._try(replace(self.plan, trend=staircase(training, feature)), _WORTH_A_TREND)
+            self._try(replace(self.plan, trend=staircase(training, feature)), _WORTH_A_RISK_WITH_TIME)
 
     def _largest_leaf(self) -> float:
         """A jury may hold no row of a rare class, and would not notice leaves too large for it."""
