@@ -128,6 +128,8 @@ def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
         return values
     if values.num_chunks == 1:
         return values.chunk(0)
+    if not values.num_chunks:  # Older PyArrow cannot combine no chunks of a dictionary.
+        return pa.nulls(0, values.type)
     too_long = pa.types.is_string(values.type) and values.nbytes >= 2**31
     return (values.cast(pa.large_string()) if too_long else values).combine_chunks()
 
