@@ -6,25 +6,24 @@ from typer import Option
 
 import weald
 from weald.cli import options
-from weald.cli.fit import Task
 from weald.cli.messages import counted, say
 
 
 def compare(
     file: options.File,
-    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    target: options.Target,
     output: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="Also write the result as a table.")
     ] = None,
-    task: Annotated[Task | None, Option(help="By default, decided from the target's values.")] = None,
-    log_target: Annotated[bool, Option("--log-target", help="Fit the log of a positive target.")] = False,
-    ignore: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns not to learn from.")] = None,
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
+    task: options.ChosenTask = None,
+    log_target: options.LogTarget = False,
+    ignore: options.Ignore = None,
+    weight: options.Weight = None,
     time: Annotated[str | None, Option(metavar="COLUMN", help="Score on the latest rows.")] = None,
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Keep rows that share this value on one side.")
     ] = None,
-    valid: Annotated[str | None, Option(metavar="FILE", help="Score on this file's rows.")] = None,
+    valid: options.Valid = None,
     metric: Annotated[
         str | None, Option(metavar="NAME", help="The score to rank by, such as mae, accuracy or roc_auc.")
     ] = None,
@@ -35,9 +34,7 @@ def compare(
     seed: Annotated[
         int, Option("--seed", "--random-state", metavar="NUMBER", help="For the split and the fits.")
     ] = 0,
-    n_jobs: Annotated[
-        int | None, Option("--jobs", "--n-jobs", metavar="COUNT", help="Threads; by default, one a core.")
-    ] = None,
+    n_jobs: options.Jobs = None,
     types: options.Types = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
@@ -52,7 +49,7 @@ def compare(
     if output:
         options.check_output(output, file, valid)
     layout = options.layout_of(encoding, separator, decimal, header_row, sheet)
-    task = task or (Task.regression if log_target else None)
+    task = task or (options.Task.regression if log_target else None)
     training = read_training(file, layout, target, task, options.column_types(types), ignore)
     training.require(weight, time, group)
     say(f"Read {counted(len(training.table), 'row')} and {counted(training.table.num_columns, 'column')}.")

@@ -2,7 +2,6 @@
 
 import os
 from copy import copy
-from enum import StrEnum
 from math import isfinite, nan
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,17 +15,9 @@ from weald.cli.messages import counted, in_options, say
 from weald.errors import InputError
 
 if TYPE_CHECKING:
-    pass
-
-if TYPE_CHECKING:
     import pyarrow as pa
 
     from weald.cli.training import Training
-
-
-class Task(StrEnum):
-    regression = "regression"
-    classification = "classification"
 
 
 def _column(help: str) -> Any:
@@ -35,18 +26,18 @@ def _column(help: str) -> Any:
 
 def fit(
     file: options.File,
-    target: Annotated[str, _column("The column to predict.")],
+    target: options.Target,
     output: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="Where to save the model.")
     ] = None,
     report: Annotated[str | None, Option(metavar="FILE", help="Where to write an HTML report.")] = None,
-    task: Annotated[Task | None, Option(help="By default, decided from the target's values.")] = None,
-    log_target: Annotated[bool, Option("--log-target", help="Fit the log of a positive target.")] = False,
-    ignore: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns not to learn from.")] = None,
-    weight: Annotated[str | None, _column("Each row's weight.")] = None,
+    task: options.ChosenTask = None,
+    log_target: options.LogTarget = False,
+    ignore: options.Ignore = None,
+    weight: options.Weight = None,
     time: Annotated[str | None, _column("Score on the latest rows, then fit again on all.")] = None,
     group: Annotated[str | None, _column("Keep rows that share this value together when scoring.")] = None,
-    valid: Annotated[str | None, Option(metavar="FILE", help="Score on this file's rows.")] = None,
+    valid: options.Valid = None,
     checks: Annotated[bool, Option(help="Look for leaks that would flatter the score.")] = True,
     model: Annotated[str, Option(metavar="|".join(FAMILIES), help="The kind of model.")] = DEFAULT_FAMILY,
     n_estimators: Annotated[
@@ -69,9 +60,7 @@ def fit(
     seed: Annotated[
         int | None, Option("--seed", "--random-state", metavar="NUMBER", help="Makes the fit repeatable.")
     ] = None,
-    n_jobs: Annotated[
-        int | None, Option("--jobs", "--n-jobs", metavar="COUNT", help="Threads; by default, one a core.")
-    ] = None,
+    n_jobs: options.Jobs = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other parameter. Repeatable.")
     ] = None,
@@ -91,7 +80,7 @@ def fit(
         options.check_output(report, file, valid)
         if output and os.path.realpath(output) == os.path.realpath(report):
             raise InputError("--report and --output name the same file. Give each its own.")
-    if log_target and task == Task.classification:
+    if log_target and task == options.Task.classification:
         raise InputError("--log-target is for regression. Leave it out, or leave out --task.")
     named = {
         "n_estimators": n_estimators,
@@ -110,7 +99,7 @@ def fit(
         settings
     )
     if parameters.get("target_transform"):
-        task = task or Task.regression
+        task = task or options.Task.regression
 
     layout = options.layout_of(encoding, separator, decimal, header_row, sheet)
     training = read_training(file, layout, target, task, options.column_types(types), ignore)

@@ -4,6 +4,7 @@ import ast
 import csv
 import os
 from collections.abc import Collection, Iterable
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -13,10 +14,25 @@ from weald.errors import InputError
 if TYPE_CHECKING:
     from weald.table.files.formats import Layout
 
+
+class Task(StrEnum):
+    regression = "regression"
+    classification = "classification"
+
+
 File = Annotated[
     str, Argument(metavar="FILE", help="CSV, TSV, JSON Lines, Parquet, Feather or xlsx; - is standard input.")
 ]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file written by weald fit or by save().")]
+Target = Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
+ChosenTask = Annotated[Task | None, Option(help="By default, decided from the target's values.")]
+LogTarget = Annotated[bool, Option("--log-target", help="Fit the log of a positive target.")]
+Ignore = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns not to learn from.")]
+Weight = Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")]
+Valid = Annotated[str | None, Option(metavar="FILE", help="Score on this file's rows.")]
+Jobs = Annotated[
+    int | None, Option("--jobs", "--n-jobs", metavar="COUNT", help="Threads; by default, one a core.")
+]
 Types = Annotated[
     list[str] | None,
     Option(
