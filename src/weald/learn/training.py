@@ -33,6 +33,14 @@ class Roles:
     transform: Transform | None = None
     class_weight: Any = None
 
+    @property
+    def unused(self) -> list[Name]:
+        """The columns that give no features."""
+        names = [] if self.group is None else [self.group]
+        if self.ignore is None:
+            return names
+        return [self.ignore, *names] if isinstance(self.ignore, str | int) else [*self.ignore, *names]
+
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -139,15 +147,7 @@ def prepare(
     declared = roles.column_types.get(roles.time) if isinstance(roles.column_types, Mapping) else None  # type: ignore[arg-type]
     times = None if roles.time is None else time_key(table, roles.time, declared)
     groups = None if roles.group is None else group_codes(table, roles.group)
-    ignored = (
-        []
-        if roles.ignore is None
-        else [roles.ignore]
-        if isinstance(roles.ignore, str | int)
-        else roles.ignore
-    )
-    unused = [*ignored, *([] if roles.group is None else [roles.group])]
-    table = table.without(name for name in unused if str(name) not in table.set_aside)
+    table = table.without(name for name in roles.unused if str(name) not in table.set_aside)
     if schema is None:
         schema, features = learn(table, roles.column_types, n_threads)
     else:
@@ -192,13 +192,9 @@ def read_weights(table: Table, sample_weight: Any) -> np.ndarray | None:
 
 
 def class_weights(chosen: Any, outcome: Outcome, codes: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    by_target = (
-        [chosen] * codes.shape[1]
-        if isinstance(chosen, str)
-        else [chosen]
-        if isinstance(chosen, Mapping)
-        else chosen
-    )
+    by_target: list[Any] = [chosen] if isinstance(chosen, str | Mapping) else list(chosen)
+    if isinstance(chosen, str):
+        by_target *= codes.shape[1]
     if len(by_target) != codes.shape[1]:
         raise InputError(f"For {codes.shape[1]} targets, class_weight should be a list of as many dicts.")
     factors = np.ones(len(codes))
