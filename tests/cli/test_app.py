@@ -42,6 +42,7 @@ def test_describe_shows_every_column_even_one_that_fitting_would_refuse(run):
         ("fit auctions.csv --target prise", 1, "Did you mean 'price'?"),
         ("fit auctions.csv --target sold", 1, "holds dates"),
         ("fit auctions.csv --target kind --log-target", 1, "is not a number"),
+        ("compare auctions.csv --target buyer --log-target --task classification", 1, "is for regression"),
         ("fit auctions.csv --target price --ignore make,regoin", 1, "Did you mean 'region'?"),
         ("fit auctions.csv --target price --time sould", 1, "Did you mean 'sold'?"),
         ("fit auctions.csv --target price --trees many", 2, "--trees"),

@@ -1,14 +1,17 @@
 """`weald compare`: every family of model on one split of a file."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import weald
 from weald.cli import options
-from weald.cli.messages import counted, say
+
+if TYPE_CHECKING:
+    from weald.table.files.formats import Layout
 
 
+@options.reads_files
 def compare(
     file: options.File,
     target: options.Target,
@@ -36,11 +39,8 @@ def compare(
     ] = 0,
     n_jobs: options.Jobs = None,
     types: options.Types = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header_row: options.HeaderRow = None,
-    sheet: options.Sheet = None,
+    *,
+    layout: "Layout",
 ) -> None:
     """Score models from the mean to a blend on the same held-out rows."""
     from weald.cli.training import read_training
@@ -48,12 +48,10 @@ def compare(
 
     if output:
         options.check_output(output, file, valid)
-    layout = options.layout_of(encoding, separator, decimal, header_row, sheet)
-    task = task or (options.Task.regression if log_target else None)
+    task = options.task_of(task, transformed=log_target)
     training = read_training(file, layout, target, task, options.column_types(types), ignore)
     training.require(weight, time, group)
-    say(f"Read {counted(len(training.table), 'row')} and {counted(training.table.num_columns, 'column')}.")
-    say(f"{'Classification' if training.classify else 'Regression'} of {target!r}: {training.reason}.")
+    training.announce()
     with announcing_compilation():
         comparison = weald.compare(
             training.table,

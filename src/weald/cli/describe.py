@@ -1,23 +1,24 @@
 """`weald describe`: what each column of a file is."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from weald.cli import options
 
+if TYPE_CHECKING:
+    from weald.table.files.formats import Layout
 
+
+@options.reads_files
 def describe(
     file: options.File,
     output: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="Also write the whole summary as a table.")
     ] = None,
     types: options.Types = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header_row: options.HeaderRow = None,
-    sheet: options.Sheet = None,
+    *,
+    layout: "Layout",
 ) -> None:
     """Show each column's type, gaps, and levels or range."""
     import weald
@@ -25,7 +26,6 @@ def describe(
 
     if output:
         options.check_output(output, file)
-    layout = options.layout_of(encoding, separator, decimal, header_row, sheet)
     typed = read_typed(file, layout, options.column_types(types), lenient=True)
     description = weald.describe(typed.table, typed.columns)
     print(description)

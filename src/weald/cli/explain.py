@@ -1,7 +1,7 @@
 """`weald explain`: a model's importances, or one row's reasons."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -9,6 +9,9 @@ import weald
 from weald.cli import options
 from weald.cli.messages import counted
 from weald.errors import InputError
+
+if TYPE_CHECKING:
+    from weald.table.files.formats import Layout
 
 
 class Method(StrEnum):
@@ -18,6 +21,7 @@ class Method(StrEnum):
     shap = "shap"
 
 
+@options.reads_files
 def explain(
     model: options.ModelFile,
     file: Annotated[
@@ -33,11 +37,8 @@ def explain(
         str | None, Option("--output", "-o", metavar="FILE", help="Also write the whole result as a table.")
     ] = None,
     types: options.DateFormats = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header_row: options.HeaderRow = None,
-    sheet: options.Sheet = None,
+    *,
+    layout: "Layout",
 ) -> None:
     """Show which columns a model leans on, or why it predicts what it does for one row."""
     from weald.cli.examples import read_examples
@@ -52,7 +53,6 @@ def explain(
         raise InputError("This needs rows to explain. Give a file after the model.")
     estimator, table = weald.load(model), None
     if file:
-        layout = options.layout_of(encoding, separator, decimal, header_row, sheet)
         scored = row is None and method in (Method.permutation, Method.drop)
         table = read_examples(estimator.model_, file, layout, options.column_types(types), answered=scored)
     with announcing_compilation():

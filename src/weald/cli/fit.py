@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from weald.cli.training import Training
+    from weald.table.files.formats import Layout
 
 
 def _column(help: str) -> Any:
     return Option(metavar="COLUMN", help=help)
 
 
+@options.reads_files
 def fit(
     file: options.File,
     target: options.Target,
@@ -65,11 +67,8 @@ def fit(
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other parameter. Repeatable.")
     ] = None,
     types: options.Types = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header_row: options.HeaderRow = None,
-    sheet: options.Sheet = None,
+    *,
+    layout: "Layout",
 ) -> None:
     """Fit a model to a table, score it and save it."""
     from weald.cli.training import read_training
@@ -80,8 +79,6 @@ def fit(
         options.check_output(report, file, valid)
         if output and os.path.realpath(output) == os.path.realpath(report):
             raise InputError("--report and --output name the same file. Give each its own.")
-    if log_target and task == options.Task.classification:
-        raise InputError("--log-target is for regression. Leave it out, or leave out --task.")
     named = {
         "n_estimators": n_estimators,
         "max_features": max_features and options.literal(max_features),
@@ -95,18 +92,14 @@ def fit(
         "time": time,
         "group": group,
     }
-    parameters = {name: value for name, value in named.items() if value is not None} | options.settings(
-        settings
-    )
-    if parameters.get("target_transform"):
-        task = task or options.Task.regression
+    parameters = {name: value for name, value in named.items() if value is not None}
+    parameters |= options.settings(settings)
+    task = options.task_of(task, transformed=bool(parameters.get("target_transform")))
 
-    layout = options.layout_of(encoding, separator, decimal, header_row, sheet)
     training = read_training(file, layout, target, task, options.column_types(types), ignore)
     training.require(weight, time, group)
     held_out = training.read_alike(valid, layout) if valid else None
-    say(f"Read {counted(len(training.table), 'row')} and {counted(training.table.num_columns, 'column')}.")
-    say(f"{'Classification' if training.classify else 'Regression'} of {target!r}: {training.reason}.")
+    training.announce()
 
     estimator = training.estimator(model, parameters)
     train = training.table

@@ -3,16 +3,14 @@
 import ast
 import csv
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from inspect import Signature, signature
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from weald.errors import InputError
-
-if TYPE_CHECKING:
-    from weald.table.files.formats import Layout
 
 
 class Task(StrEnum):
@@ -45,23 +43,44 @@ DateFormats = Annotated[
     list[str] | None,
     Option("--type", metavar="COLUMN=FORMAT", help="A date format, if not that of the training file."),
 ]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The encoding of text that is not UTF-8.")]
-Separator = Annotated[str | None, Option(metavar="MARK", help="The character between cells, or 'tab'.")]
-Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark, where 1,234 could be either.")]
-HeaderRow = Annotated[int | None, Option(metavar="ROW", help="The row of column names, counting from 1.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet to read from a workbook.")]
+_LAYOUT_OPTIONS = {
+    "encoding": Annotated[str | None, Option(metavar="NAME", help="The encoding of text that is not UTF-8.")],
+    "separator": Annotated[str | None, Option(metavar="MARK", help="The character between cells, or 'tab'.")],
+    "decimal": Annotated[
+        str | None, Option(metavar="MARK", help="The decimal mark, where 1,234 could be either.")
+    ],
+    "header_row": Annotated[
+        int | None, Option(metavar="ROW", help="The row of column names, counting from 1.")
+    ],
+    "sheet": Annotated[str | None, Option(metavar="NAME", help="The sheet to read from a workbook.")],
+}
 
 
-def layout_of(
-    encoding: str | None,
-    separator: str | None,
-    decimal: str | None,
-    header_row: int | None,
-    sheet: str | None,
-) -> "Layout":
-    from weald.table.files.formats import Layout
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options that describe a file. It receives them as its last parameter, `layout`."""
 
-    return Layout(encoding, "\t" if separator in ("tab", "\\t") else separator, decimal, header_row, sheet)
+    def with_layout(*arguments: Any, **given: Any) -> None:
+        from weald.table.files.formats import Layout
+
+        said = {name: given.pop(name, None) for name in _LAYOUT_OPTIONS}
+        if said["separator"] in ("tab", "\\t"):
+            said["separator"] = "\t"
+        command(*arguments, **given, layout=Layout(**said))
+
+    *own, layout = signature(command).parameters.values()
+    added = [
+        layout.replace(name=name, annotation=kind, default=None) for name, kind in _LAYOUT_OPTIONS.items()
+    ]
+    with_layout.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
+    with_layout.__name__, with_layout.__doc__ = command.__name__, command.__doc__
+    return with_layout
+
+
+def task_of(task: Task | None, *, transformed: bool) -> Task | None:
+    """A transform of the target implies regression."""
+    if transformed and task == Task.classification:
+        raise InputError("--log-target is for regression. Leave it out, or leave out --task.")
+    return Task.regression if transformed else task
 
 
 def column_types(options: Iterable[str] | None) -> dict[Any, Any]:

@@ -1,12 +1,16 @@
 """`weald predict`: a saved model applied to a file or a pipe, one batch at a time."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from weald.cli import options
 
+if TYPE_CHECKING:
+    from weald.table.files.formats import Layout
 
+
+@options.reads_files
 def predict(
     model: options.ModelFile,
     file: options.File,
@@ -24,11 +28,8 @@ def predict(
         Option(metavar="COVERAGE", help="Add bounds, or a set of classes, that hold this share of outcomes."),
     ] = None,
     types: options.DateFormats = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header_row: options.HeaderRow = None,
-    sheet: options.Sheet = None,
+    *,
+    layout: "Layout",
 ) -> None:
     """Write a prediction for each row, in constant memory."""
     from weald.cli.predictions import Predictor
@@ -39,9 +40,8 @@ def predict(
 
     if output != "-":
         options.check_output(output, file, model)
-    layout = options.layout_of(encoding, separator, decimal, header_row, sheet)
     predictor = Predictor(load_model(model), keep or [], probabilities, interval)
-    predictor.respell(decimal, options.column_types(types))
+    predictor.respell(layout.decimal, options.column_types(types))
     with announcing_compilation():
         write_batches(map(predictor, raw_batches(file, layout)), output)
     predictor.summarise(output)

@@ -1,6 +1,6 @@
 """`weald report`: one HTML page on a saved model."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -8,7 +8,11 @@ import weald
 from weald.cli import options
 from weald.cli.messages import say
 
+if TYPE_CHECKING:
+    from weald.table.files.formats import Layout
 
+
+@options.reads_files
 def report(
     model: options.ModelFile,
     file: options.File,
@@ -19,18 +23,15 @@ def report(
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
     checks: Annotated[bool, Option(help="Look for leaks that would flatter the score.")] = True,
     types: options.DateFormats = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header_row: options.HeaderRow = None,
-    sheet: options.Sheet = None,
+    *,
+    layout: "Layout",
 ) -> None:
     """Write a page on how good a model is, and why, from held-out rows or a forest's training file."""
     from weald.cli.examples import read_examples
     from weald.runtime.jit import announcing_compilation
 
     options.check_output(output, file, model, train)
-    estimator, layout = weald.load(model), options.layout_of(encoding, separator, decimal, header_row, sheet)
+    estimator = weald.load(model)
     rows, training = (
         read_examples(estimator.model_, path, layout, options.column_types(types)) if path else None
         for path in (file, train)

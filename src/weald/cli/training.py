@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.cli.families import estimator_of
-from weald.cli.messages import counted, note
+from weald.cli.messages import counted, note, say
 from weald.cli.options import column_list
 from weald.cli.predictions import match_names
 from weald.errors import InputError
@@ -38,6 +38,10 @@ class Training:
         """Refuse a misspelled column before any work is done."""
         for name in filter(None, names):
             as_table(self.table).position(name)
+
+    def announce(self) -> None:
+        say(f"Read {counted(len(self.table), 'row')} and {counted(self.table.num_columns, 'column')}.")
+        say(f"{'Classification' if self.classify else 'Regression'} of {self.target.name!r}: {self.reason}.")
 
     def estimator(self, family: str, parameters: dict[str, Any]) -> Any:
         from_file = {"ignore": self.ignore, "column_types": self.column_types}

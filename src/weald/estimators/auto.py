@@ -39,9 +39,25 @@ class Auto(MadeOfTrees):
 
 @parameters
 class AutoRegressor(Regressor, Intervals, Auto):
-    """A blend of a forest, extra trees and boosters that predicts numbers, as one sum of trees."""
+    """A blend of a forest, extra trees and boosters that predicts numbers, as one sum of trees.
+
+    The members are weighed on rows that none of them trained on. It also takes the parameters of every
+    `weald.estimators.base.Estimator`.
+
+    Parameters
+    ----------
+    time_limit : float, optional
+        The seconds to aim for. The model then depends on the machine's speed.
+    monotonic_cst : dict or list, optional
+        By column: 1 if predictions may only rise with it, -1 if they may only fall, and 0 if they are free.
+    verbose : int, default 0
+        From 1, show progress.
+    """
 
 
 @parameters
 class AutoClassifier(Classifier, Sets, Auto):
-    """A blend of a forest, extra trees and boosters that predicts classes, as one sum of trees."""
+    """A blend of a forest, extra trees and boosters that predicts classes, as one sum of trees.
+
+    It takes the parameters of `AutoRegressor`, with `class_weight` in place of `target_transform`.
+    """

@@ -11,9 +11,9 @@ from weald.estimators.base import Classifier, Regressor, Staged, StagedClassifie
 from weald.estimators.parameters import RULES, Allowed, Rules
 from weald.estimators.structure import MadeOfTrees
 from weald.estimators.uncertain import Intervals, Sets
-from weald.learn.boost_settings import MOST_LEAVES, BoostSettings
+from weald.learn.boost_settings import MOST_LEAVES, BoostSettings, SharedBoostSettings
 from weald.learn.boosting import Examples, learn_booster
-from weald.learn.settings import AUTO, require_counts
+from weald.learn.settings import require_counts
 from weald.learn.training import Training, read_targets, read_weights
 from weald.table.encode import encode
 from weald.table.frames import as_table
@@ -24,7 +24,6 @@ def _whole_between(least: int, most: int) -> Allowed:
     return Allowed(f"{whole.words} up to {most:,}", lambda value: whole.holds(value) and value <= most)
 
 
-_FRACTION = Allowed("a share between 0 and 1", lambda value: allowed.SHARE.holds(value) and value < 1)
 _CHOSEN: Rules = {
     **{name: RULES[name] for name in ("n_estimators", "max_features", "min_samples_leaf")},
     "learning_rate": (allowed.number(0, 10, above=True),),
@@ -36,36 +35,20 @@ _CHOSEN: Rules = {
 _BOOSTING_RULES: Rules = RULES | {
     **{name: (*rule, allowed.AUTO) for name, rule in _CHOSEN.items()},
     "early_stopping": (allowed.FLAG,),
-    "validation_fraction": (_FRACTION, allowed.whole(1), allowed.AUTO),
+    "validation_fraction": (allowed.FRACTION, allowed.whole(1), allowed.AUTO),
     "n_iter_no_change": (allowed.whole(1), allowed.AUTO),
     "tol": (allowed.number(0, 1),),
 }
 
 
 @parameters
-class GradientBoosting(Staged, MadeOfTrees):
+class GradientBoosting(Staged, MadeOfTrees, SharedBoostSettings):
     _saved_attributes = (
         *MadeOfTrees._saved_attributes,
         *(f"{name}_" for name in _CHOSEN),
         "train_loss_",
         "validation_loss_",
     )
-
-    n_estimators: Any = AUTO
-    learning_rate: Any = AUTO
-    max_depth: int | None = None
-    max_leaf_nodes: Any = AUTO
-    min_samples_leaf: Any = AUTO
-    subsample: Any = AUTO
-    max_features: Any = AUTO
-    l2_regularization: Any = AUTO
-    max_bins: Any = AUTO
-    monotonic_cst: Any = None
-    early_stopping: bool = True
-    validation_fraction: Any = AUTO
-    n_iter_no_change: Any = AUTO
-    tol: float = 1e-4
-    verbose: int = 0
 
     def fit(
         self,
@@ -129,11 +112,58 @@ class GradientBoosting(Staged, MadeOfTrees):
 
 @parameters
 class GradientBoostingRegressor(Regressor, Intervals, GradientBoosting):
-    """A sum of small trees, each fitted to what those before it missed, that predicts numbers."""
+    """A sum of small trees, each fitted to what those before it missed, that predicts numbers.
+
+    A trial on held-out rows finds the number of stages, and then all the rows are fitted. A parameter left at
+    "auto" is chosen from the table's shape, and kept under its name with `_` after it. It also takes the
+    parameters of every `weald.estimators.base.Estimator`.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error", "huber", "quantile", "poisson"}, default "squared_error"
+        What the trees lower.
+    alpha : float, default 0.9
+        The quantile to predict or, under "huber", the share of residuals that are not outliers.
+    n_estimators : int, default "auto"
+        The most stages.
+    learning_rate : float, default "auto"
+        The factor on each tree.
+    max_leaf_nodes : int or None, default "auto"
+        Leaves a tree. The leaf that gains most splits first.
+    max_depth : int, optional
+        The most splits between the root and a leaf.
+    min_samples_leaf : int or float, default "auto"
+        The fewest rows in a leaf, as a count or a share.
+    subsample : float, default "auto"
+        Each row's chance of being drawn for a tree.
+    max_features : int, float, "sqrt", "log2" or None, default "auto"
+        How many features a split tries.
+    l2_regularization : float, default "auto"
+        Added to a leaf's sum of hessians.
+    max_bins : int, default "auto"
+        The most bins a column. Values that share one are never parted.
+    monotonic_cst : dict or list, optional
+        By column: 1 if predictions may only rise with it, -1 if they may only fall, and 0 if they are free.
+    early_stopping : bool, default True
+        Whether to hold the trial, which also calibrates intervals.
+    validation_fraction : float or int, default "auto"
+        The share or number of rows that the trial holds out.
+    n_iter_no_change : int, default "auto"
+        The trial ends when this many stages have lowered the loss by no more than `tol` of it.
+    tol : float, default 1e-4
+        That share.
+    verbose : int, default 0
+        From 1, show progress.
+
+    Attributes
+    ----------
+    train_loss_, validation_loss_ : ndarray
+        The mean loss after each stage. The second runs on to where the trial stopped.
+    """
 
     _rules: ClassVar[Rules] = _BOOSTING_RULES | {
         "loss": (allowed.one_of("squared_error", "absolute_error", "huber", "quantile", "poisson"),),
-        "alpha": (_FRACTION,),
+        "alpha": (allowed.FRACTION,),
     }
 
     loss: str = "squared_error"
@@ -142,7 +172,11 @@ class GradientBoostingRegressor(Regressor, Intervals, GradientBoosting):
 
 @parameters
 class GradientBoostingClassifier(Classifier, Sets, StagedClassifier, GradientBoosting):
-    """A sum of small trees, each fitted to what those before it missed, that predicts classes."""
+    """A sum of small trees, each fitted to what those before it missed, that predicts classes.
+
+    It takes the parameters of `GradientBoostingRegressor`, with `class_weight` in place of `target_transform`
+    and `alpha`. Its one `loss` is "log_loss". With more than two classes, a stage has a tree for each.
+    """
 
     _rules: ClassVar[Rules] = _BOOSTING_RULES | {"loss": (allowed.one_of("log_loss"),)}
 

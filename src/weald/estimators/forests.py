@@ -21,6 +21,7 @@ from weald.estimators.trees import (
     Grown,
 )
 from weald.estimators.uncertain import Intervals, Sets
+from weald.grow.nursery import Splitter
 from weald.learn.bags import Bags, rows_drawn
 from weald.learn.choices import choices, continued
 from weald.learn.forest import extend_forest, learn_forest, with_uncertainty
@@ -50,7 +51,7 @@ class Forest(Staged, Grown):
     _saved_attributes = (*Estimator._saved_attributes, *_CHOSEN, "oob_score_", "oob_errors_")
 
     n_estimators: Any = field(default=AUTO, kw_only=False)
-    splitter: str = "sampled"
+    splitter: Splitter = "sampled"
     max_features: Any = AUTO
     min_samples_leaf: Any = AUTO
     bootstrap: Any = AUTO
@@ -316,11 +317,11 @@ class RandomForestClassifier(ForestClassifier):
 class ExtraTreesRegressor(ForestRegressor, _CutsAtRandom):
     """A forest that tries one random cut a column. See `RandomForestRegressor` for the parameters."""
 
-    splitter: str = "random"
+    splitter: Splitter = "random"
 
 
 @parameters
 class ExtraTreesClassifier(ForestClassifier, _CutsAtRandom):
     """A forest that tries one random cut a column. See `RandomForestClassifier` for the parameters."""
 
-    splitter: str = "random"
+    splitter: Splitter = "random"

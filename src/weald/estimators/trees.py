@@ -21,20 +21,8 @@ FOR_CLASSES: Rules = {"criterion": (one_of("gini", "entropy", "log_loss"),)}
 
 
 @parameters
-class Grown(MadeOfTrees):
-    """The parameters that single trees and forests share."""
-
-    criterion: str = "squared_error"
-    splitter: str = "best"
-    max_features: Any = None
-    max_depth: int | None = None
-    min_samples_split: Any = 2
-    min_samples_leaf: Any = 1
-    min_weight_fraction_leaf: float = 0.0
-    max_leaf_nodes: int | None = None
-    min_impurity_decrease: float = 0.0
-    ccp_alpha: float = 0.0
-    monotonic_cst: Any = None
+class Grown(MadeOfTrees, TreeSettings):
+    """What single trees and forests share."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -20,10 +20,10 @@ _WIDE_TABLE_FEATURES = 500
 _MOST_CELLS_FOR_FINE_BINS = 10_000_000  # Past 255 bins, a cell takes two bytes.
 
 
-@dataclass(frozen=True)
-class BoostSettings:
-    loss: str = "squared_error"
-    alpha: float = 0.9
+@dataclass(eq=False, kw_only=True)
+class SharedBoostSettings:
+    """Those of any loss. The estimators inherit these fields as their parameters."""
+
     n_estimators: Any = AUTO
     learning_rate: Any = AUTO
     max_depth: int | None = None
@@ -39,6 +39,12 @@ class BoostSettings:
     n_iter_no_change: Any = AUTO
     tol: float = 1e-4
     verbose: int = 0
+
+
+@dataclass(eq=False, kw_only=True)
+class BoostSettings(SharedBoostSettings):
+    loss: str = "squared_error"
+    alpha: float = 0.9
 
 
 def settle(settings: BoostSettings, training: Training, *, stops: bool) -> BoostSettings:

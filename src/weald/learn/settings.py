@@ -21,9 +21,9 @@ DEFAULT_SHARE = 0.8  # Of the rows, drawn without replacement. It errs less than
 _UNLIMITED = 2**31
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, kw_only=True)
 class TreeSettings:
-    """Each means what it does in scikit-learn."""
+    """Each means what it does in scikit-learn. Trees and forests inherit these fields as their parameters."""
 
     criterion: str = "squared_error"
     splitter: Splitter = "best"
@@ -38,7 +38,7 @@ class TreeSettings:
     monotonic_cst: Any = None
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, kw_only=True)
 class ForestSettings(TreeSettings):
     n_estimators: Any = AUTO
     bootstrap: Any = AUTO

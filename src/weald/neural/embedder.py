@@ -30,7 +30,13 @@ class EntityEmbedder(TransformerMixin, NetworkEstimator, auto_wrap_output_keys=N
     """Replaces each categorical column by the embedding that a network learns for it.
 
     A training row gets vectors that were learned without its own target, so the next model, and its
-    out-of-bag score, meet the same kind of vector in training as afterwards.
+    out-of-bag score, meet the same kind of vector in training as afterwards. It takes the parameters of
+    `NetworkRegressor`.
+
+    Parameters
+    ----------
+    task : {"auto", "regression", "classification"}, default "auto"
+        By default text, yes and no, and up to 10 whole numbers are classes.
     """
 
     _rules: ClassVar[Rules] = NETWORK_RULES | {"task": (one_of("auto", "regression", "classification"),)}

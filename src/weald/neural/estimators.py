@@ -10,11 +10,10 @@ import pandas as pd
 from weald.estimators import parameters as allowed
 from weald.estimators.base import Classifier, Estimator, Regressor, parameters
 from weald.estimators.parameters import RULES, Allowed, Rules, check_parameters
-from weald.learn.settings import AUTO
 from weald.learn.training import Training, prepare
 from weald.neural.core import Network
 from weald.neural.results import Embedding, Losses, RangeTest
-from weald.neural.settings import NetworkSettings
+from weald.neural.settings import NetworkSettings, SharedNetworkSettings
 from weald.table.frames import as_table
 
 if TYPE_CHECKING:
@@ -33,7 +32,6 @@ def _is_range(value: Any) -> bool:
 
 
 _BELOW_ONE = Allowed("a number from 0 below 1", lambda value: allowed.number(0).holds(value) and value < 1)
-_FRACTION = Allowed("a share between 0 and 1", lambda value: allowed.SHARE.holds(value) and value < 1)
 NETWORK_RULES: Rules = RULES | {
     "layers": (
         Allowed(
@@ -56,7 +54,7 @@ NETWORK_RULES: Rules = RULES | {
     ),
     "embed_numbers": (allowed.FLAG,),
     "early_stopping": (allowed.FLAG, allowed.AUTO),
-    "validation_fraction": (_FRACTION, allowed.whole(1)),
+    "validation_fraction": (allowed.FRACTION, allowed.whole(1)),
     "n_iter_no_change": (allowed.whole(1), allowed.AUTO),
     "device": (allowed.instance("'auto', 'cpu', 'cuda', 'cuda:N' or 'mps'", str),),
     "y_range": (Allowed("a pair (low, high)", _is_range), allowed.NONE),
@@ -64,24 +62,9 @@ NETWORK_RULES: Rules = RULES | {
 
 
 @parameters
-class NetworkEstimator(Estimator):
+class NetworkEstimator(Estimator, SharedNetworkSettings):
     _rules: ClassVar[Rules] = NETWORK_RULES
     _saved_attributes = (*Estimator._saved_attributes, "epochs_", "train_loss_", "validation_loss_")
-
-    layers: Any = (500, 250)
-    dropout: float = 0.1
-    weight_decay: float = 0.05
-    learning_rate: float = 0.005
-    batch_size: Any = AUTO
-    epochs: Any = AUTO
-    max_levels: Any = AUTO
-    embedding_sizes: Any = None
-    embed_numbers: bool = True
-    early_stopping: Any = AUTO
-    validation_fraction: Any = 0.15
-    n_iter_no_change: Any = AUTO
-    device: str = AUTO
-    verbose: int = 0
 
     def _learner(self, training: Training) -> "AbstractContextManager[Learner]":
         from weald.neural.learning import learner
@@ -132,11 +115,51 @@ def fitted_attributes(learned: "Learned") -> dict[str, Any]:
 
 @parameters
 class NetworkRegressor(Regressor, NetworkEstimator):
-    """A network with an embedding for each categorical column, that predicts numbers."""
+    """A network with an embedding for each categorical column, that predicts numbers.
+
+    Training needs PyTorch, and predicting does not. It also takes the parameters of every
+    `weald.estimators.base.Estimator`.
+
+    Parameters
+    ----------
+    layers : sequence of int, default (500, 250)
+        The widths of the hidden layers.
+    dropout : float, default 0.1
+        The share of each hidden layer that a step leaves out.
+    weight_decay : float, default 0.05
+        AdamW's.
+    learning_rate : float, default 0.005
+        The peak of the one cycle. `find_learning_rate` suggests one.
+    batch_size : int, default "auto"
+        Rows a step.
+    epochs : int, default "auto"
+        Passes over the table.
+    max_levels : int, default "auto"
+        Columns of whole numbers with at most this many values are embedded too.
+    embedding_sizes : dict, optional
+        Widths by column.
+    embed_numbers : bool, default True
+        Give each number a piecewise linear embedding.
+    y_range : (float, float), optional
+        Bounds for predictions, in the target's own units.
+    early_stopping : bool, default "auto"
+        Find the number of epochs on held-out rows, and then train on all.
+    validation_fraction : float or int, default 0.15
+        The share or number of those rows.
+    n_iter_no_change : int, default "auto"
+        The epochs to wait for a lower loss on them.
+    device : str, default "auto"
+        "cpu", "cuda", "cuda:N" or "mps". By default a GPU if there is one.
+    verbose : int, default 0
+        From 1, show progress.
+    """
 
     y_range: Any = None
 
 
 @parameters
 class NetworkClassifier(Classifier, NetworkEstimator):
-    """A network with an embedding for each categorical column, that predicts classes."""
+    """A network with an embedding for each categorical column, that predicts classes.
+
+    It takes the parameters of `NetworkRegressor`, with `class_weight` in place of `target_transform` and `y_range`.
+    """

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
-from weald.learn.settings import is_auto
+from weald.learn.settings import AUTO, is_auto
 
 LARGE_TABLE = 100_000
 FEWEST_ROWS_TO_HOLD_OUT = 200
@@ -12,22 +12,28 @@ _STEPS = 2000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 5, 40
 
 
-@dataclass(frozen=True)
-class NetworkSettings:
-    layers: Any
-    dropout: float
-    weight_decay: float
-    learning_rate: float
-    batch_size: Any
-    epochs: Any
-    max_levels: Any
-    embedding_sizes: Any
-    embed_numbers: bool
-    early_stopping: Any
-    validation_fraction: Any
-    n_iter_no_change: Any
-    device: str
-    verbose: int
+@dataclass(eq=False, kw_only=True)
+class SharedNetworkSettings:
+    """Those of any task. The estimators inherit these fields as their parameters."""
+
+    layers: Any = (500, 250)
+    dropout: float = 0.1
+    weight_decay: float = 0.05
+    learning_rate: float = 0.005
+    batch_size: Any = AUTO
+    epochs: Any = AUTO
+    max_levels: Any = AUTO
+    embedding_sizes: Any = None
+    embed_numbers: bool = True
+    early_stopping: Any = AUTO
+    validation_fraction: Any = 0.15
+    n_iter_no_change: Any = AUTO
+    device: str = AUTO
+    verbose: int = 0
+
+
+@dataclass(eq=False, kw_only=True)
+class NetworkSettings(SharedNetworkSettings):
     y_range: Any = None
 
     def settled(self, n_rows: int) -> "NetworkSettings":
