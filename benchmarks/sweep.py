@@ -2,8 +2,9 @@
 
 python -m benchmarks.sweep [SHAPE ...] [--only STEP,STEP]
 
-Each time is shown beside that of the default forest's fit on the same table. The first call of a step, on a
-small table and with the kernels already cached, is timed apart.
+Each time is shown beside that of the default forest's fit on the same table and, with --peers, beside the
+fastest other library that does the step. The first call of a step, on a small table and with the kernels
+already cached, is timed apart.
 """
 
 import argparse
@@ -119,6 +120,50 @@ def steps(table: pd.DataFrame) -> dict[str, Callable[[], Any]]:
     }
 
 
+def peers(table: pd.DataFrame) -> dict[str, dict[str, Callable[[], Any]]]:
+    """The forests' peers are in the races. These get their input ready-made, which weald's steps do not."""
+    import lightgbm
+    from sklearn import preprocessing, tree
+
+    task = "Regressor" if table["y"].dtype.kind == "f" else "Classifier"
+    train, polars = table[: len(table) * 9 // 10], pl.from_pandas(table)
+    X, y = weald.TableEncoder().fit_transform(train.drop(columns="y")), train["y"].to_numpy()
+    X, n_held = np.asarray(X, np.float32), len(y) // 7
+
+    def boost() -> None:
+        """As weald does: find the number of stages, and then fit all the rows."""
+        model = getattr(lightgbm, f"LGBM{task}")(n_estimators=2000, verbose=-1)
+        stop = lightgbm.early_stopping(25, verbose=False)
+        model.fit(X[n_held:], y[n_held:], eval_set=[(X[:n_held], y[:n_held])], callbacks=[stop])
+        model.set_params(n_estimators=model.best_iteration_).fit(X, y)
+
+    def one_tree(depth: int | None) -> dict[str, Callable[[], Any]]:
+        return {"scikit-learn": lambda: getattr(tree, f"DecisionTree{task}")(max_depth=depth).fit(X, y)}
+
+    return {
+        "tree": one_tree(None),
+        "shallow tree": one_tree(8),
+        "one rule": one_tree(1),
+        "boosting": {"LightGBM": boost},
+        "encoder": {"scikit-learn": lambda: preprocessing.OrdinalEncoder().fit_transform(train[["text"]])},
+        "describe": {
+            "pandas": lambda: train.describe(include="all"),
+            "polars": lambda: (polars.describe(), polars.select(pl.all().n_unique())),
+        },
+        "split": {"pandas": lambda: [table[side] for side in _sides(table["day"])]},
+        "write csv": {"polars": lambda: polars.write_csv("peer.csv")},
+        "read csv": {
+            "pandas": lambda: pd.read_csv("table.csv", parse_dates=["day"]),
+            "polars": lambda: pl.read_csv("table.csv", try_parse_dates=True).to_pandas(),
+        },
+    }
+
+
+def _sides(times: pd.Series) -> tuple[pd.Series, pd.Series]:
+    early = times < times.quantile(0.8)
+    return early, ~early
+
+
 def seconds(work: Callable[[], Any]) -> float:
     started = time.perf_counter()
     work()
@@ -130,6 +175,7 @@ def main() -> None:
     parser.add_argument("shapes", nargs="*", default=list(SHAPES))
     parser.add_argument("--only", help="steps, with commas between")
     parser.add_argument("--skip", default="", help="likewise")
+    parser.add_argument("--peers", action="store_true", help="time other libraries too")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
@@ -142,7 +188,8 @@ def main() -> None:
             ]
             chosen = [name for name in chosen if name not in options.skip.split(",")]
             first = {name: seconds(warm_up[name]) for name in chosen}
-            work, fit = steps(mixed(**SHAPES[shape])), 0.0
+            table = mixed(**SHAPES[shape])
+            work, others, fit = steps(table), peers(table) if options.peers else {}, 0.0
             for name in chosen:
                 try:
                     taken = seconds(work[name])
@@ -150,10 +197,11 @@ def main() -> None:
                     print(f"{shape:8}{name:27}refused: {str(error)[:70]}", flush=True)
                     continue
                 fit = fit or taken
-                print(
-                    f"{shape:8}{name:27}{taken:8.3f} s{taken / fit:8.2f} fits   first call {first[name]:.2f} s",
-                    flush=True,
-                )
+                line = f"{shape:8}{name:27}{taken:8.3f} s{taken / fit:8.2f} fits   first call {first[name]:.2f} s"
+                if name in others:
+                    best, peer = min((seconds(theirs), peer) for peer, theirs in others[name].items())
+                    line += f"   {taken / best:.2f} times {peer}'s {best:.3f} s"
+                print(line, flush=True)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from weald.boost.sums import as_floats
 from weald.grow.scores import vector_log
 from weald.model.link import Link
 from weald.runtime.jit import inner
@@ -22,6 +21,7 @@ from weald.runtime.lanes import (
     magnitude,
     maximum,
     minimum,
+    reinterpret,
     rounded,
     splat,
     store,
@@ -223,7 +223,7 @@ def _exp(x: Lanes) -> Lanes:
     twos = rounded(x * (1 / log(2)))
     rest = x - twos * log(2)
     series = 1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * (1 / 24 + rest * (1 / 120)))))
-    return series * as_floats((convert(twos, np.int32) + 127) * (1 << 23))
+    return series * reinterpret((convert(twos, np.int32) + 127) * (1 << 23))
 
 
 @inner

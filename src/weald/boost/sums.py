@@ -109,11 +109,3 @@ def running_total(kind: Vector) -> Plan:
 def last_lane(kind: Vector) -> Plan:
     """The last lane, in every lane."""
     return kind, lambda _, builder, vector: _pick(builder, vector, vector, [LANES - 1] * LANES)
-
-
-@primitive
-def as_floats(_: Vector) -> Plan:
-    """The floats that have these integers' bits."""
-    return Vector(types.float32), lambda _, builder, vector: builder.bitcast(
-        vector, ir.VectorType(ir.FloatType(), LANES)
-    )

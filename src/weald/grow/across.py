@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from weald.grow.inputs import GAP, NO_SPLIT, Classes, Limits, Means, Split
 from weald.grow.ranks import Ranks
-from weald.grow.tile import N_SHUFFLES, Tile, Trial, allowed_gains
-from weald.runtime.draws import draw
+from weald.grow.tile import MOST_CUTS, N_SHUFFLES, Tile, Trial, allowed_gains
+from weald.runtime.draws import draw, draw_lanes
 from weald.runtime.jit import as_float, as_int, inner
 from weald.runtime.lanes import (
     LANES,
@@ -17,16 +17,19 @@ from weald.runtime.lanes import (
     convert,
     count_bits,
     count_lane_bits,
+    either,
     fourfold,
     joined,
     lane,
     lane_numbers,
     largest,
+    largest_of_four,
     load,
     lowest_bit,
     maximum,
     minimum,
     permute,
+    reinterpret,
     splat,
     store,
     store_where,
@@ -34,6 +37,7 @@ from weald.runtime.lanes import (
 )
 from weald.runtime.pointers import Buffer
 
+_PLACE_BITS = MOST_CUTS // LANES - 1
 _UNDRAWN = 2.0**-30  # Scales the gains of columns not drawn, which so win only if no drawn one can split.
 
 
@@ -53,7 +57,7 @@ def search_tiles(tile: Tile, ranks: Ranks, targets: Means | Classes, limits: Lim
     best, wanted = NO_SPLIT, limits.max_features
     block = draw(trial.stream, ranks.n_blocks)
     step = tile.block_steps[draw(trial.stream, tile.n_block_steps)]
-    visit, may_narrow = 0, trial.size > 8 and trial.n_pivots > 0 and not limits.monotonic
+    visit, may_narrow = 0, trial.size > 4 and trial.n_pivots > 0 and not limits.monotonic
     while visit < ranks.n_blocks and (wanted > 0 or best.feature < 0):
         first = block * ranks.block_width
         low, high = _fill(tile.ranks, ranks.by_row + first, ranks.n_places, trial)
@@ -65,8 +69,13 @@ def search_tiles(tile: Tile, ranks: Ranks, targets: Means | Classes, limits: Lim
             gain, column, cut, gaps_right = _search_block(
                 tile, targets, limits, trial, columns, load(tile.directions + first), ranks.top
             )
-            if gain > best.gain:
-                best = Split(gain, ranks.features[first + column], cut, gaps_right)
+            better = gain > best.gain
+            best = Split(
+                max(best.gain, gain),
+                either(better, ranks.features[first + column], best.feature),
+                either(better, cut, best.cut),
+                either(better, gaps_right, best.gaps_right),
+            )
             if best.feature < 0 and columns.width < count_bits(varying):
                 may_narrow = False  # None of the few could split, so the block's others get their turn.
                 continue
@@ -125,31 +134,30 @@ def _search_block(
     has_gaps = bits((columns.favour > 0) & (columns.low == GAP)) != 0
     n_rounds = 2 * n_groups if has_gaps and (tile.precise or n_groups == 1) else n_groups
     gaps_move_at = n_rounds >> 1 if has_gaps else n_rounds
-    best_gain = fourfold(splat(0, tile.run_weights))
-    best_cut = best_round = fourfold(splat(0, tile.ranks))
-    last_cut = columns.high - 1
+    step = (trial.size * columns.width << 10) // n_groups  # Between pivots, in 65,536ths of a row.
+    offset, last_cut = draw(trial.stream, step), columns.high - 1
+    # A gain's lowest bits give way to the place of its cut, so that one maximum keeps track of both.
+    best = reinterpret(splat(0, tile.run_weights))
+    places = joined(best, best + 1, best + 2, best + 3)
     for round_ in range(n_rounds):
         if round_ == gaps_move_at:
             last_cut = _move_gaps_right(tile.ranks, trial.size, top) - 1
         if trial.n_pivots:
-            group = round_ if round_ < n_groups else round_ - n_groups
-            cuts = minimum(_pivots(tile, trial, columns.width, group, n_groups), fourfold(last_cut))
+            first = offset + step * (round_ if round_ < n_groups else round_ - n_groups)
+            cuts = minimum(_pivots(tile.ranks, first, step * n_groups, columns.width), fourfold(last_cut))
         else:
             cuts = fourfold(_random_cuts(tile.ranks, trial, columns.low, columns.high))
-        gain = allowed_gains(targets, tile, limits, trial, cuts, directions)
-        better = gain > best_gain
-        best_gain = maximum(gain, best_gain)
-        best_cut, best_round = where(better, cuts, best_cut), where(better, round_, best_round)
+        store(tile.cuts + 4 * LANES * round_, cuts)
+        gains = reinterpret(allowed_gains(targets, tile, limits, trial, cuts, directions))
+        best = maximum(best, largest_of_four((gains | _PLACE_BITS) - places))
+        places += 4
 
-    best_gain *= fourfold(columns.favour)
-    gain = largest(best_gain)
-    winner = lowest_bit(bits(best_gain == gain)) & (4 * LANES - 1)
-    return (
-        as_float(gain),
-        as_int(lane(columns.order, winner % LANES)),
-        as_int(lane(best_cut, winner)),
-        lane(best_round, winner) >= gaps_move_at,
-    )
+    gains = reinterpret(best & ~_PLACE_BITS) * columns.favour
+    gain = largest(gains)
+    winner = lowest_bit(bits(gains == gain)) & (LANES - 1)
+    place = ~as_int(lane(best, winner)) & _PLACE_BITS
+    cut = as_int(tile.cuts[place * LANES + winner])
+    return as_float(gain), as_int(lane(columns.order, winner)), cut, place >= 4 * gaps_move_at
 
 
 @inner
@@ -164,19 +172,28 @@ def _move_gaps_right(tile: Buffer, size: int, top: int) -> Lanes:
 
 
 @inner
-def _pivots(tile: Tile, trial: Trial, width: int, group: int, n_groups: int) -> Lanes:
-    """As many rows as fill the lanes. Over the groups they are spread evenly, and in a small node they are all."""
-    step = max(1 << 16, (trial.size * width << 10) // n_groups)
-    at = group * step + draw(trial.stream, step)
-    for start in range(0, 4 * LANES, width):
-        store(tile.pivots + start, load(tile.ranks + LANES * min(at >> 16, trial.size - 1)))
-        at += n_groups * step
-    pivots = tile.pivots
-    return joined(load(pivots), load(pivots + LANES), load(pivots + 2 * LANES), load(pivots + 3 * LANES))
+def _pivots(tile: Buffer, first: int, step: int, width: int) -> Lanes:
+    """Evenly spaced rows, with `width` lanes of each. Over the rounds, a small node's are all."""
+    pivots, numbers = _four_rows(tile, first, step), fourfold(lane_numbers())
+    if width < 16:
+        pivots = where(numbers < 8, pivots, _four_rows(tile, first + 4 * step, step))
+    if width < 8:
+        more = _four_rows(tile, first + 8 * step, step), _four_rows(tile, first + 12 * step, step)
+        pivots = where(numbers & 4 == 0, pivots, where(numbers < 8, more[0], more[1]))
+    return pivots
+
+
+@inner
+def _four_rows(tile: Buffer, first: int, step: int) -> Lanes:
+    return joined(
+        load(tile + LANES * (first >> 16)),
+        load(tile + LANES * (first + step >> 16)),
+        load(tile + LANES * (first + 2 * step >> 16)),
+        load(tile + LANES * (first + 3 * step >> 16)),
+    )
 
 
 @inner
 def _random_cuts(tile: Buffer, trial: Trial, low: Lanes, high: Lanes) -> Lanes:
-    chance = (lane_numbers() + draw(trial.stream, 1 << 30)) * 0x2C1B3C6D
-    chance = (chance * (chance >> 15) >> 8) & 0xFFFF
+    chance = draw_lanes(trial.stream)
     return low + convert(chance * convert(high - low, chance) >> 16, low)

@@ -236,7 +236,7 @@ def _score_bins(
             allowed &= minimum(amount, totals.amount - amount) > 1e-14 * totals.amount
         if direction:
             allowed &= (total * left - load(scratch.channel_left + start) * whole) * direction >= 0
-        gain = allowed_gain(gain, allowed)
+        gain = allowed_gain(gain, allowed, is_ones(entries.weights))
         if bits(gain > best_gain):
             best_gain = largest(gain)
             best_bin = start + lowest_bit(bits(gain == best_gain))

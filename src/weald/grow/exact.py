@@ -8,7 +8,7 @@ from weald.grow.across import search_tiles
 from weald.grow.bins import Channels, Entries, Histograms, Totals, best_cut, new_channels, new_histograms
 from weald.grow.inputs import NO_SPLIT, Classes, Limits, Means, Node, Split, padded, room_for_weights
 from weald.grow.ranks import Ranks
-from weald.grow.search import find_split, read_column
+from weald.grow.search import LAYER_ROWS, find_split, read_column
 from weald.grow.targets import find_runs
 from weald.grow.tile import Tile, Trial, new_tile
 from weald.runtime.draws import draw
@@ -33,6 +33,7 @@ class Measures(NamedTuple):
 class ExactSearch(NamedTuple):
     ranks: Ranks
     snaps: bool
+    layer_rows: int
     largest_tile: int
     tile: Tile
     measures: Measures
@@ -68,6 +69,7 @@ def exact_search(
     return ExactSearch(
         ranks,
         not at_random,
+        LAYER_ROWS,
         _LARGEST_TILE if tiles_can_score(targets, limits) and not at_random else 0,
         tile,
         measures,

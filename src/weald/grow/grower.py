@@ -1,9 +1,10 @@
-"""The loop that grows trees, depth first, with whichever search it is given."""
+"""The loop that grows trees, with whichever search it is given: depth first, and small nodes in layers."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from weald.grow.buds import BUD, Roots, Workspace, plant, take_layer
 from weald.grow.inputs import (
     GAP,
     Classes,
@@ -12,7 +13,6 @@ from weald.grow.inputs import (
     Node,
     Rows,
     Split,
-    empty_rows,
     padded,
     room_for_weights,
     rows_from,
@@ -20,34 +20,11 @@ from weald.grow.inputs import (
 from weald.grow.partition import Sides, partition
 from weald.grow.ranks import cut_between
 from weald.grow.search import find_split, read_column
-from weald.grow.targets import is_mixed
-from weald.runtime.draws import scramble
+from weald.runtime.draws import offspring
 from weald.runtime.jit import as_float, generic, implements, inner, kernel
 from weald.runtime.lanes import LANES, load, store
-from weald.runtime.pointers import Buffer, is_ones, pointers
+from weald.runtime.pointers import Buffer, pointers
 from weald.trees.storage import SPLIT
-
-# A node that is yet to grow, and its rows.
-BUD = np.dtype(
-    [
-        ("start", np.int64),
-        ("size", np.int64),
-        ("depth", np.int64),
-        ("seed", np.int64),
-        ("lowest", np.float64),  # Monotonic constraints keep its predictions between these.
-        ("highest", np.float64),
-        ("link", np.int64),  # Twice its parent's number, plus one for a right child.
-        ("free", np.int64),  # Where the other half of the workspace is free from.
-    ]
-)
-
-
-class Roots(NamedTuple):
-    """Where trees start: a bud for each, and the rows that the buds point into."""
-
-    buds: Buffer
-    ids: Buffer
-    weights: Buffer
 
 
 class Shapes(NamedTuple):
@@ -60,24 +37,6 @@ class Shapes(NamedTuple):
     weights: Buffer
     noted_leaves: Buffer  # Leaves with bounds, or mixed ones for which no split was found,
     noted_buds: Buffer  # and what they were as buds.
-
-
-class Workspace(NamedTuple):
-    """Two stacks of rows. A node is on top of one; its right child stays there and its left goes to the other.
-
-    Nothing in use ever lies past a growing node, so vectors may run over its end.
-    """
-
-    rows: Rows
-    half: int
-    buds: Buffer
-    stream: Buffer
-
-
-def new_workspace(most_rows: int, limits: Limits, *, weighted: bool) -> Workspace:
-    half = most_rows + 2 * LANES
-    buds = np.empty(min(most_rows, limits.max_depth) + 2, BUD)
-    return Workspace(empty_rows(2 * half, weighted=weighted), half, buds, np.zeros(1, np.uint64))
 
 
 def new_shapes(n_trees: int, n_rows: int, limits: Limits, *, noting: bool, weighted: bool) -> Shapes:
@@ -113,54 +72,62 @@ def grow(
     n_trees, halted = len(starts.buds), pointers(halt)
     n_splits = n_leaves = n_rows = n_noted = 0
     for tree in range(n_trees):
-        min_leaf_weight = limits.min_leaf_share * _plant(roots, tree, targets.keys, work)
-        splits, first_split, first_leaf = out.splits + n_splits, n_splits, n_leaves
-        n_buds = 1
+        min_leaf_weight = limits.min_leaf_share * plant(roots, tree, targets.keys, work)
+        splits, n_own, first_leaf, n_buds = out.splits + n_splits, 0, n_leaves, 1
         while n_buds:
-            n_buds -= 1
-            bud = work.buds[n_buds]
-            node = Node(rows_from(work.rows, bud.start), bud.size, bud.link < 0, min_leaf_weight, work.stream)
-            open_ = node.size >= limits.min_split and bud.depth < limits.max_depth and not halted[0]
-            open_ = open_ and is_mixed(targets, node.rows, node.size)
-            if open_:
-                work.stream[0] = bud.seed
-                split = find_split(search, targets, limits, node)
-                if split.feature >= 0:
-                    _attach(splits, bud.link, n_splits - first_split)
-                    _branch(
-                        search, targets, limits, node, split, work, n_buds, splits, n_splits - first_split
-                    )
-                    n_splits += 1
-                    n_buds += 2
-                    continue
+            n_buds, n_open, n_closed = take_layer(work, n_buds, search.layer_rows, targets, limits, halted[0])
+            _search_layer(search, targets, limits, work, n_open, min_leaf_weight)
 
-            _attach(splits, bud.link, ~(n_leaves - first_leaf))
-            for start in range(0, node.size, LANES):
-                store(out.ids + n_rows + start, load(node.rows.ids + start))
-                store(out.weights + n_rows + start, load(node.rows.weights + start))
-            if noting and (open_ or limits.monotonic):
-                out.noted_leaves[n_noted], out.noted_buds[n_noted] = n_leaves, bud
-                out.noted_buds[n_noted].start, out.noted_buds[n_noted].size = n_rows, node.size * open_
-                n_noted += 1
-            n_rows += node.size
-            out.leaf_ends[n_leaves] = n_rows
-            n_leaves += 1
-        out.n_splits[tree] = n_splits - first_split
+            n_ended = n_closed
+            for i in range(n_open):
+                bud, found = work.layer[i], work.found[i]
+                if found.feature < 0:
+                    work.ended[n_ended] = bud
+                    n_ended += 1
+                    continue
+                _attach(splits, bud.link, n_own)
+                split = Split(0.0, found.feature, found.cut, found.gaps_right)
+                _branch(search, targets, limits, bud, split, work, n_buds, splits, n_own)
+                n_own += 1
+                n_buds += 2
+
+            for i in range(n_ended):
+                bud, unsplit = work.ended[i], i >= n_closed
+                _attach(splits, bud.link, ~(n_leaves - first_leaf))
+                _keep_rows(rows_from(work.rows, bud.start), bud.size, out, n_rows)
+                if noting and (unsplit or limits.monotonic):
+                    out.noted_leaves[n_noted], out.noted_buds[n_noted] = n_leaves, bud
+                    out.noted_buds[n_noted].start, out.noted_buds[n_noted].size = n_rows, bud.size * unsplit
+                    n_noted += 1
+                n_rows += bud.size
+                out.leaf_ends[n_leaves] = n_rows
+                n_leaves += 1
+        out.n_splits[tree] = n_own
+        n_splits += n_own
     return n_noted
 
 
 @inner
-def _plant(roots: Roots, tree: int, keys: Buffer, work: Workspace) -> float:
-    """Makes a root the only bud of the workspace, and returns its weight."""
-    work.buds[0] = roots.buds[tree]
-    bud, weight = work.buds[0], 0.0
-    ids, weights = roots.ids + bud.start, roots.weights + bud.start
-    for i in range(bud.size):
-        work.rows.ids[i], work.rows.weights[i], work.rows.keys[i] = ids[i], weights[i], keys[ids[i]]
-        weight += weights[i]
-    weight = bud.size if is_ones(weights) else weight
-    bud.start, bud.free, bud.link = 0, work.half, -1
-    return weight
+def _search_layer(
+    search: Any, targets: Means | Classes, limits: Limits, work: Workspace, count: int, min_leaf_weight: float
+) -> None:
+    for i in range(count):
+        bud, found = work.layer[i], work.found[i]
+        work.stream[0] = bud.seed
+        split = find_split(search, targets, limits, _node(work, bud, min_leaf_weight))
+        found.feature, found.cut, found.gaps_right = split.feature, split.cut, split.gaps_right
+
+
+@inner
+def _node(work: Workspace, bud: Buffer, min_leaf_weight: float) -> Node:
+    return Node(rows_from(work.rows, bud.start), bud.size, bud.link < 0, min_leaf_weight, work.stream)
+
+
+@inner
+def _keep_rows(rows: Rows, size: int, shapes: Shapes, at: int) -> None:
+    for start in range(0, size, LANES):
+        store(shapes.ids + at + start, load(rows.ids + start))
+        store(shapes.weights + at + start, load(rows.weights + start))
 
 
 @inner
@@ -174,29 +141,32 @@ def _branch(
     search: Any,
     targets: Means | Classes,
     limits: Limits,
-    node: Node,
+    bud: Buffer,
     split: Split,
     work: Workspace,
     top: int,
     splits: Buffer,
     number: int,
 ) -> None:
-    """Splits the bud at `top` of the stack, which its right child replaces, with the left above that."""
-    right, left = work.buds[top], work.buds[top + 1]
-    left_rows = rows_from(work.rows, right.free)
-    sides = partition(
-        node, read_column(search.ranks, split.feature, node), split, search.ranks.top, left_rows
-    )
+    """Splits a bud, and puts its children on the stack from `top`."""
+    node, left, right = _node(work, bud, 0.0), work.buds[top], work.buds[top + 1]
+    left.stack = ~bud.stack & 2
+    right.stack = left.stack + 1
+    left.start, right.start = work.tops[left.stack], work.tops[right.stack]
+    left_rows, right_rows = rows_from(work.rows, left.start), rows_from(work.rows, right.start)
+    column = read_column(search.ranks, split.feature, node)
+    sides = partition(node, column, split, search.ranks.top, left_rows, right_rows)
     swapped = _describe(splits[number], search, split, sides, node.size)
 
-    right.size, left.size = node.size - sides.n_left, sides.n_left
-    left.start, left.free = right.free, right.start + right.size
+    left.size, right.size = sides.n_left, node.size - sides.n_left
+    work.tops[left.stack], work.tops[right.stack] = left.start + left.size, right.start + right.size
     left.link, right.link = 2 * number + swapped, 2 * number + 1 - swapped
-    left.seed, right.seed = scramble(right.seed), scramble(~right.seed)
-    left.depth = right.depth = right.depth + 1
-    left.lowest, left.highest = right.lowest, right.highest
+    left.seed, right.seed = offspring(bud.seed)
+    left.depth = right.depth = bud.depth + 1
+    left.lowest = right.lowest = bud.lowest
+    left.highest = right.highest = bud.highest
     if limits.monotonic and limits.directions[split.feature]:
-        middle = (mean(targets, left_rows, left.size) + mean(targets, node.rows, right.size)) / 2
+        middle = (mean(targets, left_rows, left.size) + mean(targets, right_rows, right.size)) / 2
         middle = min(max(middle, left.lowest), left.highest)
         if limits.directions[split.feature] > 0:
             left.highest = right.lowest = middle

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.runtime.jit import inner
-from weald.runtime.lanes import LANES
-from weald.runtime.pointers import Buffer, ones
+from weald.runtime.lanes import LANES, convert, lane_numbers, load, splat, total, where
+from weald.runtime.pointers import Buffer, is_ones, ones
 
 GAP = 0  # The rank of a missing value. Present values count from one.
 PADDING = 2 * LANES  # Vectors read and write past the last element in use.
@@ -98,3 +98,13 @@ def empty_rows(count: int, *, weighted: bool) -> Rows:
 @inner
 def rows_from(rows: Rows, start: int) -> Rows:
     return Rows(rows.ids + start, rows.weights + start, rows.keys + start)
+
+
+@inner
+def total_weight(weights: Buffer, size: int) -> float:
+    if is_ones(weights):
+        return float(size)
+    sums = splat(0, convert(load(weights), np.float64))
+    for start in range(0, size, LANES):
+        sums += where(lane_numbers() < size - start, convert(load(weights + start), sums), 0)
+    return total(sums)

@@ -5,7 +5,7 @@ from math import log
 import numpy as np
 
 from weald.grow.grower import Shapes
-from weald.grow.inputs import Classes, Means, Rows
+from weald.grow.inputs import Classes, Means, Rows, total_weight
 from weald.runtime.jit import generic, implements, kernel
 from weald.runtime.pointers import Buffer, pointers, prefetch
 from weald.trees.storage import ARRAYS, LISTED, TREE, Trees
@@ -26,7 +26,7 @@ def finish(shapes: Shapes, n_trees: int, targets: Means | Classes, logarithmic: 
         np.empty(length, dtype) for length, (dtype, _) in zip(lengths, list(ARRAYS.values())[1:], strict=True)
     )
     trees = Trees(np.empty(n_trees, TREE), shapes.splits[:n_splits], *arrays)
-    n_values = _fill_leaves(shapes, targets, logarithmic, width, trees)
+    n_values = _fill_leaves(shapes, targets, bool(logarithmic), width, trees)
     return trees._replace(values=trees.values[:n_values], classes=trees.classes[:n_values])
 
 
@@ -94,9 +94,7 @@ def _summarise_classes(
     targets: Classes, rows: Rows, size: int, logarithmic: bool, values: Buffer, classes: Buffer
 ) -> tuple[int, float, float]:
     listed, keys = targets.n_classes > 2, targets.keys
-    cover = 0.0
-    for i in range(size):
-        cover += rows.weights[i]
+    cover = total_weight(rows.weights, size)
     count, first, impurity, last_key = 0, 0, 0.0, keys[rows.ids[size - 1]]
     while first < size:
         key, share = keys[rows.ids[first]], 1.0

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from weald.grow.buds import Roots, new_workspace
 from weald.grow.exact import exact_search, tiles_can_score
-from weald.grow.grower import Roots, Shapes, grow, new_shapes, new_workspace
+from weald.grow.grower import Shapes, grow, new_shapes
 from weald.grow.inputs import Classes, Limits, Means, weights_at
 from weald.grow.leaves import finish
 from weald.grow.pruning import Pruning, affordable_splits, grown_splits
@@ -66,7 +67,7 @@ class Nursery:
 
     def __init__(self, ranked: Ranked, targets: Means | Classes, recipe: Recipe, most_rows: int) -> None:
         self._ranked, self._targets, self._recipe, self._most_rows = ranked, targets, recipe, most_rows
-        self._noting = ranked.merged or recipe.limits.monotonic
+        self._noting = bool(ranked.merged or recipe.limits.monotonic)
         self._pruned = recipe.pruning != Pruning()
         self._scratch = threading.local()
         self._halt = np.zeros(1, np.uint8)
@@ -101,7 +102,7 @@ class Nursery:
         scratch, n_trees, weighted = self._scratch, len(roots.buds), roots.weights.ndim > 0
         if not hasattr(scratch, "search"):
             scratch.search, scratch.n_trees = self._new_search(weighted), 0
-            scratch.workspace = new_workspace(self._most_rows, self._recipe.limits, weighted=weighted)
+            scratch.workspace = new_workspace(self._most_rows, scratch.search.layer_rows, weighted=weighted)
         if n_trees > scratch.n_trees:
             n_rows = min(n_trees * self._most_rows, len(roots.ids))
             scratch.shapes = new_shapes(

@@ -22,6 +22,7 @@ from weald.runtime.lanes import (
     store_where,
     where,
 )
+from weald.runtime.pointers import Buffer
 
 # Below this size the search has just brought the node's rows into the cache, and its column is not there.
 _LARGEST_BY_ROW = 1024
@@ -42,19 +43,18 @@ def _read_dense(ranks: Ranks, feature: int, node: Node) -> Column:
 
 
 @inner
-def ranks_at(column: Column, rows: Rows, start: int, gap_rank: int) -> Lanes:
-    ranks = gather(column.ranks, rows.ids + start, column.step) + column.offset
+def ranks_at(column: Column, ids: Buffer, gap_rank: int) -> Lanes:
+    ranks = gather(column.ranks, ids, column.step) + column.offset
     return where(ranks == GAP, gap_rank, ranks)
 
 
 @inner
-def partition(node: Node, column: Column, split: Split, top: int, left: Rows) -> Sides:
-    """Copies the rows that go left to `left`, and closes up the others where they are."""
+def partition(node: Node, column: Column, split: Split, top: int, left: Rows, right: Rows) -> Sides:
     rows, gap_rank = node.rows, top if split.gaps_right else GAP
     n_left = n_right = gaps = 0
     below, above = splat(GAP, column.ranks), splat(top, column.ranks)
     for start in range(0, node.size, LANES):
-        ranks, in_node = ranks_at(column, rows, start, gap_rank), lane_numbers() < node.size - start
+        ranks, in_node = ranks_at(column, rows.ids + start, gap_rank), lane_numbers() < node.size - start
         goes_left, goes_right = in_node & (ranks <= split.cut), in_node & (ranks > split.cut)
         below = where(goes_left, maximum(below, ranks), below)
         above = where(goes_right, minimum(above, ranks), above)
@@ -64,9 +64,9 @@ def partition(node: Node, column: Column, split: Split, top: int, left: Rows) ->
         store_where(left.ids + n_left, ids, goes_left)
         store_where(left.weights + n_left, weights, goes_left)
         store_where(left.keys + n_left, keys, goes_left)
-        store_where(rows.ids + n_right, ids, goes_right)
-        store_where(rows.weights + n_right, weights, goes_right)
-        store_where(rows.keys + n_right, keys, goes_right)
+        store_where(right.ids + n_right, ids, goes_right)
+        store_where(right.weights + n_right, weights, goes_right)
+        store_where(right.keys + n_right, keys, goes_right)
         n_left += count_bits(bits(goes_left))
         n_right += count_bits(bits(goes_right))
     return Sides(n_left, as_int(largest(below)), as_int(smallest(above)), gaps != 0)

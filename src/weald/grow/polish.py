@@ -1,6 +1,7 @@
 """Places a chosen column's cut more finely than a few pivots could."""
 
 from weald.grow.inputs import GAP, Classes, Limits, Means, Split
+from weald.grow.partition import ranks_at
 from weald.grow.search import Column
 from weald.grow.tile import Tile, Trial, allowed_gains
 from weald.runtime.jit import as_int, inner
@@ -27,10 +28,10 @@ def polish(
 ) -> Split:
     """Gives all sixty-four lanes to the winning column, to place its cut more finely."""
     gap_rank, cuts = top if split.gaps_right else GAP, tile.ranks + trial.size * LANES
+    for start in range(0, trial.size, LANES):
+        store(cuts + start, ranks_at(column, trial.ids + start, gap_rank))
     for i in range(trial.size):
-        rank = column.ranks[trial.ids[i] * column.step]
-        cuts[i] = rank = gap_rank if rank == GAP else rank
-        store(tile.ranks + i * LANES, splat(rank, tile.ranks))
+        store(tile.ranks + i * LANES, splat(cuts[i], tile.ranks))
     if trial.size > 4 * LANES:
         for i in range(4 * LANES):
             cuts[i] = cuts[i * trial.size // (4 * LANES)]

@@ -9,13 +9,14 @@ from weald.grow.inputs import GAP, PADDING
 from weald.grow.sorting import FIBONACCI, Keyed, key_of, radix_sort, value_of
 from weald.runtime.jit import inner, kernel
 from weald.runtime.lanes import LANES
-from weald.runtime.pointers import Buffer, pointers
+from weald.runtime.pointers import Buffer, pointers, prefetch
 from weald.runtime.threads import thread_map
 from weald.trees.matrix import Matrix, as_matrix
 
 MOST_SHORT_RANKS = 32_765  # With a code for gaps on either side, they fit a signed 16-bit lane.
 _HASH_BITS = 15
 _VALUES_A_THREAD = 30_000  # Less work than this does not repay waking a thread.
+_LOOK_AHEAD = 24  # Rows. Those of a wide matrix lie too far apart for the processor to foresee.
 _BRIEF_VALUES = 10_000_000
 
 COLUMN = np.dtype(
@@ -197,6 +198,7 @@ def _number_distinct(
     """
     slots_used, count, row = space.spare.ids, 0, 0
     while row < n_rows:
+        prefetch(cells + (row + _LOOK_AHEAD) * step)
         key = key_of(cells[row * step])
         slot = ((key ^ (key >> 32)) * FIBONACCI >> 48) & (n_slots - 1)
         while space.hashed_ranks[slot] and space.hashed_keys[slot] != key:

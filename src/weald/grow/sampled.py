@@ -2,15 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from weald.grow.across import search_tiles
 from weald.grow.inputs import GAP, NO_SPLIT, Classes, Limits, Means, Node, Rows, Split, empty_rows, rows_from
 from weald.grow.partition import ranks_at
 from weald.grow.polish import polish
 from weald.grow.ranks import Ranks
-from weald.grow.search import Column, find_split, read_column
+from weald.grow.search import LAYER_ROWS, Column, find_split, read_column
 from weald.grow.targets import find_runs, keys_differ
 from weald.grow.tile import Tile, Trial, new_tile
-from weald.runtime.draws import draw
+from weald.runtime.draws import draw, draw_lanes
 from weald.runtime.jit import as_single, generic, implements, inner
 from weald.runtime.lanes import (
     LANES,
@@ -18,17 +20,19 @@ from weald.runtime.lanes import (
     bits,
     convert,
     count_bits,
+    gather,
     lane_numbers,
     load,
     magnitude,
     maximum,
+    minimum,
     rounded,
     splat,
     store,
     total,
     where,
 )
-from weald.runtime.pointers import Buffer, is_ones
+from weald.runtime.pointers import Buffer, is_ones, ones
 
 _LARGEST_SAMPLE = 1024
 _WEIGHT_BUDGET = 30_000  # With one more for each row rounded up, any sum fits in 16 bits.
@@ -53,6 +57,7 @@ RANDOM_CUTS = Effort(whole=256, pivots=0, doubled_from=0, polished_from=2**62)
 class SampledSearch(NamedTuple):
     ranks: Ranks
     snaps: bool
+    layer_rows: int
     effort: Effort
     tile: Tile
     sample: Rows
@@ -66,17 +71,20 @@ def sampled_search(
     effort = RANDOM_CUTS if at_random else CLOSE if close else USUAL
     most_rows = min(ranks.n_rows, 2 * _LARGEST_SAMPLE + 2 * getattr(targets, "n_classes", 0))
     tile = new_tile(ranks, limits, most_rows, precise=False, weighted=weighted)
-    return SampledSearch(ranks, not at_random, effort, tile, empty_rows(most_rows, weighted=weighted))
+    sample = empty_rows(most_rows, weighted=weighted)
+    if isinstance(targets, Classes):  # Their runs say all that keys would.
+        sample = sample._replace(keys=ones(np.float32))
+    return SampledSearch(ranks, not at_random, LAYER_ROWS, effort, tile, sample)
 
 
 @implements(find_split, SampledSearch)
 def _find_split(search: SampledSearch, targets: Means | Classes, limits: Limits, node: Node) -> Split:
     effort, ranks = search.effort, search.ranks
     wanted = min(_LARGEST_SAMPLE, max(effort.whole + (node.size >> 4), 8 * limits.min_leaf))
-    rows, size, weight, n_runs = take_sample(targets, search, node, wanted)
+    ids, size, weight, n_runs = take_sample(targets, search, node, wanted)
     min_leaf = limits.min_leaf if size == node.size else (limits.min_leaf * size + node.size - 1) // node.size
     n_pivots = effort.pivots << (node.size >= effort.doubled_from)
-    trial = Trial(rows.ids, size, weight, n_runs, min_leaf, n_pivots, node.stream)
+    trial = Trial(ids, size, weight, n_runs, min_leaf, n_pivots, node.stream)
     split = search_tiles(search.tile, ranks, targets, limits, trial)
     if split.feature >= 0 and node.size >= effort.polished_from and ranks.columns[split.feature].n_ranks > 4:
         split = polish(
@@ -90,7 +98,7 @@ def _find_split(search: SampledSearch, targets: Means | Classes, limits: Limits,
 @generic
 def take_sample(
     targets: Means | Classes, search: SampledSearch, node: Node, wanted: int
-) -> tuple[Rows, int, float, int]:
+) -> tuple[Buffer, int, float, int]:
     """Sets the tile's weights for about `wanted` rows. Gives the rows, their number, weight and classes."""
     raise NotImplementedError
 
@@ -98,7 +106,7 @@ def take_sample(
 @implements(take_sample, Means)
 def _sample_means(
     targets: Means, search: SampledSearch, node: Node, wanted: int
-) -> tuple[Rows, int, float, int]:
+) -> tuple[Buffer, int, float, int]:
     rows, size = node.rows, node.size
     if size > wanted:
         rows, size = search.sample, wanted
@@ -106,15 +114,17 @@ def _sample_means(
         if not keys_differ(rows.keys, size):
             size = _add_exceptions(node, rows, size)
     _quantise_amounts(rows, size, search.tile.amounts)
-    return rows, size, _quantise_weights(rows.weights, size, search.tile.weights)[0], 1
+    return rows.ids, size, _quantise_weights(rows.weights, size, search.tile.weights)[0], 1
 
 
 @implements(take_sample, Classes)
 def _sample_classes(
     targets: Classes, search: SampledSearch, node: Node, wanted: int
-) -> tuple[Rows, int, float, int]:
+) -> tuple[Buffer, int, float, int]:
     tile, sampling = search.tile, node.size > wanted
-    rows = search.sample if sampling else node.rows
+    ids, weights = (
+        (search.sample.ids, search.sample.weights) if sampling else (node.rows.ids, node.rows.weights)
+    )
     n_runs = find_runs(node.rows.keys, node.size, tile.run_ends)
     first, size, whole = 0, 0, as_single(0)
     for run in range(n_runs):
@@ -122,29 +132,36 @@ def _sample_classes(
         if sampling:
             # Half of the sample is shared equally between the classes, so that a rare one is seen well.
             count = min(length, 1 + (wanted // n_runs + wanted * length // node.size) // 2)
-            _spread_sample(rows_from(node.rows, first), length, node.stream, rows_from(rows, size), count)
-        weight, unit = _quantise_weights(rows.weights + size, count, tile.weights + size)
+            _spread_sample(
+                rows_from(node.rows, first), length, node.stream, rows_from(search.sample, size), count
+            )
+        weight, unit = _quantise_weights(weights + size, count, tile.weights + size)
         tile.run_scales[run] = unit * as_single(length) / as_single(count) if sampling else unit
         tile.run_weights[run] = weight * tile.run_scales[run]
         whole += tile.run_weights[run]
         first, size = first + length, size + count
         tile.run_ends[run] = size
-    if is_ones(rows.weights):
-        return rows, size, whole, n_runs
+    if is_ones(weights):
+        return ids, size, whole, n_runs
     for run in range(n_runs):  # As shares, weights of any size can be squared in single precision.
         tile.run_scales[run] /= whole
         tile.run_weights[run] /= whole
-    return rows, size, as_single(1), n_runs
+    return ids, size, as_single(1), n_runs
 
 
 @inner
 def _spread_sample(rows: Rows, size: int, stream: Buffer, sample: Rows, count: int) -> None:
     """One row from each of `count` equal stretches."""
-    step, first = (size << 32) // count + 1, 0
-    for i in range(count):
-        last = (i + 1) * step >> 32
-        _copy_row(rows, first + draw(stream, last - first), sample, i)
-        first = last
+    step = (size + 0.5) / count
+    for start in range(0, count, LANES):
+        number = convert(minimum(lane_numbers() + start, count - 1), np.float64)
+        first, last = convert(number * step, np.int32), convert((number + 1) * step, np.int32)
+        into = convert(last - first, np.float64) * convert(draw_lanes(stream), np.float64) * 2.0**-16
+        places = sample.ids + start
+        store(places, convert(first + convert(into, first), places))
+        store(sample.weights + start, gather(rows.weights, places, 1))
+        store(sample.keys + start, gather(rows.keys, places, 1))
+        store(places, gather(rows.ids, places, 1))
 
 
 @inner
@@ -239,7 +256,10 @@ def _nearest_allowed_cut(column: Column, node: Node, split: Split, min_leaf: int
     while low <= high:
         n_left = n_right = differing = start = 0
         while start < node.size and min(n_left, n_right) < min_leaf:
-            ranks, in_node = ranks_at(column, node.rows, start, gap_rank), lane_numbers() < node.size - start
+            ranks, in_node = (
+                ranks_at(column, node.rows.ids + start, gap_rank),
+                lane_numbers() < node.size - start,
+            )
             n_left += count_bits(bits(in_node & (ranks <= cut)))
             n_right += count_bits(bits(in_node & (ranks > cut)))
             differing += count_bits(bits(in_node & (ranks != _first_rank(column, node, gap_rank))))

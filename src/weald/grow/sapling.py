@@ -4,7 +4,8 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from weald.grow.grower import BUD, Shapes
+from weald.grow.buds import BUD
+from weald.grow.grower import Shapes
 from weald.grow.inputs import PADDING, Classes, Means, weights_at
 from weald.trees.nodes import Nodes
 from weald.trees.storage import SPLIT
@@ -47,7 +48,8 @@ class Sapling:
         by_class = targets.keys[self.ids].astype(np.int64) if isinstance(targets, Classes) else 0
         order = np.argsort(self.leaves << 16 | by_class, kind="stable")
         ends = np.bincount(self.leaves).cumsum().astype(np.uint32)
-        ids, weights = np.pad(self.ids[order], (0, PADDING)), weights_at(self.weights, order)
+        order = np.pad(order, (0, PADDING))
+        ids, weights = self.ids[order], weights_at(self.weights, order)
         return Shapes(
             np.array([len(self.splits)]),
             self.splits,

@@ -45,7 +45,8 @@ def side_score(terms: Lanes, amount: Lanes, weight: Lanes, logarithmic: bool, pr
 
 
 @inner
-def allowed_gain(gain: Lanes, allowed: Lanes) -> Lanes:
-    """Positive for every allowed candidate, and zero for the rest."""
-    # Beside far heavier rows a side's weight can round to zero, and its gain to infinity.
-    return where(allowed, where(gain < _ABSURD_GAIN, maximum(gain, LEAST_GAIN), LEAST_GAIN), 0)
+def allowed_gain(gain: Lanes, allowed: Lanes, counted: bool) -> Lanes:
+    """Positive for every allowed candidate, and zero for the rest. `counted` sides weigh their number of rows."""
+    if not counted:  # Beside far heavier rows a side's weight can round to zero, and its gain to infinity.
+        gain = where(gain < _ABSURD_GAIN, gain, 0)
+    return where(allowed, maximum(gain, LEAST_GAIN), 0)

@@ -6,6 +6,9 @@ from weald.grow.inputs import Classes, Limits, Means, Node, Split
 from weald.runtime.jit import generic
 from weald.runtime.pointers import Buffer
 
+# Small nodes grow side by side, up to this many rows, so that one's work fills the waits of another's.
+LAYER_ROWS = 1024
+
 
 class Column(NamedTuple):
     """The rank of row `i` is `ranks[i * step] + offset`."""
@@ -20,7 +23,8 @@ def find_split(search: Any, targets: Means | Classes, limits: Limits, node: Node
     """A split that leaves at least the least rows and weight on each side, or else `NO_SPLIT`.
 
     The search is a named tuple with a `ranks` field, which in turn has `columns`, `values` and `top`, and
-    a `snaps` field that says whether cuts move to the middle of the gap between the node's own values.
+    a `snaps` field that says whether cuts move to the middle of the gap between the node's own values. Nodes of
+    up to `layer_rows` rows between them are all searched before any is partitioned.
     """
     raise NotImplementedError
 

@@ -8,16 +8,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.grow.bins import Channels, Entries, Histograms, Totals, best_cut, new_histograms
+from weald.grow.bins import Entries, Histograms, Totals, best_cut, new_histograms
 from weald.grow.exact import Measures, new_measures
-from weald.grow.inputs import GAP, NO_SPLIT, Classes, Limits, Means, Node, Split, padded, room_for_weights
+from weald.grow.inputs import (
+    GAP,
+    NO_SPLIT,
+    Classes,
+    Limits,
+    Means,
+    Node,
+    Split,
+    padded,
+    room_for_weights,
+    total_weight,
+)
 from weald.grow.search import Column, find_split, read_column
 from weald.grow.sparse_ranks import SparseRanks
 from weald.grow.targets import find_runs
 from weald.runtime.draws import draw
 from weald.runtime.jit import as_int, generic, implements, inner
 from weald.runtime.lanes import LANES, convert, gather, lane_numbers, load, splat, total, where
-from weald.runtime.pointers import Buffer, is_ones
+from weald.runtime.pointers import Buffer
 
 _MOST_CHAINED = 1 << 17
 _END, _UNUSABLE = -1, -2
@@ -29,6 +40,7 @@ _LINK = np.dtype([("next", np.int32), ("row", np.uint32), ("rank", np.int32)])
 class SparseSearch(NamedTuple):
     ranks: SparseRanks
     snaps: bool
+    layer_rows: int
     largest_chained: int
     state: Buffer
     owners: Buffer  # By row: a number that it shares with just the other rows of its node.
@@ -55,6 +67,7 @@ def sparse_search(
     return SparseSearch(
         ranks=ranks._replace(spread=padded(ranks.n_rows, ranks.column_ranks.dtype)),
         snaps=not at_random,
+        layer_rows=0,  # The search lays out the column that the partition reads, for one node at a time.
         # Reading this many rows costs about what reading `max_features` columns does.
         largest_chained=2 * limits.max_features * ranks.n_rows // max(1, ranks.n_places),
         state=np.zeros(1, _STATE),
@@ -211,7 +224,7 @@ def _total_classes(
     n_runs, first, whole = find_runs(node.rows.keys, node.size, channels.ends), 0, 0.0
     for run in range(n_runs):
         search.run_keys[run] = node.rows.keys[first]
-        channels.totals[run] = _weight(node.rows.weights + first, channels.ends[run] - first, channels)
+        channels.totals[run] = total_weight(node.rows.weights + first, channels.ends[run] - first)
         first = channels.ends[run]
         whole += channels.totals[run]
     return Totals(n_runs, whole, whole), -1
@@ -243,7 +256,7 @@ def _total_means(targets: Means, search: SparseSearch, node: Node, logarithmic: 
             )
         channels.totals[output] = total(amounts) * targets.scale
         all_amounts += channels.totals[output]
-    return Totals(width, _weight(rows.weights, node.size, channels), all_amounts), origin
+    return Totals(width, total_weight(rows.weights, node.size), all_amounts), origin
 
 
 @implements(measure_entries, Means)
@@ -262,13 +275,3 @@ def _measure_means(targets: Means, search: SparseSearch, size: int, n_channels: 
 @inner
 def _origin_value(targets: Means, origin: int, output: int) -> float:
     return targets.values[origin * targets.n_outputs + output] if origin >= 0 else 0.0
-
-
-@inner
-def _weight(weights: Buffer, size: int, channels: Channels) -> float:
-    if is_ones(weights):
-        return float(size)
-    sums = splat(0, channels.totals)
-    for start in range(0, size, LANES):
-        sums += where(lane_numbers() < size - start, convert(load(weights + start), sums), 0)
-    return total(sums)

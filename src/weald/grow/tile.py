@@ -24,14 +24,15 @@ from weald.runtime.lanes import (
     splat,
     where,
 )
-from weald.runtime.pointers import Buffer, is_ones, ones
+from weald.runtime.pointers import Buffer, is_ones, ones, rarely
 
 N_SHUFFLES = 1024
+MOST_CUTS = 1024  # That are tried in one tile.
 
 
 class Tile(NamedTuple):
     ranks: Buffer  # Rows by lanes.
-    pivots: Buffer
+    cuts: Buffer
     drawn: Buffer
     weights: Buffer
     amounts: Buffer  # Weighted deviations from the mean, which add up to zero.
@@ -68,7 +69,7 @@ def new_tile(ranks: Ranks, limits: Limits, most_rows: int, *, precise: bool, wei
         directions[: ranks.n_places] = limits.directions[ranks.features]
     return Tile(
         np.empty((most_rows + 4) * (LANES + 1), ranks.by_row.dtype),
-        padded(4 * LANES, ranks.by_row.dtype),
+        padded(MOST_CUTS, ranks.by_row.dtype),
         padded(0, np.int32),
         room_for_weights(most_rows, sums, weighted=weighted),
         padded(most_rows, sums),
@@ -80,7 +81,7 @@ def new_tile(ranks: Ranks, limits: Limits, most_rows: int, *, precise: bool, wei
         len(steps),
         blocks_planned,
         directions,
-        precise,
+        rarely(precise),
     )
 
 
@@ -104,7 +105,7 @@ def allowed_gains(
     allowed = (n_right >= trial.min_leaf) & (n_right <= trial.size - trial.min_leaf)
     if limits.monotonic:
         allowed &= rise * fourfold(directions) >= 0
-    return allowed_gain(gain, allowed)
+    return allowed_gain(gain, allowed, is_ones(tile.weights) and trial.n_runs == 1)
 
 
 @inner
@@ -132,10 +133,15 @@ def score_cuts(
 def _score_means(
     targets: Means, tile: Tile, limits: Limits, trial: Trial, cuts: Lanes
 ) -> tuple[Lanes, Lanes, Lanes]:
-    # The amounts add up to zero, so the two sides' terms merge into one, with a single division.
     count, weight, amount = _tally(tile, 0, trial.size, cuts)
     right, deviation = convert(weight, tile.run_weights), convert(amount, tile.run_weights)
-    return deviation * deviation / (right * (trial.weight - right)), count, deviation
+    return _squared_gain(deviation, right, trial.weight), count, deviation
+
+
+@inner
+def _squared_gain(deviation: Lanes, right: Lanes, whole: float) -> Lanes:
+    """Measured from the node's mean the two sides' terms merge into one, with a single division."""
+    return deviation * deviation / (right * (whole - right))
 
 
 @implements(score_cuts, Classes)
@@ -143,6 +149,14 @@ def _score_classes(
     targets: Classes, tile: Tile, limits: Limits, trial: Trial, cuts: Lanes
 ) -> tuple[Lanes, Lanes, Lanes]:
     logarithmic, precise = limits.logarithmic, tile.precise
+    if trial.n_runs == 2 and not logarithmic:  # Then Gini impurity is the squared error of one's indicator.
+        n_first, weight, _ = _tally(tile, 0, tile.run_ends[0], cuts)
+        in_first = convert(weight, tile.run_weights) * tile.run_scales[0]
+        n_second, weight, _ = _tally(tile, tile.run_ends[0], trial.size, cuts)
+        in_second = convert(weight, tile.run_weights) * tile.run_scales[1]
+        deviation = in_second * tile.run_weights[0] - in_first * tile.run_weights[1]
+        return _squared_gain(deviation, in_first + in_second, trial.weight), n_first + n_second, deviation
+
     right = in_class = left_terms = right_terms = fourfold(splat(0, tile.run_weights))
     node_terms, count, first = splat(0, tile.run_weights), splat(0, cuts), 0
     for run in range(trial.n_runs):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.grow.grower import BUD, Roots
+from weald.grow.buds import BUD, Roots
 from weald.runtime.draws import draw, scramble
 from weald.runtime.jit import as_int, as_single, inner, kernel
 from weald.runtime.lanes import LANES, bits, load

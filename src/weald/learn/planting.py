@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from weald.grow.grower import Roots
+from weald.grow.buds import Roots
 from weald.grow.inputs import Classes, Means
 from weald.grow.nursery import Nursery, Ranked, Recipe, rank
 from weald.grow.targets import as_classes, as_means

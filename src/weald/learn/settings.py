@@ -14,6 +14,7 @@ from weald.grow.pruning import Pruning
 from weald.learn.bags import Bags
 from weald.learn.training import Training, monotonic_directions
 from weald.model.model import MOST_DRAWS_A_ROW
+from weald.runtime.pointers import rarely
 from weald.trees.nodes import Impurity
 
 AUTO = "auto"
@@ -67,8 +68,8 @@ def make_recipe(settings: TreeSettings, training: Training) -> Recipe:
         min_split=max(2 * min_leaf, count_rows(settings.min_samples_split, training.n_rows)),
         min_leaf=min_leaf,
         min_leaf_share=float(settings.min_weight_fraction_leaf),
-        logarithmic=logarithmic,
-        monotonic=bool(directions.any()),
+        logarithmic=rarely(logarithmic),
+        monotonic=rarely(bool(directions.any())),
         directions=directions,
     )
     in_bits = log(2) if logarithmic and training.heads else 1

@@ -3,6 +3,7 @@
 import numpy as np
 
 from weald.runtime.jit import as_int, inner
+from weald.runtime.lanes import Lanes, lane_numbers
 from weald.runtime.pointers import Buffer
 
 
@@ -16,8 +17,22 @@ def scramble(seed: int) -> int:
 
 
 @inner
+def offspring(seed: int) -> tuple[int, int]:
+    """Two seeds unrelated to each other and to the draws that follow from the given one."""
+    first = scramble(seed)
+    return first, first * 0x2545F4914F6CDD1D
+
+
+@inner
 def draw(stream: Buffer, bound: int) -> int:
     """A whole number from zero up to `bound`, which is at most 2**32 (Knuth's 64-bit generator)."""
     word = np.uint64(stream[0]) * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     stream[0] = word
     return as_int(((word >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))
+
+
+@inner
+def draw_lanes(stream: Buffer) -> Lanes:
+    """In each lane, a whole number below 2**16."""
+    word = (lane_numbers() + draw(stream, 1 << 30)) * 0x2C1B3C6D
+    return (word * (word >> 15) >> 8) & 0xFFFF

@@ -143,6 +143,18 @@ def where(mask: Vector, yes: types.Type, no: types.Type) -> Plan:
     )
 
 
+@primitive
+def either(_: types.Boolean, yes: types.Type, no: types.Type) -> Plan:
+    """`yes if chosen else no` with no branch, for a choice that comes late and cannot be foreseen."""
+
+    def emit(_: Any, builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
+        choice = builder.select(*values)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return (yes, emit) if yes == no else None
+
+
 def _has(context: Any, feature: str) -> bool:
     return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
 
@@ -251,6 +263,13 @@ def convert(kind: Vector, like: Any) -> Plan:
 
 
 @primitive
+def reinterpret(kind: Vector) -> Plan:
+    """The integers that have these floats' bits, or the floats that have these integers'."""
+    result = Vector(getattr(types, f"{'int' if kind.is_float else 'float'}{kind.dtype.bitwidth}"), kind.count)
+    return result, lambda context, builder, vector: builder.bitcast(vector, context.get_value_type(result))
+
+
+@primitive
 def exponent_and_fraction(kind: Vector) -> Plan:
     """For positive floats: e and f with x = f * 2**e, and f between the square roots of 1/2 and 2."""
     floats = np.dtype(kind.dtype.name)
@@ -271,19 +290,19 @@ def exponent_and_fraction(kind: Vector) -> Plan:
     return types.UniTuple(kind, 2), emit
 
 
-def _reduction(lanewise: Callable[..., Plan]) -> Callable[..., Plan]:
-    """Folds the halves of a vector together until one lane is left: a fixed order, on every processor."""
+def _reduction(lanewise: Callable[..., Plan], n_left: int = 1) -> Callable[..., Plan]:
+    """Folds the halves of a vector together until `n_left` lanes are left: a fixed order, on every processor."""
 
     def plan(kind: Vector) -> Plan:
         def emit(context: Any, builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
-            while (half := vector.type.count // 2) > 0:
+            while (half := vector.type.count // 2) >= n_left:
                 step = lanewise(Vector(kind.dtype, half), Vector(kind.dtype, half))
                 assert step is not None
                 halves = (_shuffle(builder, vector, list(range(start, start + half))) for start in (0, half))
                 vector = step[1](context, builder, *halves)
-            return builder.extract_element(vector, _I32(0))
+            return vector if n_left > 1 else builder.extract_element(vector, _I32(0))
 
-        return kind.dtype, emit
+        return Vector(kind.dtype, n_left) if n_left > 1 else kind.dtype, emit
 
     return plan
 
@@ -291,6 +310,7 @@ def _reduction(lanewise: Callable[..., Plan]) -> Callable[..., Plan]:
 total = primitive(_reduction(_arithmetic("add", "fadd")))
 smallest = primitive(_reduction(_extreme("<")))
 largest = primitive(_reduction(_extreme(">")))
+largest_of_four = primitive(_reduction(_extreme(">"), LANES))
 
 
 @primitive
@@ -316,12 +336,17 @@ def lowest_bit(_: types.Integer) -> Plan:
     return types.int64, lambda _, builder, word: builder.cttz(word, ir.IntType(1)(0))
 
 
+def _all_ones(pointer: Ones) -> Plan:
+    vector = Vector(pointer.dtype)
+    return vector, lambda context, *_: ir.Constant(context.get_value_type(vector), [1] * LANES)
+
+
 @primitive
 def load(pointer: Pointer) -> Plan:
     """Sixteen elements. Buffers are padded so that this may run past the last one in use."""
     vector = Vector(pointer.dtype)
     if isinstance(pointer, Ones):
-        return vector, lambda context, *_: ir.Constant(context.get_value_type(vector), [1] * LANES)
+        return _all_ones(pointer)
     return vector, lambda context, builder, address: builder.load(
         builder.bitcast(address, context.get_value_type(vector).as_pointer()), align=1
     )
@@ -339,6 +364,8 @@ def store(pointer: Pointer, kind: Vector) -> Plan:
 @primitive
 def gather(pointer: Pointer, indices: Pointer, _: types.Integer) -> Plan:
     """The elements at sixteen indices, each multiplied by a stride. Scalar loads beat AMD's gather."""
+    if isinstance(pointer, Ones):
+        return _all_ones(pointer)
 
     def emit(_: Any, builder: ir.IRBuilder, base: ir.Value, first: ir.Value, stride: ir.Value) -> ir.Value:
         places = [builder.zext(builder.load(builder.gep(first, [_I32(lane)])), _I64) for lane in range(LANES)]

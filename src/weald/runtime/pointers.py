@@ -6,7 +6,7 @@ is one register, which makes hot loops shorter and halves the time to compile. `
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -37,6 +37,11 @@ def ones(dtype: type) -> np.ndarray:
     return np.ones((), dtype)
 
 
+def rarely(flag: bool) -> bool:
+    """A flag for a named tuple that, unless it is set, is a constant in kernels, whose branches on it fold away."""
+    return cast(bool, flag or None)
+
+
 @register_model(Ones)
 @register_model(Pointer)
 class _PointerModel(models.PrimitiveModel):
@@ -49,7 +54,7 @@ def _pointer_type(kind: types.Type) -> types.Type:
         return (Pointer if kind.ndim else Ones)(kind.dtype)
     if isinstance(kind, types.BaseNamedTuple):
         return types.BaseTuple.from_types([_pointer_type(field) for field in kind], kind.instance_class)
-    return kind
+    return types.boolean if kind == types.none else kind
 
 
 def _pointer_value(context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> ir.Value:
@@ -61,7 +66,7 @@ def _pointer_value(context: Any, builder: ir.IRBuilder, kind: types.Type, value:
             for position, field in enumerate(kind)
         ]
         return context.make_tuple(builder, _pointer_type(kind), fields)
-    return value
+    return context.get_constant(types.boolean, False) if kind == types.none else value
 
 
 @primitive

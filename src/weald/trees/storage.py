@@ -93,7 +93,12 @@ def pack_index(index: np.ndarray) -> dict[str, int]:
 
 
 def allocate(index: np.ndarray, lengths: dict[str, int]) -> Trees:
-    return Trees(index, **{name: np.empty(lengths[name], dtype) for name, (dtype, _) in ARRAYS.items()})
+    """All in one block, which NumPy backs with huge pages where several small ones would fault page by page."""
+    sizes = {name: lengths[name] * dtype.itemsize for name, (dtype, _) in ARRAYS.items()}
+    block, arrays = np.empty(sum(sizes.values()) + 8 * len(sizes), np.uint8), {}
+    for name, size in sizes.items():
+        arrays[name], block = block[:size].view(ARRAYS[name][0]), block[size + -size % 8 :]
+    return Trees(index, **arrays)
 
 
 def copy(trees: Trees) -> Trees:

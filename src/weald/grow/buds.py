@@ -1,0 +1,111 @@
+"""Nodes that are yet to grow, and the stacks on which they and their rows wait."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.grow.inputs import Classes, Limits, Means, Rows, empty_rows, rows_from, total_weight
+from weald.grow.targets import is_mixed
+from weald.runtime.jit import inner
+from weald.runtime.lanes import LANES
+from weald.runtime.pointers import Buffer
+
+BUD = np.dtype(
+    [
+        ("start", np.int64),
+        ("size", np.int64),
+        ("depth", np.int64),
+        ("seed", np.int64),
+        ("lowest", np.float64),  # Monotonic constraints keep its predictions between these.
+        ("highest", np.float64),
+        ("link", np.int64),  # Twice its parent's number, plus one for a right child.
+        ("stack", np.int64),  # That holds its rows: two if its depth is odd, plus one for a right child.
+    ]
+)
+_FOUND = np.dtype([("feature", np.int64), ("cut", np.int64), ("gaps_right", np.bool_)], align=True)
+_N_STACKS = 4
+
+
+class Roots(NamedTuple):
+    """Where trees start: a bud for each, and the rows that the buds point into."""
+
+    buds: Buffer
+    ids: Buffer
+    weights: Buffer
+
+
+class Workspace(NamedTuple):
+    """A stack of buds, and four stacks of their rows.
+
+    A layer is some buds of one depth. Its rows are on top of one pair of stacks, and its children's go on top
+    of the other. Nothing in use lies past what is being written, so vectors may run over its end.
+    """
+
+    rows: Rows
+    stack_size: int
+    tops: Buffer
+    buds: Buffer
+    layer: Buffer  # The buds that are growing now,
+    found: Buffer  # the split of each,
+    ended: Buffer  # and those that turned out to be leaves.
+    stream: Buffer
+
+
+def new_workspace(most_rows: int, layer_rows: int, *, weighted: bool) -> Workspace:
+    """Any stack may have to hold every row, but memory that is never touched costs nothing."""
+    stack_size, widest = most_rows + 2 * LANES, min(most_rows, layer_rows) + 2
+    return Workspace(
+        empty_rows(_N_STACKS * stack_size, weighted=weighted),
+        stack_size,
+        np.empty(_N_STACKS, np.int64),
+        np.empty(most_rows + 2, BUD),
+        np.empty(widest, BUD),
+        np.empty(widest, _FOUND),
+        np.empty(widest, BUD),
+        np.zeros(1, np.uint64),
+    )
+
+
+@inner
+def plant(roots: Roots, tree: int, keys: Buffer, work: Workspace) -> float:
+    """Makes a root the only bud of the workspace, and returns its weight."""
+    work.buds[0] = roots.buds[tree]
+    bud = work.buds[0]
+    ids, weights = roots.ids + bud.start, roots.weights + bud.start
+    for i in range(bud.size):
+        work.rows.ids[i], work.rows.weights[i], work.rows.keys[i] = ids[i], weights[i], keys[ids[i]]
+    bud.start, bud.stack, bud.link = 0, 0, -1
+    for stack in range(_N_STACKS):
+        work.tops[stack] = stack * work.stack_size
+    return total_weight(work.rows.weights, bud.size)
+
+
+@inner
+def take_layer(
+    work: Workspace, n_buds: int, most_rows: int, targets: Means | Classes, limits: Limits, halted: int
+) -> tuple[int, int, int]:
+    """Takes one bud off the stack, and others of its depth while they have up to `most_rows` between them.
+
+    Returns how many buds remain, how many went to `layer`, and how many to `ended`. Each is written to both
+    lists and counted in one, since no processor could foresee a branch on which.
+    """
+    depth, n_large, n_ended = work.buds[n_buds - 1].depth, 0, 0
+    fewest = limits.min_split if depth < limits.max_depth and not halted else work.stack_size
+    while True:
+        n_buds -= 1
+        bud = work.buds[n_buds]
+        work.layer[n_large], work.ended[n_ended], work.tops[bud.stack] = bud, bud, bud.start
+        n_large += bud.size >= fewest
+        n_ended += bud.size < fewest
+        most_rows -= bud.size
+        if not n_buds or work.buds[n_buds - 1].depth != depth or work.buds[n_buds - 1].size > most_rows:
+            break
+
+    n_mixed = 0
+    for i in range(n_large):
+        bud = work.layer[i]
+        mixed = is_mixed(targets, rows_from(work.rows, bud.start), bud.size)
+        work.ended[n_ended], work.layer[n_mixed] = bud, bud
+        n_mixed += mixed
+        n_ended += not mixed
+    return n_buds, n_mixed, n_ended
