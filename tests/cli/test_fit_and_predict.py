@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import weald
-from weald.model.model import Model
 from weald.table.files import delimited
 
 FIT = "fit auctions.csv --trees 20 --seed 0 -o m.weald"
@@ -154,26 +153,24 @@ def test_without_bags_there_is_no_out_of_bag_score(run):
     assert "there is no score" in run(f"{FIT} --target price --set bootstrap=false").out
 
 
-def test_intervals_and_sets_stand_before_the_prediction(run, monkeypatch):
-    def interval(model, table, coverage):
-        return model.predict(table)[:, None] * [coverage, 2 - coverage]
-
-    def members(model, table, coverage):
-        return model.predict_proba(table) > 1 - coverage
-
-    monkeypatch.setattr(Model, "predict_interval", interval, raising=False)
-    monkeypatch.setattr(Model, "predict_set", members, raising=False)
+def test_intervals_and_sets_stand_before_the_prediction(run):
     run(f"{FIT} --target price")
     assert "such as 0.9" in run("predict m.weald auctions.csv --interval 90", status=1).err
     run("predict m.weald auctions.csv --interval 0.9 -o p.csv")
     written = weald.read_table("p.csv")
     assert list(written) == ["price_lower", "price_upper", "price"]
-    np.testing.assert_allclose(written.to_numpy(), written[["price"]].to_numpy() * [0.9, 1.1, 1], rtol=1e-6)
+    model, table = weald.load("m.weald"), weald.read_table("auctions.csv")
+    np.testing.assert_allclose(
+        written, np.column_stack([model.predict_interval(table), model.predict(table)])
+    )
 
     run(f"{FIT} --target buyer")
     run("predict m.weald auctions.csv --interval 0.9 -o p.csv")
     written = weald.read_table("p.csv")
-    assert all(label in labels.split("|") for labels, label in written.to_numpy())
+    model = weald.load("m.weald")
+    assert list(written["buyer_set"].fillna("")) == [
+        "|".join(model.classes_[row]) for row in model.predict_set(table)
+    ]
     assert written["buyer_set"].str.contains("|", regex=False).any()
 
 

@@ -319,3 +319,24 @@ def test_a_fingerprint_knows_values_and_order_but_not_storage():
     same = [np.asfortranarray(matrix, np.float64), sparse.csc_array(matrix), sparse.csr_matrix(matrix)]
     assert set(map(fingerprint, same)) == {fingerprint(matrix)}
     assert len(set(map(fingerprint, [matrix, matrix[::-1], matrix[:-1], matrix + 1, matrix[:0]]))) == 5
+
+
+@pytest.mark.parametrize("n_rows", [1, 600])
+def test_a_wide_frame_encodes_as_its_columns_do_alone(n_rows):
+    values = np.random.default_rng(0).integers(1, 9, (n_rows, 70))
+    kinds = ["float32", "int64", "bool", "Int64", "str", "category", "uint8", "float16", "float64", "M8[s]"]
+    frame = pd.DataFrame({f"c{at}": pd.Series(values[:, at]).astype(kinds[at % 10]) for at in range(70)})
+    frame["c1"] += 2**40
+    schema, matrix = learn(frame)
+    assert_array_equal(matrix, np.hstack([learn(frame[[name]])[1] for name in frame]))
+    assert_array_equal(encode(schema, frame[frame.columns[::-1]]), matrix)
+
+
+def test_many_levels_are_looked_up_as_a_few_are():
+    levels = [f"shop {at}" for at in range(300)] + ["1", "yes", "007"]
+    schema, _ = learn(pd.DataFrame({"shop": levels}))
+    odd = [" shop 7 ", "1.0", "YES", "7", "", None, "shop", "+1", "-"]
+    later = pd.DataFrame({"shop": odd + levels})
+    one_by_one = np.vstack([encode(schema, later[at : at + 1]) for at in range(len(later))])
+    assert_array_equal(encode(schema, later), one_by_one)
+    assert unseen_counts(schema, later) == {"shop": 3}

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from weald.cli.messages import counted, note
 from weald.cli.options import column_list
 from weald.errors import InputError, suggestion
-from weald.table.cells import is_text, whole
-from weald.table.encode import match_columns, unseen_counts
+from weald.runtime.threads import thread_count
+from weald.table.cells import is_text
+from weald.table.encode import encode, match_columns
 from weald.table.files.spelling import check_decimal, file_decimal
 from weald.table.frames import as_table
 from weald.table.kinds import convert, guess
@@ -77,9 +78,8 @@ class Predictor:
         }
         if not self._schema.named and batch.num_columns > len(self._columns):
             batch = batch.drop_columns(list(kept))
-        features = self.features(batch)
+        features = encode(self._schema, self.features(batch), thread_count(), unseen=self._unseen)
         self._rows += len(batch)
-        self._unseen.update(unseen_counts(self._schema, features))
         outputs = self._outputs(features)
         return pa.table(
             kept | {f"predicted_{name}" if name in kept else name: values for name, values in outputs.items()}
@@ -96,8 +96,6 @@ class Predictor:
             values = batch.column(place)
             if column.kind != "levels":
                 values = convert(column, values, first_row=self._rows + 1)
-            elif is_text(values.type):
-                values = pc.dictionary_encode(whole(values))
             features[str(column.name)] = values
         return pa.table(features)
 
@@ -114,36 +112,36 @@ class Predictor:
             columns[at] = replace(columns[at], decimal=mark)
         for feature, low, high in zip(self._schema.features, origin.lows, origin.highs, strict=False):
             at = feature.source
-            if at in numbers and feature.operation == "number" and not feature.origin:
+            if at in numbers and feature.is_plain:
                 check_decimal(columns[at], batch.column(places[at]), low, high)
 
-    def _outputs(self, features: pa.Table) -> dict[str, Any]:
-        model = self._model
-        name = "prediction" if model.target is None else str(model.target)
+    def _outputs(self, features: np.ndarray) -> dict[str, Any]:
+        model, coverage, n_threads = self._model, self._coverage, thread_count()
+        name, raw = (
+            "prediction" if model.target is None else str(model.target),
+            model.core.raw(features, n_threads),
+        )
         outputs: dict[str, Any] = {}
         if isinstance(model.classes, np.ndarray):
-            labels = pa.array(model.classes).cast(pa.string()).to_pylist()
+            labels, chances = pa.array(model.classes).cast(pa.string()).to_pylist(), model.probabilities(raw)
             if self._probabilities:
-                chances = model.predict_proba(features).T
-                outputs |= {
-                    f"probability_{label}": chance for label, chance in zip(labels, chances, strict=True)
-                }
-            if self._coverage is not None:
-                outputs[f"{name}_set"] = _spell_sets(model.predict_set(features, self._coverage), labels)
-        elif self._coverage is not None:
-            outputs[f"{name}_lower"], outputs[f"{name}_upper"] = model.predict_interval(
-                features, self._coverage
-            ).T
-        predictions = model.predict(features)
+                outputs |= {f"probability_{label}": own for label, own in zip(labels, chances.T, strict=True)}
+            if coverage is not None:
+                likely = model.calibration(for_classes=True).likely_classes(chances, coverage)
+                outputs[f"{name}_set"] = _spell_sets(likely, labels)
+        elif coverage is not None:
+            tails = model.calibration(for_classes=False).tails(coverage)
+            outputs[f"{name}_lower"], outputs[f"{name}_upper"] = model.quantiles(features, tails, n_threads).T
+        predictions = model.answers(raw)
         if predictions.ndim == 1:
             return outputs | {name: predictions}
         names = model.outcome.names or [f"prediction_{at}" for at in range(predictions.shape[1])]
         return dict(zip(map(str, names), predictions.T, strict=True))
 
     def summarise(self, output: str) -> None:
-        if self._unseen:
-            listed = [f"{name!r} ({counted(rows, 'row')})" for name, rows in self._unseen.most_common(3)]
-            more = f" and {len(self._unseen) - 3} more" if len(self._unseen) > 3 else ""
+        if unseen := +self._unseen:
+            listed = [f"{name!r} ({counted(rows, 'row')})" for name, rows in unseen.most_common(3)]
+            more = f" and {len(unseen) - 3} more" if len(unseen) > 3 else ""
             note(f"Levels not seen in training were treated as gaps in {', '.join(listed)}{more}.")
         if output != "-":
             note(f"Wrote {counted(self._rows, 'prediction')} to {output}.")

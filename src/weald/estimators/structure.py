@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 
 from weald.estimators.base import Estimator
 from weald.model.model import Model
+from weald.runtime.threads import thread_map
 from weald.table.encode import encode
 from weald.table.schema import Schema
 from weald.trees.nodes import Nodes
@@ -30,7 +31,7 @@ class MadeOfTrees(Estimator):
         It favours columns with many values; `weald.explain.importance` does not.
         """
         schema = self._model.schema
-        shares = self._model.ensemble.importances(len(schema.features))
+        shares = self._model.ensemble.importances(len(schema.features), self._n_threads)
         if not schema.is_identity:
             shares = np.bincount([feature.source for feature in schema.features], shares, len(schema.columns))
         given = getattr(self, "feature_names_in_", None)
@@ -48,9 +49,12 @@ class MadeOfTrees(Estimator):
         leaves = find_leaves(
             ensemble.trees.select(firsts), self._model.encode(X, self.n_jobs), self._n_threads
         )
-        return np.column_stack(
-            [ensemble.nodes(tree).node_of_leaf[at] for tree, at in zip(firsts, leaves.T, strict=True)]
+        nodes = thread_map(
+            lambda member: ensemble.nodes(firsts[member]).node_of_leaf[leaves[:, member]],
+            range(ensemble.n_members),
+            ensemble.threads_for_nodes(self._n_threads),
         )
+        return np.column_stack(nodes)
 
     def decision_path(self, X: Any) -> Any:
         """A sparse matrix of rows by nodes that marks the nodes passed, and where each member's nodes start."""

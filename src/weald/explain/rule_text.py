@@ -8,6 +8,7 @@ import pandas as pd
 from weald.explain import subject
 from weald.explain.questions import GAPS_NOTE, Questions
 from weald.runtime.results import counted, printable
+from weald.table.encode import match_columns
 from weald.table.frames import Table
 from weald.trees.nodes import NONE
 from weald.trees.routing import find_leaves
@@ -68,11 +69,12 @@ def _path(questions: Questions, row: Table) -> Iterator[str]:
     path = [nodes.node_of_leaf[leaf]]
     while (parent := nodes.parent[path[-1]]) != NONE:
         path.append(parent)
-    cells = subject.readable_frame(model.schema, row)
+    places = dict(zip(model.schema.names, match_columns(model.schema, row), strict=True))
     yield f"all rows: {_summary(questions, 0)}"
     for node in reversed(path[:-1]):
         parent = nodes.parent[node]
-        value = cells[questions.column_at(parent).name].iloc[0]
+        column = questions.column_at(parent)
+        value = subject.readable(column, row.values(places[column.name])).iloc[0]
         if pd.isna(value):
             rule = f"{questions.name_at(parent)} is missing"
         else:

@@ -41,7 +41,9 @@ class Ranked:
 
     def only(self, features: np.ndarray, n_threads: int) -> "Ranked":
         """The same ranks, of which searches see only some features."""
-        remaining = self.ranks.features[np.isin(self.ranks.features, features)]
+        wanted = np.zeros(len(self.ranks.columns), bool)
+        wanted[features] = True
+        remaining = self.ranks.features[wanted[self.ranks.features]]
         if isinstance(self.ranks, SparseRanks):
             return replace(self, ranks=self.ranks._replace(features=remaining, n_places=len(remaining)))
         return replace(self, ranks=arranged(self.ranks, remaining, n_threads))

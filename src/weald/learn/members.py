@@ -11,7 +11,8 @@ from weald.learn.settings import ForestSettings, make_recipe
 from weald.model.ensemble import Ensemble
 from weald.runtime.progress import Progress
 from weald.trees.routing import add_trees
-from weald.trees.storage import Trees, concatenate
+from weald.trees.shelf import Shelf
+from weald.trees.storage import Trees
 
 # A row's target reaches its neighbours' residuals with the opposite sign, so out of bag a correction looks
 # worth less than it is, by about this much of its weight.
@@ -51,10 +52,11 @@ def grow_members(
     """
     settings, training, ground = plan.settings, ground.training, plan.prepared(ground)
     corrects = plan.correction_leaf is not None
-    with Progress("Growing trees", len(seeds) * (1 + corrects), verbose=settings.verbose > 0) as progress:
-        trees = ground.plant(
-            make_recipe(settings, training), bags, seeds, progress, balance=settings.balance_bags
-        )
+    n_grown = len(seeds) * (1 + corrects)
+    shelf = Shelf(n_grown + (plan.trend is not None))
+    with Progress("Growing trees", n_grown, verbose=settings.verbose > 0) as progress:
+        recipe = make_recipe(settings, training)
+        trees = ground.plant(recipe, bags, seeds, progress, balance=settings.balance_bags, shelf=shelf)
         if not corrects:
             return trees, None
         out_of_bag = out_of_bag_raw(trees, bags, seeds, training.features, ground.n_threads)
@@ -62,7 +64,9 @@ def grow_members(
             out_of_bag += trend_of(plan.trend, ground)
         residuals = np.nan_to_num(training.targets - out_of_bag)
         recipe = make_recipe(replace(settings, min_samples_leaf=plan.correction_leaf), training)
-        corrections = ground.with_targets(residuals).plant(recipe, bags, seeds, progress, variant=1)
+        corrections = ground.with_targets(residuals).plant(
+            recipe, bags, seeds, progress, variant=1, shelf=shelf
+        )
 
     corrected = out_of_bag_raw(corrections, bags, seeds, training.features, ground.n_threads)
     weight = plan.correction_weight
@@ -70,10 +74,13 @@ def grow_members(
         weight = best_weight(residuals, np.nan_to_num(corrected), training.weights, UNDERRATED_BY)
     if not weight and plan.trend is None and plan.correction_weight is None:
         return trees, out_of_bag
-    corrections.trees.index["weight"] = weight
-    parts = [trees.trees, corrections.trees, *([plan.trend.select([0] * len(seeds))] if plan.trend else [])]
-    members = concatenate(parts).select(np.arange(len(parts) * len(seeds)).reshape(len(parts), -1).T.ravel())
-    return replace(trees, trees=members, trees_per_member=len(parts)), out_of_bag + weight * corrected
+    numbers = [np.arange(len(seeds)), np.arange(len(seeds), n_grown)]
+    if plan.trend is not None:
+        shelf.add(n_grown, plan.trend)
+        numbers.append(np.full(len(seeds), n_grown))
+    members = shelf.trees().select(np.column_stack(numbers).ravel())
+    members.index["weight"][1 :: len(numbers)] = weight
+    return replace(trees, trees=members, trees_per_member=len(numbers)), out_of_bag + weight * corrected
 
 
 def best_weight(

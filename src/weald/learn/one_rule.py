@@ -10,10 +10,12 @@ from weald.learn.planting import Ground, tree_seeds
 from weald.learn.settings import TreeSettings, make_recipe
 from weald.learn.training import Training
 from weald.model.model import Model
+from weald.runtime.threads import thread_map
 from weald.table.schema import Schema
 from weald.trees.nodes import Nodes
 
 _LEVELS_NAMED = 4
+_ROWS_WORTH_THREADS = 20_000
 
 
 def learn_one_rule(
@@ -23,15 +25,13 @@ def learn_one_rule(
     schema, recipe = training.schema, make_recipe(settings, training)
     ground = Ground.of(training, settings, 0, n_threads)
     every_row = Bags(training.n_rows, training.n_rows, training.n_rows, replace=False)
-    by_column: list[list[int]] = [[] for _ in schema.columns]
-    for slot, feature in enumerate(schema.features):
-        by_column[feature.source].append(slot)
 
     def stump(features: list[int]) -> Any:
         alone = replace(ground, ranked=ground.ranked.only(np.array(features), 1), n_threads=1)
-        return alone.plant(recipe, every_row, tree_seeds(0, 0, 1))
+        limits = recipe.limits._replace(max_features=len(features))
+        return alone.plant(replace(recipe, limits=limits), every_row, tree_seeds(0, 0, 1))
 
-    stumps = [stump(features) for features in by_column]
+    stumps = thread_map(stump, schema.slots, n_threads if training.n_rows >= _ROWS_WORTH_THREADS else 1)
     trees = [one.nodes(0) for one in stumps]
     gains = [float(nodes.gain[0] / nodes.cover[0]) for nodes in trees]
     before = float(trees[0].impurity[0])

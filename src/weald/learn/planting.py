@@ -83,19 +83,22 @@ class Ground:
         *,
         balance: bool = False,
         variant: int = 0,
+        shelf: Shelf | None = None,
     ) -> Ensemble:
         """A tree for each seed. Another `variant` has the same bags, but makes other random choices.
 
-        If `balance`, the classes weigh alike within each bag.
+        If `balance`, the classes weigh alike within each bag. Given a `shelf`, the trees join those on it.
         """
-        nursery, shelf = Nursery(self.ranked, self.targets, recipe, bags.most_rows), Shelf(len(seeds))
+        nursery = Nursery(self.ranked, self.targets, recipe, bags.most_rows)
+        shelf = Shelf(len(seeds)) if shelf is None else shelf
+        first = len(shelf)
 
         def grow_batch(batch: slice) -> None:
             roots = draw_roots(bags, seeds[batch], self.weights, self.order, weighted=balance)
             roots.buds["seed"] ^= variant
             if balance:
                 self._balance(roots)
-            shelf.add(batch.start, nursery.grow(roots))
+            shelf.add(first + batch.start, nursery.grow(roots))
             if progress:
                 progress.advance(len(roots.buds))
 
@@ -107,7 +110,9 @@ class Ground:
             thread_map(grow_batch, batches, self.n_threads, brief=brief)
         finally:
             nursery.halt()
-        return Ensemble(shelf.trees(), np.zeros(self.n_outputs), impurity=recipe.impurity)
+        return Ensemble(
+            shelf.trees().select(slice(first, None)), np.zeros(self.n_outputs), impurity=recipe.impurity
+        )
 
     def _balance(self, roots: Roots) -> None:
         for start, size in roots.buds[["start", "size"]].tolist():

@@ -7,12 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from weald.errors import require_intact
+from weald.runtime.threads import thread_map
 from weald.trees import packing
-from weald.trees.nodes import Impurity, Nodes
+from weald.trees.nodes import NONE, Impurity, Nodes
 from weald.trees.one_row import sum_trees
 from weald.trees.routing import add_trees
 from weald.trees.storage import Trees
 from weald.trees.sweep import add_small_trees
+
+_NODES_WORTH_THREADS, _MEMBERS_AT_ONCE = 5_000, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,10 @@ class Ensemble:
     def nodes(self, tree: int) -> Nodes:
         return Nodes(self.trees, tree, self.n_outputs, self.impurity)
 
+    def threads_for_nodes(self, n_threads: int) -> int:
+        """Listing small trees is mostly Python, in which threads only wait for each other."""
+        return n_threads if self.n_nodes > _NODES_WORTH_THREADS * self.n_trees else 1
+
     def members(self, start: int, stop: int) -> "Ensemble":
         """Some of the members, sharing this ensemble's arrays."""
         trees = self.trees.select(slice(start * self.trees_per_member, stop * self.trees_per_member))
@@ -93,18 +100,23 @@ class Ensemble:
         sums += self.base
         return sums
 
-    def importances(self, n_features: int) -> np.ndarray:
+    def importances(self, n_features: int, n_threads: int = 1) -> np.ndarray:
         """Each feature's share of the impurity that splits removed.
 
         As in scikit-learn, a forest's members have equal say, and a booster's trees say what they gained.
         """
         if self.grown_importances is not None:
             return self.grown_importances
-        shares = np.zeros(n_features)
-        for member in range(self.n_members):
+
+        def of_member(member: int) -> np.ndarray:
             trees = range(member * self.trees_per_member, (member + 1) * self.trees_per_member)
-            gains = sum(_gains_by_feature(self.nodes(tree), n_features) for tree in trees)
-            shares += gains / (np.sum(gains) or 1) if self.averaged else gains
+            gains = np.sum([_gains_by_feature(self.nodes(tree), n_features) for tree in trees], axis=0)
+            return gains / (gains.sum() or 1) if self.averaged else gains
+
+        shares = np.zeros(n_features)
+        for first in range(0, self.n_members, _MEMBERS_AT_ONCE):
+            members = range(first, min(first + _MEMBERS_AT_ONCE, self.n_members))
+            shares += np.sum(thread_map(of_member, members, self.threads_for_nodes(n_threads)), axis=0)
         return shares / (shares.sum() or 1)
 
     def check(self, n_features: int) -> None:
@@ -122,5 +134,4 @@ class Ensemble:
 
 
 def _gains_by_feature(nodes: Nodes, n_features: int) -> np.ndarray:
-    splits = ~nodes.is_leaf
-    return np.bincount(nodes.feature[splits], nodes.gain[splits] * nodes.weight**2, n_features)
+    return np.bincount(nodes.feature - NONE, nodes.gain, n_features + 1)[1:] * nodes.weight**2

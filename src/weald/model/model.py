@@ -175,9 +175,11 @@ class Model:
         return {name: value for name, value in vars(self).items() if name != "_encode_row"}
 
     def predict_quantiles(self, table: Any, quantiles: Any, n_jobs: int | None = None) -> np.ndarray:
-        uncertainty = self._calibration(for_classes=False)
+        return self.quantiles(self.encode(table, n_jobs), quantiles, thread_count(n_jobs))
+
+    def quantiles(self, features: Any, quantiles: Any, n_threads: int) -> np.ndarray:
+        uncertainty, features = self.calibration(for_classes=False), by_rows(features)
         errors = uncertainty.error_quantiles(quantiles)
-        features, n_threads = by_rows(self.encode(table, n_jobs)), thread_count(n_jobs)
         if uncertainty.by_spread:
             predicted, spread = mean_and_spread(self.ensemble, features, n_threads)
         else:
@@ -189,12 +191,12 @@ class Model:
         return values if np.ndim(quantiles) else values[:, 0]
 
     def predict_interval(self, table: Any, coverage: float = 0.9, n_jobs: int | None = None) -> np.ndarray:
-        return self.predict_quantiles(table, self._calibration(for_classes=False).tails(coverage), n_jobs)
+        return self.predict_quantiles(table, self.calibration(for_classes=False).tails(coverage), n_jobs)
 
     def predict_set(self, table: Any, coverage: float = 0.9, n_jobs: int | None = None) -> np.ndarray:
-        return self._calibration(for_classes=True).likely_classes(self.predict_proba(table, n_jobs), coverage)
+        return self.calibration(for_classes=True).likely_classes(self.predict_proba(table, n_jobs), coverage)
 
-    def _calibration(self, *, for_classes: bool) -> Uncertainty:
+    def calibration(self, *, for_classes: bool) -> Uncertainty:
         if for_classes != bool(self.outcome.classes):
             wanted = "predict_interval" if for_classes else "predict_set"
             raise InputError(f"This model predicts {'numbers' if for_classes else 'classes'}. Use {wanted}.")

@@ -1,5 +1,6 @@
 """A column held as its distinct values, so that each is parsed once however many rows repeat it."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 _LONGEST_GAP_WORD = max(len(word.encode()) for word in GAP_WORDS)
 _GLANCE = 1024
+_BARE_NUMBER = re.compile(rb"-?[0-9]*\.?[0-9]+").fullmatch
 
 
 class Cells(NamedTuple):
@@ -80,7 +82,17 @@ def fold(name: Name, values: Values, *, always: bool = False) -> Cells:
                 f"Column {name!r} holds {printable(kind, 60)}, not numbers, text, booleans or dates. "
                 "Split it into plain columns, or ignore it."
             ) from None
-    return distinct(values) if always or (is_text(values.type) and _repeats(values)) else Cells(whole(values))
+    worth_it = always or (is_text(values.type) and not are_bare_numbers(values) and _repeats(values))
+    return distinct(values) if worth_it else Cells(whole(values))
+
+
+def are_bare_numbers(text: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether the text seems to be digits, signs and points alone, which parse faster than they hash."""
+    first = text.chunk(0) if isinstance(text, pa.ChunkedArray) and text.num_chunks else whole(text)
+    characters, bounds = bytes_of(first)
+    if not len(characters) or characters.min() < ord("-") or characters.max() > ord("9"):
+        return False
+    return _BARE_NUMBER(characters[: bounds[bounds.searchsorted(1)]].tobytes()) is not None
 
 
 def _repeats(text: pa.Array | pa.ChunkedArray) -> bool:
@@ -156,6 +168,8 @@ def bytes_of(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 def trimmed(text: pa.Array) -> pa.Array:
     """Text without spaces at its ends or words that stand for a gap, to be read as another type."""
     characters, bounds = bytes_of(text)
+    if _all_end_in_digits(text, characters, bounds):
+        return text
     if text.null_count or characters.view(np.int8).min(initial=127) <= ord(" "):  # Past ASCII is negative.
         text = pc.utf8_trim_whitespace(text)
         characters, bounds = bytes_of(text)
@@ -166,6 +180,15 @@ def trimmed(text: pa.Array) -> pa.Array:
     gaps = np.zeros(len(text), bool)
     gaps[short] = to_mask(found)
     return text.take(pa.array(np.arange(len(text)), mask=gaps))  # if_else would leave their bytes behind.
+
+
+def _all_end_in_digits(text: pa.Array, characters: np.ndarray, bounds: np.ndarray) -> bool:
+    """Whether there are no spaces or letters, and no value is empty or a mere mark."""
+    if not len(characters) or characters.min() <= ord(" ") or characters.max() > ord("9"):
+        return False
+    if np.count_nonzero(bounds[1:] == bounds[:-1]) != text.null_count:
+        return False
+    return bool(characters.take(bounds[1:] - 1).min() >= ord("0"))
 
 
 def require_read(text: pa.Array, read: np.ndarray, why: str = "") -> None:

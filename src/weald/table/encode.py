@@ -1,6 +1,6 @@
 """From a table to the matrix that models read: learn a schema once, then apply it."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,6 +22,7 @@ _Computed = tuple[np.ndarray, np.ndarray | None]  # A feature's entries, and eac
 
 _EXACT_IN_FLOAT32 = 2**24
 _ROWS_WORTH_THREADS = 8_000
+_SHORT = 512  # Rows.
 _BLOCK = 2**16
 
 
@@ -58,46 +59,57 @@ def learn(
 
 
 def encode(
-    schema: Schema, table: Any, n_threads: int = 1, first_row: int = 1, *, dtype: Any = None, spare: int = 0
+    schema: Schema,
+    table: Any,
+    n_threads: int = 1,
+    first_row: int = 1,
+    *,
+    dtype: Any = None,
+    spare: int = 0,
+    unseen: Counter[Name] | None = None,
 ) -> Any:
     """Rows by features, with NaN for gaps: float32 if that holds every value exactly, and else float64.
 
     An array of floats is returned as it is, and a sparse matrix stays sparse. An error counts rows from
     `first_row`. Given a `dtype`, the matrix is always a new one of that type. It ends with `spare`
-    unwritten columns, in which a caller can add features without a copy.
+    unwritten columns, in which a caller can add features without a copy. Rows with unseen levels are added to
+    `unseen`, by column.
     """
     table = as_table(table)
     positions = match_columns(schema, table)
     if schema.is_identity and table.matrix is not None and not spare:
         chosen = table.matrix if len(positions) == table.n_columns else table.matrix[:, positions]
         return _as_floats(chosen, dtype)[0]
-    features = list(schema.features)
-    by_source = defaultdict(list)
-    for slot, feature in enumerate(features):
-        by_source[feature.source].append(slot)
+    features, slots = schema.features, schema.slots
     computed: list[Any] = [None] * len(features)
 
     def encode_one(at: int) -> None:
-        column = schema.columns[at]
-        source = Source(column, read_column(column, table.values(positions[at]), first_row))
-        for slot in by_source[at]:
+        column, values, own = schema.columns[at], table.values(positions[at]), slots[at]
+        if (
+            type(values) is np.ndarray
+            and column.kind == "number"
+            and len(own) == 1
+            and features[own[0]].is_plain
+        ):
+            computed[own[0]] = values, None
+            return
+        cells = read_column(column, values, first_row)
+        source = Source(column, cells)
+        for slot in own:
             computed[slot] = source.compute(features[slot]), source.rows
+        if unseen is not None and column.kind == "levels":
+            unseen[column.name] += int(np.count_nonzero(cells.expand() == UNSEEN))
 
     n_threads = n_threads if table.n_rows >= _ROWS_WORTH_THREADS else 1
-    thread_map(encode_one, by_source, n_threads)
+    thread_map(encode_one, (at for at, own in enumerate(slots) if own), n_threads)
     return _assemble(computed, table.n_rows, n_threads, dtype, spare)
 
 
 def unseen_counts(schema: Schema, table: Any) -> dict[Name, int]:
     """For each column that has any, the number of rows whose level was never seen in training."""
-    table = as_table(table)
-    counts = {}
-    for column, at in zip(schema.columns, match_columns(schema, table), strict=True):
-        if column.kind == "levels":
-            counts[column.name] = int(
-                np.count_nonzero(read_column(column, table.values(at)).expand() == UNSEEN)
-            )
-    return {name: count for name, count in counts.items() if count}
+    counts: Counter[Name] = Counter()
+    encode(schema, table, unseen=counts)
+    return dict(+counts)
 
 
 def declared_types(table: Table, column_types: ColumnTypes | None) -> dict[int, Declared]:
@@ -165,15 +177,18 @@ def _fits_float32(values: np.ndarray) -> bool:
         return True
     for start in range(0, len(values), _BLOCK):
         block = values[start : start + _BLOCK]
-        changed = np.count_nonzero(block.astype(np.float32) != block)
+        with np.errstate(over="ignore"):
+            changed = np.count_nonzero(block.astype(np.float32) != block)
         if changed and changed > np.count_nonzero(block != block):
             return False
     return True
 
 
 def _assemble(computed: list[_Computed], n_rows: int, n_threads: int, dtype: Any, spare: int) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        dtype = dtype or (np.float32 if all(_fits_float32(values) for values, _ in computed) else np.float64)
+    if dtype is None and n_rows <= _SHORT and not spare:  # Here one look at the whole is the quicker.
+        doubles = _assemble(computed, n_rows, n_threads, np.float64, spare)
+        return doubles.astype(np.float32) if _fits_float32(doubles.ravel("K")) else doubles
+    dtype = dtype or (np.float32 if all(_fits_float32(values) for values, _ in computed) else np.float64)
     matrix = np.empty((n_rows, len(computed) + spare), dtype, order="F")
 
     def fill(slot: int) -> None:

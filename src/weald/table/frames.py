@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -19,6 +19,7 @@ Values: TypeAlias = np.ndarray | pa.Array | pa.ChunkedArray
 """One column. A NumPy array always holds numbers or booleans, with NaN for a gap."""
 
 MOST_COLUMNS = 2**24
+_FEWEST_IN_BULK, _MOST_ROWS_IN_BULK = 48, 8_000
 NOTE = "weald"  # The key of `as_read`'s note, in a pandas frame's attrs or an Arrow table's metadata.
 
 
@@ -65,7 +66,8 @@ class Table:
 
     def find(self, name: Name) -> int | None:
         """The position of a column, or None."""
-        return self._positions.get(_as_name(name), self._positions.get(str(name)))
+        at = self._positions.get(name if type(name) is str else _as_name(name))
+        return self._positions.get(str(name)) if at is None else at
 
     def position(self, name: Name) -> int:
         """The position of a column that must be there."""
@@ -147,8 +149,7 @@ def as_table(X: Any) -> Table:
     # A library that was never imported cannot have made X, and importing one to ask is slow.
     pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
     if pandas and isinstance(X, pandas.DataFrame):
-        columns = [series for _, series in X.items()]
-        return _from_columns(len(X), X.columns.tolist(), columns, X.attrs.get(NOTE, ""))
+        return _from_columns(len(X), X.columns.tolist(), _pandas_columns(X), X.attrs.get(NOTE, ""))
     if isinstance(X, pa.Table | pa.RecordBatch):
         if X.schema.metadata:  # Arrow keeps the unnamed index of a pandas frame as a column.
             X = X.select(
@@ -172,6 +173,21 @@ def as_table(X: Any) -> Table:
         return _from_array(np.asarray(X))
     remedy = "Read a file with weald.read_table" if isinstance(X, str) else "Pass a frame or a 2D array"
     raise InputError(f"Expected a table, but got a {type(X).__name__}. {remedy}.")
+
+
+def _pandas_columns(frame: Any) -> list[Any]:
+    """Making a series costs more than copying a short column, so many such columns of numbers leave as one array."""
+    if frame.shape[1] < _FEWEST_IN_BULK or len(frame) > _MOST_ROWS_IN_BULK:
+        return [series for _, series in frame.items()]
+    by_type = defaultdict(list)
+    columns: dict[int, Any] = {}
+    for at, dtype in enumerate(frame.dtypes.tolist()):
+        by_type[dtype.str if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else ""].append(at)
+    for numbers, places in by_type.items():
+        part = frame if len(by_type) == 1 else frame.iloc[:, places]
+        own = part.to_numpy().T if numbers else (series for _, series in part.items())
+        columns.update(zip(places, own, strict=True))
+    return [columns[at] for at in range(len(columns))]
 
 
 def arrow_note(table: pa.Table | pa.RecordBatch) -> str:
@@ -232,6 +248,8 @@ def _native(array: np.ndarray) -> np.ndarray:
 
 def as_values(source: Any, name: Name) -> Values:
     """A NumPy or Arrow column from a pandas series, or from either of those."""
+    if type(source) is np.ndarray and source.dtype.kind in "biuf":
+        return _native(source)
     if isinstance(source, pa.Array | pa.ChunkedArray):
         return _plain_arrow(source)
     if not isinstance(source.dtype, np.dtype):

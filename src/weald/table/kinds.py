@@ -61,7 +61,7 @@ def convert(column: Column, values: Values, first_row: int = 1) -> pa.Array | pa
     if not column.ordered:
         return cells.holding(text).expand()
     codes = level_codes(column, cells.values)
-    levels = pa.concat_arrays([pa.array(column.levels, text.type), pc.unique(text.filter(codes == UNSEEN))])
+    levels = pa.concat_arrays([column.level_array.cast(text.type), pc.unique(text.filter(codes == UNSEEN))])
     indices = pc.coalesce(pa.array(codes, mask=codes < 0), pc.index_in(text, levels))
     return pa.DictionaryArray.from_arrays(cells.holding(indices).expand(), levels, ordered=True)
 
@@ -72,7 +72,7 @@ def guess_and_convert(
     column, cells = learn_column(name, as_values(values, name), declared, decimal)
     if column.kind != "levels":
         return column, as_arrow(cells.expand())
-    codes, levels = pa.array(cells.values, mask=cells.values < 0), pa.array(column.levels, pa.large_string())
+    codes, levels = pa.array(cells.values, mask=cells.values < 0), column.level_array
     if column.ordered:
         return column, pa.DictionaryArray.from_arrays(cells.holding(codes).expand(), levels, ordered=True)
     return column, cells.holding(levels.take(codes)).expand()

@@ -18,6 +18,7 @@ GAP, UNSEEN = -1, -2
 
 _FEW = 200  # Below this many values, Python's sets beat the cost of calling Arrow.
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})")
+_MAY_HAVE_MEANING = f"(?i)^(?:[-+.0-9]+|{'|'.join(BOOLEAN_WORDS)})$"
 _PADDED = re.compile("[-+]?0[0-9]")
 _MIDNIGHT = r" 00:00:00(?:\.0+)?$|\.0+$"
 
@@ -81,15 +82,23 @@ def level_codes(column: Column, values: pa.Array) -> np.ndarray:
     A value that matches no level letter for letter may be a level in another form: 1.0 for "1", or True for
     "yes". The number 7 is also the level "007", whose zeros it has lost, but the text "7" is not.
     """
-    known = column.codes
-    words = _words(values)
-    codes = np.array([known.get(word, UNSEEN) if word else GAP for word in words], np.int32)
+    if len(values) > max(_FEW, len(column.levels) // 16):  # Enough to repay Arrow's hashing of the levels.
+        text = spell(values).cast(pa.large_string())
+        found = pc.index_in(text, column.level_array).fill_null(UNSEEN).to_numpy()
+        codes = np.where(to_mask(pc.not_equal(text, "")), found, GAP)
+        unseen = np.flatnonzero(codes == UNSEEN)
+        unseen = unseen[to_mask(pc.match_substring_regex(text.take(unseen), _MAY_HAVE_MEANING))]
+        strangers = text.take(unseen).to_pylist()
+    else:
+        known, words = column.codes, _words(values)
+        codes = np.array([known.get(word, UNSEEN) if word else GAP for word in words], np.int32)
+        unseen = np.flatnonzero(codes == UNSEEN)
+        strangers = [words[at] for at in unseen.tolist()]
     typed = not is_text(values.type)
-    meanings = {at: _meaning(words[at], typed) for at in np.flatnonzero(codes == UNSEEN).tolist()}
-    if any(meaning is not None for meaning in meanings.values()):
+    meanings = [_meaning(word, typed) for word in strangers]
+    if any(meaning is not None for meaning in meanings):
         by_meaning = _codes_by_meaning(column, typed)
-        for at, meaning in meanings.items():
-            codes[at] = by_meaning.get(meaning, UNSEEN)
+        codes[unseen] = [by_meaning.get(meaning, UNSEEN) for meaning in meanings]
     return codes
 
 

@@ -103,10 +103,11 @@ def _covers(text: pa.Array, fits: np.ndarray) -> bool:
 def plain_numbers(text: pa.Array, decimal: str = ".") -> pa.Array | None:
     """Numbers as programs write them: integers if all are, and floats otherwise. None for other text."""
     characters = _bytes(text)
-    if ((characters < ord("+")) | (characters == ord(_OTHER[decimal])) | (characters > ord("y"))).any():
+    low, high = int(characters.min(initial=ord("0"))), int(characters.max(initial=ord("0")))
+    if low < ord("+") or high > ord("y") or (low <= ord(_OTHER[decimal]) and _holds(text, _OTHER[decimal])):
         return None  # A cast that fails is slow, for it words an error for every value.
-    if not ((characters == ord(decimal)) | (characters > ord("9"))).any():
-        unsigned = pc.ascii_ltrim(text, "+") if _holds(text, "+") else text
+    if high <= ord("9") and not (low <= ord(decimal) and _holds(text, decimal)):
+        unsigned = pc.ascii_ltrim(text, "+") if low == ord("+") else text
         for kind in (pa.int64(), pa.uint64()):
             with suppress(pa.ArrowInvalid):
                 return unsigned.cast(kind)
@@ -130,10 +131,17 @@ def _spelled(text: pa.Array, decimal: str) -> pa.Array:
 def _refuse_padded(text: pa.Array) -> None:
     characters, bounds = bytes_of(text)
     if len(characters):
-        starts = bounds[:-1] + (characters.take(bounds[:-1], mode="clip") < ord("."))  # After any sign.
-        first, second = (characters.take(starts + at, mode="clip") for at in (0, 1))
-        padded = (first == ord("0")) & (second >= ord("0")) & (second <= ord("9")) & (starts + 1 < bounds[1:])
-        require_read(text, ~padded, "starts with a zero, like an identifier")
+        starts = bounds[:-1].astype(np.intp)
+        starts += characters.take(starts, mode="clip") < ord(".")  # After any sign.
+        zeros = np.flatnonzero(characters.take(starts, mode="clip") == ord("0"))
+        seconds = starts[zeros] + 1
+        padded = zeros[
+            (characters.take(seconds, mode="clip") - ord("0") <= 9) & (seconds < bounds[1:][zeros])
+        ]
+        if len(padded):
+            require_read(
+                text, ~np.isin(np.arange(len(text)), padded), "starts with a zero, like an identifier"
+            )
 
 
 def _refuse_long_integers(text: pa.Array, numbers: pa.Array, decimal: str) -> None:

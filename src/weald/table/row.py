@@ -45,10 +45,7 @@ class RowEncoder:
     @cached_property
     def _plan(self) -> tuple[Callable[[Any], Any], list[Callable[[Any], Features]], np.ndarray]:
         """What picks a record's values, the reader of each, and where the readers' features belong."""
-        names, features = self._schema.names, list(self._schema.features)
-        slots: list[list[int]] = [[] for _ in names]
-        for slot, feature in enumerate(features):
-            slots[feature.source].append(slot)
+        names, features, slots = self._schema.names, self._schema.features, self._schema.slots
         readers: list[Callable[[Any], Features]] = [
             _READERS[column.kind](column, [features[slot] for slot in own]).read
             for column, own in zip(self._schema.columns, slots, strict=True)
@@ -145,7 +142,7 @@ def _column_of_one(name: Name, value: Any) -> Any:
 class _Numbers(_Reader):
     def __init__(self, column: Column, features: list[Feature]) -> None:
         super().__init__(column, features)
-        self.plain = [(feature.operation, feature.origin) for feature in features] == [("number", 0)]
+        self.plain = [feature.is_plain for feature in features] == [True]
 
     def read(self, value: Any) -> Features:
         if self.plain and type(value) is float:

@@ -47,6 +47,10 @@ class Column(_Record):
         return dict(zip(self.levels, range(len(self.levels)), strict=True))
 
     @cached_property
+    def level_array(self) -> pa.Array:
+        return pa.array(self.levels, pa.large_string())
+
+    @cached_property
     def aliases(self) -> dict[bool, dict[object, int]]:
         """Where `levels.level_codes` keeps the other forms that the levels may take."""
         return {}
@@ -79,6 +83,11 @@ class Feature(_Record):
             vars(self).update(
                 scores=tuple(np.asarray(self.scores, float).tolist()), otherwise=float(self.otherwise)
             )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is just the column's number."""
+        return self.operation == "number" and not self.origin
 
     @cached_property
     def score_by_code(self) -> np.ndarray:
@@ -118,7 +127,7 @@ def _array_feature(places: Sequence[int], at: int) -> Feature:
 
 
 @dataclass(frozen=True)
-class Schema:
+class Schema(_Record):
     """The columns that a model reads, and the features that it sees, in the matrix's order."""
 
     columns: Sequence[Column]
@@ -145,9 +154,17 @@ class Schema:
         """Each column's position in the table first given."""
         return places_left(len(self.columns), self.unused)
 
-    @property
+    @cached_property
     def names(self) -> list[Name]:
         return list(self.places) if self.is_identity else [column.name for column in self.columns]
+
+    @cached_property
+    def slots(self) -> list[list[int]]:
+        """The positions of each column's features."""
+        slots: list[list[int]] = [[] for _ in range(len(self.columns))]
+        for slot, feature in enumerate(self.features):
+            slots[feature.source].append(slot)
+        return slots
 
     @property
     def feature_names(self) -> list[str]:
@@ -249,7 +266,7 @@ def _read_column(record: dict[str, Any]) -> Column:
     column: Column = _from_record(Column, record)
     where = f"column {column.name!r}"
     _require(column.kind in get_args(Kind) and column.decimal in (".", ","), where)
-    _require(len(column.codes) == len(column.levels) <= MOST_LEVELS, f"the levels of {where}")
+    _require(len(set(column.levels)) == len(column.levels) <= MOST_LEVELS, f"the levels of {where}")
     if column.zone is not None:
         try:
             pa.scalar(0, pa.timestamp("s", column.zone)).cast(pa.string())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import log
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,21 @@ from weald.trees.storage import LISTED, Trees, part
 
 NONE = -1
 
-_LINKS = np.dtype([(name, np.int64) for name in ("stored", "left", "right", "parent", "depth")])
+_PENDING = np.dtype([(name, np.int64) for name in ("stored", "parent", "depth")])
+
+
+class _Listing(NamedTuple):
+    """The arrays of `Nodes` that one walk fills in."""
+
+    left: Buffer
+    right: Buffer
+    parent: Buffer
+    depth: Buffer
+    leaf: Buffer  # Each leaf's number in storage,
+    node_of_leaf: Buffer  # and the inverse of that.
+    feature: Buffer
+    cut: Buffer
+    gaps_right: Buffer
 
 
 @dataclass(frozen=True)
@@ -39,25 +53,18 @@ class Nodes:
         self.weight, self.slot = float(entry["weight"]), int(entry["slot"])
         self.width = int(entry["width"]) or n_outputs
         self.n_nodes = 2 * len(splits) + 1
-        self._links = links = np.empty(self.n_nodes, _LINKS)
-        _list_depth_first(trees, number, np.empty(len(splits) + 2, _LINKS), links)
-        self.left, self.right, self.parent, self.depth = (links[name].copy() for name in _LINKS.names[1:])  # type: ignore[index]
-
-        self.is_leaf = links["stored"] < 0
-        self.leaf = np.where(self.is_leaf, ~links["stored"], NONE)  # Each leaf's number in storage.
-        ordered = splits[links["stored"][~self.is_leaf]]
-        self.feature = self._at_splits(ordered["test"].astype(np.int64) >> 1, NONE)
-        self.cut = self._at_splits(ordered["cut"], np.nan)
-        self.gaps_right = self._at_splits(ordered["test"] & 1 == 1, False)
-
-    def _at_splits(self, values: np.ndarray, elsewhere: float) -> np.ndarray:
-        spread = np.full(self.n_nodes, elsewhere, values.dtype)
-        spread[~self.is_leaf] = values
-        return spread
+        self.left, self.right, self.parent, self.depth, self.leaf, self.feature = np.empty(
+            (6, self.n_nodes), np.int64
+        )
+        self.cut, self.gaps_right = np.empty(self.n_nodes), np.empty(self.n_nodes, bool)
+        self.node_of_leaf = np.empty(len(splits) + 1, np.int64)
+        self._listing = _Listing(*(getattr(self, name) for name in _Listing._fields))
+        _list_depth_first(trees, number, np.empty(len(splits) + 2, _PENDING), self._listing)
+        self.is_leaf = self.leaf != NONE
 
     def _at_leaves(self, values: np.ndarray) -> np.ndarray:
         spread = np.zeros((self.n_nodes, *values.shape[1:]))
-        spread[self.is_leaf] = values[self.leaf[self.is_leaf]]
+        spread[self.node_of_leaf] = values
         return spread
 
     def _stored(self, name: str) -> np.ndarray:
@@ -68,12 +75,6 @@ class Nodes:
         sums = np.array(values, np.float64, order="C")
         _add_to_parents(self.parent, sums.reshape(self.n_nodes, -1))
         return sums
-
-    @cached_property
-    def node_of_leaf(self) -> np.ndarray:
-        nodes = np.empty(self.n_nodes // 2 + 1, np.int64)
-        nodes[self.leaf[self.is_leaf]] = np.flatnonzero(self.is_leaf)
-        return nodes
 
     @cached_property
     def cover(self) -> np.ndarray:
@@ -106,7 +107,7 @@ class Nodes:
         alone = self._trees.select([self._number])
         alone.index["weight"], alone.index["slot"] = 1, 0
         kind = self._impurity
-        _find_gains(alone, self._links, self.cover, kind.logarithmic, kind.two_classes, stack, gains)
+        _find_gains(alone, self._listing, self.cover, kind.logarithmic, kind.two_classes, stack, gains)
         return gains * kind.unit
 
     @cached_property
@@ -116,24 +117,28 @@ class Nodes:
 
 
 @kernel
-def _list_depth_first(forest: Trees, number: int, scratch: Buffer, result: Buffer) -> None:
+def _list_depth_first(forest: Trees, number: int, scratch: Buffer, result: _Listing) -> None:
     trees, stack, nodes = pointers(forest), pointers(scratch), pointers(result)
     tree = trees.index[number]
-    stack[0].stored, stack[0].parent, stack[0].depth = 0 if tree.n_splits else -1, NONE, 0
+    stack[0].stored, stack[0].parent, stack[0].depth = 0 if tree.n_splits else ~0, NONE, 0
     height = 1
-    for at in range(len(result)):
+    for at in range(len(result.left)):
         height -= 1
-        nodes[at] = stack[height]
-        node = nodes[at]
-        node.left, node.right = at + 1 if node.stored >= 0 else NONE, NONE
-        if node.parent != NONE:
-            nodes[node.parent].right = at  # The right child comes second, and has the last word.
-        if node.stored >= 0:
-            for side in range(1, -1, -1):
-                child = stack[height]
-                child.stored = trees.splits[tree.first_split + node.stored].children[side]
-                child.parent, child.depth = at, node.depth + 1
-                height += 1
+        stored, parent, depth = stack[height].stored, stack[height].parent, stack[height].depth
+        nodes.parent[at], nodes.depth[at], nodes.right[at] = parent, depth, NONE
+        if parent != NONE:
+            nodes.right[parent] = at  # The right child comes second, and has the last word.
+        if stored < 0:
+            nodes.leaf[at], nodes.node_of_leaf[~stored], nodes.left[at] = ~stored, at, NONE
+            nodes.feature[at], nodes.cut[at], nodes.gaps_right[at] = NONE, np.nan, False
+            continue
+        split = trees.splits[tree.first_split + stored]
+        nodes.leaf[at], nodes.left[at] = NONE, at + 1
+        nodes.feature[at], nodes.cut[at], nodes.gaps_right[at] = split.test >> 1, split.cut, split.test & 1
+        for side in range(1, -1, -1):
+            child = stack[height]
+            child.stored, child.parent, child.depth = split.children[side], at, depth + 1
+            height += 1
 
 
 @kernel
@@ -153,7 +158,7 @@ def _divergence(child: float, parent: float, logarithmic: bool) -> float:
 @kernel
 def _find_gains(
     alone: Trees,
-    nodes: Buffer,
+    listing: _Listing,
     cover: Buffer,
     logarithmic: bool,
     two_classes: bool,
@@ -161,23 +166,23 @@ def _find_gains(
     gains: Buffer,
 ) -> None:
     """Works upward with only one path's values in hand, so that memory does not grow as nodes times classes."""
-    trees, width, height = pointers(alone), stack.shape[1], 0
-    for at in range(len(nodes) - 1, -1, -1):
-        node, top = pointers(nodes)[at], pointers(stack) + height * width
-        if node.stored < 0:
+    trees, nodes, width, height = pointers(alone), pointers(listing), stack.shape[1], 0
+    for at in range(len(cover) - 1, -1, -1):
+        top = pointers(stack) + height * width
+        if nodes.leaf[at] != NONE:
             for output in range(width):
                 top[output] = 0
-            add_leaf(trees, trees.index[0], ~node.stored, top)
+            add_leaf(trees, trees.index[0], nodes.leaf[at], top)
             height += 1
             continue
         height -= 1
         lefts, rights, gain = top + -width, top + -2 * width, 0.0
         for output in range(width):
             left, right = lefts[output], rights[output]
-            mean = left + (right - left) * cover[node.right] / cover[at]
+            mean = left + (right - left) * cover[nodes.right[at]] / cover[at]
             rights[output] = mean
             for _ in range(1 + two_classes):
-                gain += cover[node.left] * _divergence(left, mean, logarithmic)
-                gain += cover[node.right] * _divergence(right, mean, logarithmic)
+                gain += cover[nodes.left[at]] * _divergence(left, mean, logarithmic)
+                gain += cover[nodes.right[at]] * _divergence(right, mean, logarithmic)
                 left, right, mean = 1 - left, 1 - right, 1 - mean
         gains[at] = max(gain, 0.0)

@@ -170,7 +170,7 @@ def _chunk_rows(trees: Trees, features: Any, n_threads: int) -> int:
     """A chunk stays in the cache while tree after tree passes over it, but a large tree wants many rows."""
     n_rows, n_features = features.shape
     tree_bytes = int(trees.index["n_splits"][0]) * SPLIT.itemsize
-    most = max(_CHUNK_BYTES, 4 * tree_bytes) // (n_features * features.dtype.itemsize)
+    most = max(_CHUNK_BYTES, 16 * tree_bytes) // (n_features * features.dtype.itemsize)
     most = min(max(most, _FEWEST_CHUNK_ROWS), _MOST_CHUNK_ROWS) if isinstance(features, np.ndarray) else 4096
     n_chunks = max(1, -(-n_rows // (most * n_threads))) * n_threads
     return max(1, -(-n_rows // (64 * n_chunks))) * 64

@@ -12,13 +12,16 @@ _HEADROOM = 1.3  # Room that is never written takes no memory.
 class Shelf:
     """Sizes its arrays from the first batch to arrive, since the trees of a forest are much alike."""
 
-    def __init__(self, n_trees: int) -> None:
-        self._index = np.empty(n_trees, TREE)
+    def __init__(self, most_trees: int) -> None:
+        self._index = np.empty(most_trees, TREE)
         self._lock = threading.Lock()
         self._trees: Trees | None = None
         self._used = dict.fromkeys(ARRAYS, 0)
         self._batches: dict[int, Trees] = {}
         self._overflowed = False
+
+    def __len__(self) -> int:
+        return sum(len(batch.index) for batch in self._batches.values())
 
     def add(self, first_tree: int, batch: Trees) -> None:
         """Copies in a batch of trees that fill their arrays."""
@@ -46,4 +49,5 @@ class Shelf:
         assert self._trees is not None
         if self._overflowed:
             return concatenate([self._batches[first] for first in sorted(self._batches)])
-        return Trees(self._index, **{name: getattr(self._trees, name)[: self._used[name]] for name in ARRAYS})
+        arrays = {name: getattr(self._trees, name)[: self._used[name]] for name in ARRAYS}
+        return Trees(self._index[: len(self)], **arrays)

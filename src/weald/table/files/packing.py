@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from weald.errors import InputError
 from weald.runtime.threads import thread_map
-from weald.table.cells import trimmed, whole
+from weald.table.cells import are_bare_numbers, trimmed, whole
 from weald.table.files.rows import origin
 from weald.table.kinds import guess, guess_and_convert
 from weald.table.levels import spell
@@ -26,7 +26,8 @@ class Packer:
     """Packs each batch as it arrives, in a way chosen from the first.
 
     A column whose first values fit no other type is text whatever follows, and takes its final form at once.
-    Any other column that repeats itself is held as a dictionary, whose entries are all that must be typed.
+    Any other column that repeats itself, but for bare numbers, is held as a dictionary, whose entries are all that
+    must be typed.
     """
 
     def __init__(self, skip: Collection[str]) -> None:
@@ -50,7 +51,7 @@ class Packer:
         return pa.table(columns, names=names, metadata=batch.schema.metadata)
 
     def _plan(self, name: str, first: pa.Array) -> None:
-        if name in self._skip:
+        if name in self._skip or are_bare_numbers(first):
             return
         try:
             column = guess(name, first)

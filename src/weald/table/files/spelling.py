@@ -1,5 +1,7 @@
 """What a whole file says about the spelling of its numbers, where one column alone does not."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -46,6 +48,10 @@ def file_decimal(table: pa.Table) -> str:
 
 def check_decimal(column: Column, text: pa.ChunkedArray, low: float, high: float) -> None:
     """Refuse numbers that fit either mark, if only the other one puts them in the training range."""
+    first = text.slice(0, 1).cast(pa.large_string()).to_pylist()
+    with suppress(ValueError, TypeError, IndexError):  # Nearly always the first value shows that all is well.
+        if column.decimal == "." and "." in first[0] and low <= float(first[0]) <= high:
+            return
     marked = _marked_numbers(text.slice(0, _GLANCE))
     if not marked or not all(map(looks_like_number, marked.to_pylist())) or _settled_mark(marked):
         return

@@ -4,23 +4,27 @@ import gzip
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
 from weald.runtime.atomic import check_writable, replacing
-from weald.table.cells import is_text, whole
+from weald.runtime.threads import thread_count, thread_map
+from weald.table.cells import bytes_of, is_text, whole
 from weald.table.files.formats import Source
 from weald.table.files.formulas import guard
 from weald.table.frames import NOTE, as_table
 
 Writer = Callable[[pa.Schema, Iterable[pa.Table], IO[bytes]], None]
 
-_CSV_ROWS = 1 << 16
+_CSV_ROWS, _FEWEST_CSV_ROWS = 1 << 16, 1 << 10
+_MAY_NEED_CARE = np.isin(np.arange(256), list(b'=+-@",;|\t\r\n'))  # By byte: it may need a guard or quotes.
 
 
 def write_table(table: Any, path: Source) -> None:
@@ -87,38 +91,43 @@ def _write_feather(schema: pa.Schema, batches: Iterable[pa.Table], file: IO[byte
 
 def _csv_lines(schema: pa.Schema, batches: Iterable[pa.Table], separator: str) -> Iterator[bytes]:
     """Arrow's writer quotes all text or none; people expect quotes only where they are needed."""
-    yield _join([pa.array([name]) for name in schema.names], schema.names, separator)
+    yield _joined(_cells("", pa.array(schema.names, pa.string())), separator).to_pybytes() + b"\n"
+    n_threads = thread_count()
     for batch in batches:
-        for start in range(0, len(batch), _CSV_ROWS):
-            yield _join(list(map(whole, batch.slice(start, _CSV_ROWS).columns)), schema.names, separator)
+        step = min(_CSV_ROWS, max(_FEWEST_CSV_ROWS, -(-len(batch) // n_threads)))
+        pieces = [batch.slice(start, step) for start in range(0, len(batch), step)]
+        for first in range(0, len(pieces), n_threads):
+            yield from thread_map(
+                partial(_lines, separator=separator), pieces[first : first + n_threads], n_threads
+            )
 
 
-def _join(columns: list[pa.Array], names: list[str], separator: str) -> bytes:
-    def text(value: str) -> pa.Scalar:
-        return pa.scalar(value, pa.large_string())
+def _lines(piece: pa.Table, separator: str) -> pa.Buffer:
+    pairs = zip(piece.column_names, piece.columns, strict=True)
+    cells = [_cells(name, whole(column)).cast(pa.large_string()) for name, column in pairs]
+    between = pa.scalar(separator, pa.large_string())
+    lines = pc.binary_join_element_wise(*cells, between, null_handling="replace")
+    return _joined(pa.concat_arrays([lines, pa.array([""], lines.type)]), "\n")
 
-    cells = [
-        _cells(name, column).cast(pa.large_string()).fill_null("")
-        for name, column in zip(names, columns, strict=True)
-    ]
-    lines = pc.binary_join_element_wise(*cells, text(separator))
-    together = pa.LargeListArray.from_arrays([0, len(lines)], lines)
-    return pc.binary_join(together, text("\n"))[0].as_buffer().to_pybytes() + b"\n"
+
+def _joined(texts: pa.Array, separator: str) -> pa.Buffer:
+    together = pa.LargeListArray.from_arrays([0, len(texts)], texts)
+    return pc.binary_join(together, pa.scalar(separator, texts.type))[0].as_buffer()
 
 
 def _cells(name: str, values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(values.type):
         return _cells(name, values.dictionary).take(values.indices)
     if pa.types.is_timestamp(values.type):
-        text = pc.replace_substring_regex(values.cast(pa.string()), r"\.0+($|[-+Z])", r"\1")
-        has_times = (
-            values.type.tz or pc.any(pc.not_equal(pc.floor_temporal(values, unit="day"), values)).as_py()
-        )
-        return text if has_times else pc.utf8_slice_codeunits(text, 0, len("2021-04-03"))
+        if not (values.type.tz or pc.not_equal(pc.floor_temporal(values, unit="day"), values).true_count):
+            return values.cast(pa.date32()).cast(pa.string())
+        return pc.replace_substring_regex(values.cast(pa.string()), r"\.0+($|[-+Z])", r"\1")
     if "binary" in str(values.type) or pa.types.is_nested(values.type):
         raise InputError(f"Column {name!r} holds {values.type}, which CSV cannot. Use Parquet.")
     if not is_text(values.type):
         return values.cast(pa.string())
+    if not _MAY_NEED_CARE.take(bytes_of(values)[0]).any():
+        return values
     text = guard(values)
     # Any separator is quoted, since a spreadsheet may split on another than ours and find a formula there.
     needs_quotes = pc.match_substring_regex(text, '[",;|\t\r\n]')
