@@ -128,3 +128,35 @@ def test_one_rule_shows_why_its_column_won(tmp_path):
     assert (rule.predict(people) == (people["sex"] == "female")).all()
     rule.save(tmp_path / "rule.weald")
     assert weald.load(tmp_path / "rule.weald").scores_.equals(rule.scores_)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"min_weight_fraction_leaf": 0.01},
+        {"max_leaf_nodes": 40},
+        {"monotonic_cst": [1, 0, 0, 0, 0]},
+        {"max_features": 2},
+    ],
+)
+def test_a_tree_grown_in_branches_is_the_tree_grown_whole(table, settings, monkeypatch, tmp_path):
+    X, y, weights = table
+    whole = weald.DecisionTreeRegressor(random_state=0, **settings).fit(X, y, weights)
+    monkeypatch.setattr("weald.grow.nursery._CELLS_WORTH_THREADS", 0)
+    files = set()
+    for n_jobs in (1, 3):
+        shared = weald.DecisionTreeRegressor(random_state=0, n_jobs=n_jobs, **settings).fit(X, y, weights)
+        assert_same_tree(shared, whole)
+        shared.set_params(n_jobs=None).save(tmp_path / "m.weald")
+        files.add((tmp_path / "m.weald").read_bytes())
+    assert len(files) == 1
+
+
+def test_leaves_that_are_ranked_again_keep_the_least_weight_of_the_whole_tree():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(70_000, 2))  # More values than a forest's ranks have codes.
+    forest = weald.RandomForestRegressor(
+        2, min_weight_fraction_leaf=0.05, min_samples_leaf=1, bootstrap=False, refine=False, random_state=0
+    ).fit(X, X[:, 0] + random.normal(size=len(X)))
+    assert min(member.tree_.n_node_samples.min() for member in forest) >= 0.05 * len(X)

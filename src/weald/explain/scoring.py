@@ -12,8 +12,8 @@ from weald.explain.what_if import WhatIf
 from weald.learn.bags import out_of_bag_bits
 from weald.learn.revisit import revisit
 from weald.model.model import Model
+from weald.model.seen import seen_share
 from weald.table.frames import Table
-from weald.table.seen import seen_share
 from weald.trees.matrix import by_rows
 
 _NEARLY_ALL = 0.99

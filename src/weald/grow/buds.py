@@ -14,12 +14,13 @@ BUD = np.dtype(
     [
         ("start", np.int64),
         ("size", np.int64),
-        ("depth", np.int64),
         ("seed", np.int64),
         ("lowest", np.float64),  # Monotonic constraints keep its predictions between these.
         ("highest", np.float64),
         ("link", np.int64),  # Twice its parent's number, plus one for a right child.
-        ("stack", np.int64),  # That holds its rows: two if its depth is odd, plus one for a right child.
+        ("min_leaf_weight", np.float64),  # Set at the root, so that a branch which is grown apart keeps it.
+        ("depth", np.int32),
+        ("stack", np.int32),  # That holds its rows: two if its depth is odd, plus one for a right child.
     ]
 )
 _FOUND = np.dtype([("feature", np.int64), ("cut", np.int64), ("gaps_right", np.bool_)], align=True)
@@ -67,8 +68,8 @@ def new_workspace(most_rows: int, layer_rows: int, *, weighted: bool) -> Workspa
 
 
 @inner
-def plant(roots: Roots, tree: int, keys: Buffer, work: Workspace) -> float:
-    """Makes a root the only bud of the workspace, and returns its weight."""
+def plant(roots: Roots, tree: int, keys: Buffer, limits: Limits, work: Workspace) -> None:
+    """Makes a root the only bud of the workspace."""
     work.buds[0] = roots.buds[tree]
     bud = work.buds[0]
     ids, weights = roots.ids + bud.start, roots.weights + bud.start
@@ -77,7 +78,8 @@ def plant(roots: Roots, tree: int, keys: Buffer, work: Workspace) -> float:
     bud.start, bud.stack, bud.link = 0, 0, -1
     for stack in range(_N_STACKS):
         work.tops[stack] = stack * work.stack_size
-    return total_weight(work.rows.weights, bud.size)
+    if bud.depth == 0:
+        bud.min_leaf_weight = limits.min_leaf_share * total_weight(work.rows.weights, bud.size)
 
 
 @inner

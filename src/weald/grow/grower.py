@@ -7,6 +7,7 @@ import numpy as np
 from weald.grow.buds import BUD, Roots, Workspace, plant, take_layer
 from weald.grow.inputs import (
     GAP,
+    NO_SPLIT,
     Classes,
     Limits,
     Means,
@@ -35,7 +36,7 @@ class Shapes(NamedTuple):
     leaf_ends: Buffer
     ids: Buffer
     weights: Buffer
-    noted_leaves: Buffer  # Leaves with bounds, or mixed ones for which no split was found,
+    noted_leaves: Buffer  # Leaves with bounds, or mixed ones for which no split was found or sought,
     noted_buds: Buffer  # and what they were as buds.
 
 
@@ -72,11 +73,11 @@ def grow(
     n_trees, halted = len(starts.buds), pointers(halt)
     n_splits = n_leaves = n_rows = n_noted = 0
     for tree in range(n_trees):
-        min_leaf_weight = limits.min_leaf_share * plant(roots, tree, targets.keys, work)
+        plant(roots, tree, targets.keys, limits, work)
         splits, n_own, first_leaf, n_buds = out.splits + n_splits, 0, n_leaves, 1
         while n_buds:
             n_buds, n_open, n_closed = take_layer(work, n_buds, search.layer_rows, targets, limits, halted[0])
-            _search_layer(search, targets, limits, work, n_open, min_leaf_weight)
+            _search_layer(search, targets, limits, work, n_open)
 
             n_ended = n_closed
             for i in range(n_open):
@@ -108,19 +109,18 @@ def grow(
 
 
 @inner
-def _search_layer(
-    search: Any, targets: Means | Classes, limits: Limits, work: Workspace, count: int, min_leaf_weight: float
-) -> None:
+def _search_layer(search: Any, targets: Means | Classes, limits: Limits, work: Workspace, count: int) -> None:
     for i in range(count):
         bud, found = work.layer[i], work.found[i]
         work.stream[0] = bud.seed
-        split = find_split(search, targets, limits, _node(work, bud, min_leaf_weight))
+        paused = bud.size < limits.paused_below
+        split = NO_SPLIT if paused else find_split(search, targets, limits, _node(work, bud))
         found.feature, found.cut, found.gaps_right = split.feature, split.cut, split.gaps_right
 
 
 @inner
-def _node(work: Workspace, bud: Buffer, min_leaf_weight: float) -> Node:
-    return Node(rows_from(work.rows, bud.start), bud.size, bud.link < 0, min_leaf_weight, work.stream)
+def _node(work: Workspace, bud: Buffer) -> Node:
+    return Node(rows_from(work.rows, bud.start), bud.size, bud.link < 0, bud.min_leaf_weight, work.stream)
 
 
 @inner
@@ -149,7 +149,7 @@ def _branch(
     number: int,
 ) -> None:
     """Splits a bud, and puts its children on the stack from `top`."""
-    node, left, right = _node(work, bud, 0.0), work.buds[top], work.buds[top + 1]
+    node, left, right = _node(work, bud), work.buds[top], work.buds[top + 1]
     left.stack = ~bud.stack & 2
     right.stack = left.stack + 1
     left.start, right.start = work.tops[left.stack], work.tops[right.stack]
@@ -163,6 +163,7 @@ def _branch(
     left.link, right.link = 2 * number + swapped, 2 * number + 1 - swapped
     left.seed, right.seed = offspring(bud.seed)
     left.depth = right.depth = bud.depth + 1
+    left.min_leaf_weight = right.min_leaf_weight = bud.min_leaf_weight
     left.lowest = right.lowest = bud.lowest
     left.highest = right.highest = bud.highest
     if limits.monotonic and limits.directions[split.feature]:

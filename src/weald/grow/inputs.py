@@ -21,6 +21,7 @@ class Limits(NamedTuple):
     logarithmic: bool  # Entropy or Poisson deviance, and not Gini impurity or squared error.
     monotonic: bool
     directions: Buffer  # For each feature: 1 if the prediction must rise with it, -1 if fall, else 0.
+    paused_below: int = 0  # Nodes with fewer rows are left to be grown apart.
 
 
 class Means(NamedTuple):
@@ -82,7 +83,7 @@ def room_for_weights(count: int, dtype: type, *, weighted: bool) -> np.ndarray:
     return padded(count, dtype) if weighted else ones(dtype)
 
 
-def weights_at(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def weights_at(weights: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
     return weights[rows] if weights.ndim else weights
 
 

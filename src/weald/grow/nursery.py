@@ -17,10 +17,14 @@ from weald.grow.sampled import sampled_search
 from weald.grow.sapling import Sapling
 from weald.grow.sparse import sparse_search
 from weald.grow.sparse_ranks import SparseRanks, in_best_storage, rank_sparse
+from weald.runtime.threads import thread_map
 from weald.trees.nodes import Impurity, Nodes
 from weald.trees.storage import Trees
 
 Splitter = Literal["sampled", "best", "random"]
+
+_CELLS_WORTH_THREADS = 100_000  # Rows times columns a split.
+_TRUNK_DEPTH = 3  # If its splits were even. Branches have up to an eighth of the rows.
 
 
 @dataclass(frozen=True)
@@ -65,11 +69,18 @@ def rank(features: Any, splitter: Splitter, order: np.ndarray, seed: int, n_thre
 
 
 class Nursery:
-    """Grows batches of trees of up to `most_rows` rows each, from any thread."""
+    """Grows batches of trees of up to `most_rows` rows each, from any thread.
 
-    def __init__(self, ranked: Ranked, targets: Means | Classes, recipe: Recipe, most_rows: int) -> None:
+    Given `n_threads`, a large, deep tree is grown as a trunk and then branches, which the threads share.
+    """
+
+    def __init__(
+        self, ranked: Ranked, targets: Means | Classes, recipe: Recipe, most_rows: int, n_threads: int = 0
+    ) -> None:
         self._ranked, self._targets, self._recipe, self._most_rows = ranked, targets, recipe, most_rows
-        self._noting = bool(ranked.merged or recipe.limits.monotonic)
+        cells, deep = most_rows * recipe.limits.max_features, recipe.limits.max_depth > _TRUNK_DEPTH + 2
+        self._n_threads = n_threads if deep and cells >= _CELLS_WORTH_THREADS else 0
+        self._noting = bool(ranked.merged or recipe.limits.monotonic or self._n_threads)
         self._pruned = recipe.pruning != Pruning()
         self._scratch = threading.local()
         self._halt = np.zeros(1, np.uint8)
@@ -84,18 +95,38 @@ class Nursery:
         limits, max_leaves = self._recipe.limits, self._recipe.pruning.max_leaves
         if max_leaves is not None:
             return self._grow_best_first(roots, max_leaves)
+        if self._pruned or limits.monotonic or self._n_threads:
+            sapling = self._grow_sapling(roots, limits)
+            return self._finish(self._prune(sapling)[0] if self._pruned else sapling)
         shapes, n_noted = self._grow_shapes(roots, limits)
-        if not (self._pruned or limits.monotonic or (n_noted and self._hides_values(shapes, n_noted).any())):
-            return finish(shapes, len(roots.buds), self._targets, limits.logarithmic)
-        sapling = self._regrow_unsplit(shapes, n_noted, limits)
-        return self._finish(self._prune(sapling)[0] if self._pruned else sapling)
+        if n_noted and self._hides_values(shapes, n_noted).any():
+            return self._finish(self._regrow_unsplit(shapes, n_noted, limits))
+        return finish(shapes, len(roots.buds), self._targets, limits.logarithmic)
+
+    def _grow_sapling(self, roots: Roots, limits: Limits) -> Sapling:
+        def whole(root: Roots) -> Sapling:
+            return self._regrow_unsplit(*self._grow_shapes(root, limits), limits)
+
+        if not self._n_threads:
+            return whole(roots)
+        shapes, n_noted = self._grow_shapes(
+            roots, limits._replace(paused_below=self._most_rows >> _TRUNK_DEPTH)
+        )
+        trunk, sizes = Sapling.of(shapes, 1, n_noted), shapes.noted_buds["size"][:n_noted]
+        largest_first = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+        buds, leaves = shapes.noted_buds[largest_first], shapes.noted_leaves[largest_first]
+        starts = [Roots(buds[at : at + 1], trunk.ids, trunk.weights) for at in range(len(buds))]
+        branches = thread_map(whole, starts, self._n_threads)
+        if not branches:
+            return trunk
+        return trunk.graft(leaves, Sapling.joined(branches), np.array([len(one.splits) for one in branches]))
 
     def _grow_best_first(self, roots: Roots, max_leaves: int) -> Trees:
         """Grows only as deep as the best splits turn out to reach."""
         deepest, depth = min(self._recipe.limits.max_depth, max_leaves - 1), max_leaves.bit_length() + 3
         while True:
             limits = self._recipe.limits._replace(max_depth=min(depth, deepest))
-            sapling, reached = self._prune(self._regrow_unsplit(*self._grow_shapes(roots, limits), limits))
+            sapling, reached = self._prune(self._grow_sapling(roots, limits))
             if reached < depth or depth >= deepest:
                 return self._finish(sapling)
             depth *= 3

@@ -8,7 +8,7 @@ from weald.grow.buds import BUD
 from weald.grow.grower import Shapes
 from weald.grow.inputs import PADDING, Classes, Means, weights_at
 from weald.trees.nodes import Nodes
-from weald.trees.storage import SPLIT
+from weald.trees.storage import SPLIT, as_bytes
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,11 @@ class Sapling:
         leaves, noted = np.repeat(np.arange(len(sizes)), sizes), shapes.noted_buds[:n_noted]
         bounds = np.tile([-np.inf, np.inf], (len(sizes), 1))
         bounds[shapes.noted_leaves[:n_noted]] = np.column_stack([noted["lowest"], noted["highest"]])
-        rows = np.arange(len(leaves))
+        rows = slice(len(leaves))
         return cls(
-            shapes.splits[:n_splits].copy(),
-            shapes.ids[rows],
-            weights_at(shapes.weights, rows),
+            _join([shapes.splits[:n_splits]]),
+            shapes.ids[rows].copy(),
+            weights_at(shapes.weights, rows).copy(),
             leaves,
             bounds,
         )
@@ -62,28 +62,32 @@ class Sapling:
 
     def graft(self, leaves: np.ndarray, shoots: "Sapling", n_splits: np.ndarray) -> "Sapling":
         """Replaces some leaves by trees grown on their rows, which `shoots` holds end to end."""
-        n_leaves, n_own = len(self.bounds), len(self.splits)
-        first_splits = n_own + n_splits.cumsum() - n_splits
-        first_leaves = n_leaves + first_splits - n_own + np.arange(len(leaves))
-        splits = np.concatenate([self.splits, shoots.splits])
-        own, added = splits["children"][:n_own], splits["children"][n_own:]
-        added += np.where(
-            added < 0, -first_leaves.repeat(n_splits)[:, None], first_splits.repeat(n_splits)[:, None]
+        remains = np.ones(len(self.bounds), bool)
+        remains[leaves] = False
+        n_own, n_remaining, renumbered = len(self.splits), np.count_nonzero(remains), remains.cumsum() - 1
+        splits_before = n_splits.cumsum() - n_splits
+        first_splits, first_leaves = (
+            n_own + splits_before,
+            n_remaining + splits_before + np.arange(len(leaves)),
         )
-        replacement = ~np.arange(n_leaves)
+
+        splits = _join([self.splits, shoots.splits])
+        own, replacement = splits["children"][:n_own], ~renumbered
         replacement[leaves] = np.where(n_splits > 0, first_splits, ~first_leaves)
         own[own < 0] = replacement[~own[own < 0]]
+        to_splits, to_leaves = (
+            firsts.astype(np.int32).repeat(n_splits) for firsts in (first_splits, -first_leaves)
+        )
+        for added in splits["children"][n_own:].T:
+            added += to_splits + (added < 0) * (to_leaves - to_splits)
 
-        remains = np.ones(n_leaves + len(shoots.bounds), bool)
-        remains[leaves] = False
-        renumbered, children, rows = remains.cumsum() - 1, splits["children"], remains[self.leaves]
-        children[children < 0] = ~renumbered[~children[children < 0]]
+        rows = np.flatnonzero(remains[self.leaves])
         return Sapling(
             splits,
-            np.concatenate([self.ids[rows], shoots.ids]),
+            _join([self.ids[rows], shoots.ids]),
             _join([weights_at(self.weights, rows), shoots.weights]),
-            renumbered[np.concatenate([self.leaves[rows], n_leaves + shoots.leaves])],
-            np.concatenate([self.bounds, shoots.bounds])[remains],
+            _join([renumbered[self.leaves[rows]], n_remaining + shoots.leaves]),
+            _join([self.bounds[remains], shoots.bounds]),
         )
 
     def cut_back(self, nodes: Nodes, kept: np.ndarray) -> "Sapling":
@@ -104,4 +108,6 @@ class Sapling:
 
 
 def _join(arrays: list[np.ndarray]) -> np.ndarray:
+    if arrays[0].dtype == SPLIT:
+        return np.concatenate(list(map(as_bytes, arrays))).view(SPLIT)
     return np.concatenate(arrays) if arrays[0].ndim else arrays[0]

@@ -17,6 +17,8 @@ _FEWEST_ROWS_TO_HOLD_OUT = 40
 _MOST_ROWS_FOR_FOLDS = 10_000  # One split of fewer rows stops at a noisy place.
 _LARGE_TABLE_ROWS = 100_000
 _WIDE_TABLE_FEATURES = 500
+_MOST_WIDE_ROWS_FOR_FOLDS = 3_000
+_WIDE_TABLE_BINS = 64_000  # In all. With more, a tree's histograms fall out of the cache.
 _MOST_CELLS_FOR_FINE_BINS = 10_000_000  # Past 255 bins, a cell takes two bytes.
 
 
@@ -79,7 +81,7 @@ def _chosen(given: Any, otherwise: Any) -> Any:
 def _bins(n_rows: int, n_features: int) -> int:
     """Finer where the rows, and not the bins, take the time; coarser on very wide tables."""
     if n_features > _WIDE_TABLE_FEATURES:
-        return 63
+        return int(np.clip(_WIDE_TABLE_BINS // n_features, 31, 63))
     if n_rows * n_features > _MOST_CELLS_FOR_FINE_BINS:
         return 255
     return int(np.clip(min(n_rows // 32, 20_000 // n_features), 255, 1023))
@@ -125,8 +127,9 @@ def trial_splits(settings: BoostSettings, training: Training, seed: int) -> list
         keys["strata"] = losses.order_of_appearance(codes, training.heads[0]).argsort()[codes]
     if not is_auto(size):
         return [hold_out(n_rows, count_rows(size, n_rows), **keys)]
+    wide = training.n_features > _WIDE_TABLE_FEATURES
     try:
-        if training.times is None and n_rows < _MOST_ROWS_FOR_FOLDS:
+        if training.times is None and n_rows < (_MOST_WIDE_ROWS_FOR_FOLDS if wide else _MOST_ROWS_FOR_FOLDS):
             return folds(n_rows, 4, **keys)
         return [hold_out(n_rows, n_rows // 7, **keys)]
     except InputError:

@@ -89,7 +89,9 @@ class Ground:
 
         If `balance`, the classes weigh alike within each bag. Given a `shelf`, the trees join those on it.
         """
-        nursery = Nursery(self.ranked, self.targets, recipe, bags.most_rows)
+        nursery = Nursery(
+            self.ranked, self.targets, recipe, bags.most_rows, self.n_threads if len(seeds) == 1 else 0
+        )
         shelf = Shelf(len(seeds)) if shelf is None else shelf
         first = len(shelf)
 

@@ -10,12 +10,12 @@ from weald.errors import InputError, suggestion
 from weald.learn.labels import as_classes, as_numbers, columns_of, names_in, require_transformable
 from weald.model.link import Link
 from weald.model.model import Origin, Outcome, Transform
+from weald.model.seen import sketch
 from weald.table.encode import ColumnTypes, encode, learn
 from weald.table.fingerprint import fingerprint
 from weald.table.frames import Name, Table
 from weald.table.keys import group_codes, time_key
 from weald.table.schema import Schema
-from weald.table.seen import sketch
 
 MOST_ROWS = 2**31 - 1
 _LIGHTEST = 1e-20  # Of the heaviest weight, so that sums of squares stay within single precision.

@@ -9,6 +9,7 @@ import numpy as np
 from weald.errors import InputError, require_intact, suggestion
 from weald.model.ensemble import Ensemble
 from weald.model.link import Link
+from weald.model.seen import is_sketch
 from weald.model.uncertainty import Uncertainty, mean_and_spread
 from weald.runtime.threads import thread_count
 from weald.table.encode import encode
@@ -16,7 +17,6 @@ from weald.table.fingerprint import fingerprint
 from weald.table.frames import Name
 from weald.table.row import RowEncoder
 from weald.table.schema import Schema
-from weald.table.seen import is_sketch
 from weald.trees.matrix import by_rows
 
 Transform = Literal["log", "log1p"]

@@ -10,9 +10,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from weald.errors import InputError
+from weald.model.seen import seen_share
 from weald.table.frames import Table, as_table
 from weald.table.keys import group_codes
-from weald.table.seen import seen_share
 from weald.validation import answers, scores
 from weald.validation.evaluation import Evaluation, Rows
 from weald.validation.splitting import column_of

@@ -14,10 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from weald.runtime.jit import kernel
+from weald.runtime.pointers import Buffer, pointers
+from weald.trees.matrix import Matrix, as_matrix, by_rows, dense_rows
+
 _MOST_HASHES = 2**15
 _MOST_COLUMNS = 32
 _ROWS_TO_CHOOSE_COLUMNS = 32
-_BLOCK_ROWS = 2**12
 _HEADER = 3  # The rows that the hashes stand for, those of them that have a twin, and the columns' count.
 
 # The legacy generator's stream is frozen, so a saved sketch stays readable.
@@ -69,37 +72,41 @@ def copied_share(n_matched: int, n_checked: int, n_twins: int, n_training: int) 
     return (n_matched / n_checked - chance) / (1 - chance)
 
 
-def _dense(block: Any) -> np.ndarray:
-    """As float32, with one pattern of bits for every NaN and one for both zeros."""
-    with np.errstate(over="ignore"):
-        values = np.add(block if isinstance(block, np.ndarray) else block.toarray(), 0, dtype=np.float32)
-    return np.fmin(values, np.inf, out=values)
-
-
 def _varied_columns(matrix: Any) -> np.ndarray:
     """Hashing all of a wide table would cost a good part of a fit, and a few columns tell rows apart."""
     n_rows, n_columns = matrix.shape
     if n_columns <= _MOST_COLUMNS:
         return np.arange(n_columns)
-    sample = _dense(matrix[:: -(-n_rows // _ROWS_TO_CHOOSE_COLUMNS)])
+    sample = matrix[:: -(-n_rows // _ROWS_TO_CHOOSE_COLUMNS)]
+    sample = np.fmin(
+        sample if isinstance(sample, np.ndarray) else sample.toarray(), np.inf
+    )  # Gaps are alike.
     changes = (sample[1:] != sample[:-1]).sum(axis=0)
     return np.sort(np.argpartition(changes, -_MOST_COLUMNS)[-_MOST_COLUMNS:])
 
 
 def _hashes(matrix: Any, columns: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Multiply-shift hashing: the high half of a weighted sum of the values' bits."""
-    n_rows = matrix.shape[0]
-    target = target.reshape(n_rows, -1)[:, :_MOST_COLUMNS]
-    chosen = slice(None) if len(columns) == matrix.shape[1] else columns
+    n_rows, columns = matrix.shape[0], columns.astype(np.int64)
     if not isinstance(matrix, np.ndarray):
-        matrix, chosen = matrix[:, columns].tocsr(), slice(None)
+        matrix, columns = by_rows(matrix[:, columns]), np.arange(len(columns))
+    sums, target = np.zeros(n_rows, np.uint64), target.reshape(n_rows, -1).astype(np.float64, copy=False)
+    for first, block in dense_rows(matrix, 0, n_rows):
+        _add_bits(as_matrix(block), columns, _WEIGHTS, sums[first : first + len(block)])
+    _add_bits(
+        as_matrix(target), np.arange(min(target.shape[1], _MOST_COLUMNS)), _WEIGHTS[_MOST_COLUMNS:], sums
+    )
+    return (sums >> np.uint64(32)).astype(np.uint32)
 
-    def weighted(block: Any, weights: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,j->i", _dense(block).view(np.uint32), weights[: block.shape[1]])
 
-    hashes = np.empty(n_rows, np.uint32)
-    for start in range(0, n_rows, _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
-        sums = weighted(matrix[rows, chosen], _WEIGHTS) + weighted(target[rows], _WEIGHTS[_MOST_COLUMNS:])
-        hashes[rows] = sums >> np.uint64(32)
-    return hashes
+@kernel
+def _add_bits(values: Matrix, columns: Buffer, weights: Buffer, sums: Buffer) -> None:
+    """Values count as float32, with one pattern of bits for every NaN and one for both zeros."""
+    matrix = pointers(values)
+    for row in range(len(sums)):
+        cells, total = matrix.cells + row * matrix.row_step, pointers(sums)[row]
+        for at in range(len(columns)):
+            value = np.float32(cells[pointers(columns)[at] * matrix.feature_step]) + np.float32(0)
+            word = np.float32(value if value == value else np.float32(np.inf)).view(np.uint32)
+            total += np.uint64(word) * pointers(weights)[at]
+        pointers(sums)[row] = total
