@@ -14,6 +14,10 @@ def test_ranks_are_positions_among_the_distinct_values(n_rows, dtype):
     random = np.random.default_rng(n_rows)
     odd = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40, -1e-40, 1, 1 + 1e-12]
     columns = [random.normal(size=n_rows), random.integers(-3, 4, n_rows), random.choice(odd, n_rows)]
+    columns += [
+        1e9 + random.random(n_rows),
+        1 + random.integers(n_rows, size=n_rows) * 2.0**-25,
+    ]  # Close together.
     X = np.column_stack([*columns, np.full(n_rows, np.nan), np.ones(n_rows)]).astype(dtype)
     ranks = rank_table(X, 30_000, 0, 2)
 
@@ -22,7 +26,7 @@ def test_ranks_are_positions_among_the_distinct_values(n_rows, dtype):
         assert found.tolist() == np.where(column == column, expected, 0).tolist()
     by_row = ranks.by_row[: n_rows * ranks.n_places].reshape(n_rows, -1)
     assert (by_row == by_column(ranks, X.shape)[:, ranks.features]).all()
-    assert not {3, 4} & set(ranks.features)
+    assert not {5, 6} & set(ranks.features)
 
 
 def test_past_the_limit_ranks_keep_their_order_and_share_the_rows():

@@ -10,6 +10,7 @@ from weald.runtime.pointers import Buffer
 
 FIBONACCI = 0x9E3779B97F4A7C15 - (1 << 64)  # Multiplying by it spreads any pattern over the high bits.
 _LOWEST = -(1 << 63)
+_HIGH_BITS = -1 << 28  # Three digits of twelve bits, or four of nine.
 
 
 class Keyed(NamedTuple):
@@ -32,10 +33,39 @@ def value_of(key: int) -> float:
 
 @inner
 def radix_sort(items: Keyed, spare: Keyed, count: int, buckets: Buffer) -> Keyed:
-    """Sorts by key, and returns whichever of the two lists ends up holding the result."""
+    """Sorts by key, and returns whichever of the two lists ends up holding the result.
+
+    A double's high half nearly always decides its place, so the low half is sorted by only if that fails.
+    """
     differing = 0
     for i in range(count):
         differing |= items.keys[i] ^ items.keys[0]
+    for wanted in (_HIGH_BITS, -1):
+        items, spare = _sort_by_bits(items, spare, count, differing & wanted, buckets)
+        if not differing & ~wanted or _insertion_sort(items, count, 2 * count):
+            break
+    return items
+
+
+@inner
+def _insertion_sort(items: Keyed, count: int, most_moves: int) -> bool:
+    """Gives up, with no item lost, once it has made too many moves. Returns whether it finished."""
+    for i in range(1, count):
+        key, id_, at = items.keys[i], items.ids[i], i
+        while at and items.keys[at - 1] > key:
+            items.keys[at], items.ids[at] = items.keys[at - 1], items.ids[at - 1]
+            at -= 1
+        items.keys[at], items.ids[at] = key, id_
+        most_moves -= i - at
+        if most_moves < 0:
+            return False
+    return True
+
+
+@inner
+def _sort_by_bits(
+    items: Keyed, spare: Keyed, count: int, differing: int, buckets: Buffer
+) -> tuple[Keyed, Keyed]:
     digit_bits = 12 if count > 8192 else 9 if count > 128 else 4
     mask = (1 << digit_bits) - 1
     while differing:
@@ -54,4 +84,4 @@ def radix_sort(items: Keyed, spare: Keyed, count: int, buckets: Buffer) -> Keyed
             place = buckets[digit]
             spare.keys[place], spare.ids[place], buckets[digit] = key, items.ids[i], place + 1
         items, spare = spare, items
-    return items
+    return items, spare
