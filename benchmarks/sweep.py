@@ -4,11 +4,13 @@ python -m benchmarks.sweep [SHAPE ...] [--only STEP,STEP]
 
 Each time is shown beside that of the default forest's fit on the same table and, with --peers, beside the
 fastest other library that does the step. The first call of a step, on a small table and with the kernels
-already cached, is timed apart.
+already cached, is timed apart. A step that takes under two seconds runs twice, and the better time counts.
+Clusters have a benchmark of their own, in shipping.py.
 """
 
 import argparse
 import contextlib
+import copy
 import subprocess
 import sys
 import tempfile
@@ -20,6 +22,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
+from matplotlib import pyplot
 
 import weald
 
@@ -61,21 +64,32 @@ def run(line: str) -> None:
         raise weald.InputError(done.stderr)
 
 
+def picture(draw: Callable[..., Any], *arguments: Any, **settings: Any) -> Callable[[], None]:
+    def work() -> None:
+        np.ravel(draw(*arguments, **settings))[0].figure.savefig("picture.png")
+        pyplot.close("all")
+
+    return work
+
+
 def steps(table: pd.DataFrame) -> dict[str, Callable[[], Any]]:
     task = "Regressor" if table["y"].dtype.kind == "f" else "Classifier"
     train, valid = table[: len(table) * 9 // 10], table[len(table) * 9 // 10 :]
     array, polars = table.filter(like="x").drop(columns="text").to_numpy(), pl.from_pandas(train)
-    record, explain = valid.iloc[0].to_dict(), weald.explain
+    record, explain, plot = valid.iloc[0].to_dict(), weald.explain, weald.plot
 
     def new(family: str, **settings: Any) -> Any:
         return getattr(weald, family + task)(random_state=0, **settings)
 
     forest, small = new("RandomForest"), new("DecisionTree", max_depth=8)
+    on_array, on_polars = new("RandomForest"), pl.from_pandas(valid)
+    network = getattr(weald.neural, f"Network{task}")(epochs=1, random_state=0)
+    target = f"--target y --task {'regression' if task == 'Regressor' else 'classification'}"
     bounds = forest.predict_interval if task == "Regressor" else forest.predict_set
     return {
         "fit": lambda: forest.fit(train, "y"),
         "fit polars": lambda: new("RandomForest").fit(polars, "y"),
-        "fit array": lambda: new("RandomForest").fit(array, table["y"]),
+        "fit array": lambda: on_array.fit(array, table["y"]),
         "fit with time": lambda: new("RandomForest", time="day").fit(train, "y"),
         "extra trees": lambda: new("ExtraTrees").fit(train, "y"),
         "tree": lambda: new("DecisionTree").fit(train, "y"),
@@ -84,13 +98,20 @@ def steps(table: pd.DataFrame) -> dict[str, Callable[[], Any]]:
         "boosting": lambda: new("GradientBoosting").fit(train, "y"),
         "auto": lambda: new("Auto").fit(train, "y"),
         "compare": lambda: weald.compare(train, "y"),
+        "one epoch": lambda: network.fit(train, "y"),
+        "network predict": lambda: network.predict(valid),
+        "embedder of one epoch": lambda: weald.neural.EntityEmbedder(epochs=1).fit_transform(train, "y"),
         "predict": lambda: forest.predict(valid),
+        "predict polars": lambda: forest.predict(on_polars),
+        "predict array": lambda: on_array.predict(array[len(train) :]),
+        "staged_predict": lambda: list(forest.staged_predict(valid[:10_000])),
+        "decision_path": lambda: forest.decision_path(valid[:1000]),
         "predict 100 records": lambda: [forest.predict_row(record) for _ in range(100)],
         "predict 10 one-row frames": lambda: [forest.predict(valid[:1]) for _ in range(10)],
         "intervals or sets": lambda: bounds(valid),
         "predict_trees": lambda: forest.predict_trees(valid[:10_000]),
         "apply": lambda: forest.apply(valid[:10_000]),
-        "feature_importances_": lambda: forest.feature_importances_,
+        "feature_importances_": lambda: copy.copy(forest).feature_importances_,
         "save": lambda: forest.save("model.weald"),
         "load": lambda: weald.load("model.weald"),
         "encoder": lambda: weald.TableEncoder().fit_transform(train),
@@ -108,27 +129,46 @@ def steps(table: pd.DataFrame) -> dict[str, Callable[[], Any]]:
         "redundancy": lambda: explain.redundancy(valid),
         "trust": lambda: explain.trust(forest, valid),
         "report": lambda: weald.report(forest, valid, "report.html"),
+        "plot fit": picture(plot.diagnostics if task == "Regressor" else plot.confusion, forest, valid),
+        "plot calibration": picture(
+            plot.residuals if task == "Regressor" else plot.calibration, forest, valid
+        ),
+        "plot roc": picture(plot.predicted_vs_actual if task == "Regressor" else plot.roc, forest, valid),
+        "plot beeswarm": picture(plot.beeswarm, forest, valid, output=None if task == "Regressor" else 0),
+        "plot waterfall": picture(plot.waterfall, forest, valid),
+        "plot tree": picture(plot.tree, forest),
+        "plot boundaries": picture(plot.boundaries, forest, valid, columns=["x0", "x1"]),
+        "plot pca": picture(plot.pca, valid, "y"),
+        "plot score_by_trees": picture(plot.score_by_trees, forest, valid),
         "to_onnx": lambda: weald.export.to_onnx(small, "model.onnx"),
         "to_sql": lambda: weald.export.to_sql(small, "rows"),
         "write csv": lambda: weald.write_table(table, "table.csv"),
         "read csv": lambda: weald.read_table("table.csv"),
+        "write parquet": lambda: weald.write_table(valid, "valid.parquet"),
+        "read parquet": lambda: weald.read_table("valid.parquet"),
+        "weald explain": lambda: run("explain model.weald valid.parquet"),
+        "weald report": lambda: run("report model.weald valid.parquet -o report.html"),
+        "weald export": lambda: (small.save("small.weald"), run("export small.weald -o model.onnx")),
         "weald describe": lambda: run("describe table.csv"),
         "weald predict": lambda: run("predict model.weald table.csv -o out.csv"),
-        "weald fit": lambda: run(
-            f"fit table.csv --target y --task {'regression' if task[0] == 'R' else 'classification'}"
-        ),
+        "weald fit": lambda: run(f"fit table.csv {target}"),
+        "weald compare": lambda: run(f"compare valid.parquet {target}"),
     }
 
 
 def peers(table: pd.DataFrame) -> dict[str, dict[str, Callable[[], Any]]]:
     """The forests' peers are in the races. These get their input ready-made, which weald's steps do not."""
     import lightgbm
-    from sklearn import preprocessing, tree
+    from sklearn import compose, preprocessing, tree
 
     task = "Regressor" if table["y"].dtype.kind == "f" else "Classifier"
     train, polars = table[: len(table) * 9 // 10], pl.from_pandas(table)
     X, y = weald.TableEncoder().fit_transform(train.drop(columns="y")), train["y"].to_numpy()
     X, n_held = np.asarray(X, np.float32), len(y) // 7
+
+    encoder = compose.make_column_transformer(
+        (preprocessing.OrdinalEncoder(), ["text"]), remainder="passthrough"
+    )
 
     def boost() -> None:
         """As weald does: find the number of stages, and then fit all the rows."""
@@ -145,7 +185,7 @@ def peers(table: pd.DataFrame) -> dict[str, dict[str, Callable[[], Any]]]:
         "shallow tree": one_tree(8),
         "one rule": one_tree(1),
         "boosting": {"LightGBM": boost},
-        "encoder": {"scikit-learn": lambda: preprocessing.OrdinalEncoder().fit_transform(train[["text"]])},
+        "encoder": {"scikit-learn": lambda: encoder.fit_transform(train.drop(columns="day"))},
         "describe": {
             "pandas": lambda: train.describe(include="all"),
             "polars": lambda: (polars.describe(), polars.select(pl.all().n_unique())),
@@ -170,6 +210,11 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
+def warm_seconds(work: Callable[[], Any]) -> float:
+    taken = seconds(work)
+    return min(taken, seconds(work)) if taken < 2 else taken
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=list(SHAPES))
@@ -192,14 +237,14 @@ def main() -> None:
             work, others, fit = steps(table), peers(table) if options.peers else {}, 0.0
             for name in chosen:
                 try:
-                    taken = seconds(work[name])
+                    taken = warm_seconds(work[name])
                 except weald.InputError as error:
                     print(f"{shape:8}{name:27}refused: {str(error)[:70]}", flush=True)
                     continue
                 fit = fit or taken
                 line = f"{shape:8}{name:27}{taken:8.3f} s{taken / fit:8.2f} fits   first call {first[name]:.2f} s"
                 if name in others:
-                    best, peer = min((seconds(theirs), peer) for peer, theirs in others[name].items())
+                    best, peer = min((warm_seconds(theirs), peer) for peer, theirs in others[name].items())
                     line += f"   {taken / best:.2f} times {peer}'s {best:.3f} s"
                 print(line, flush=True)
 

@@ -95,6 +95,16 @@ def test_a_tree_shows_rules_counts_and_classes():
     assert {'size is "Medium"', "5 rows", "yes (100%)", "8 rows", "no"} <= set(shown)
 
 
+def test_a_model_explains_only_the_row_that_a_waterfall_shows(prices, table, monkeypatch):
+    def drawn(ax):
+        return ax.get_title("left") + ax.get_title(), [bar.get_width() for bar in ax.patches]
+
+    title, widths = drawn(plot.waterfall(explain.shap_values(prices, table[5:30]), row=-2))
+    monkeypatch.setattr("weald.explain.contributions.MOST_VALUES", table.shape[1])
+    assert drawn(plot.waterfall(prices, table[5:30], row=-2)) == (title, pytest.approx(widths, rel=1e-4))
+    assert "row 28" in title
+
+
 def test_a_waterfall_ends_at_the_prediction(prices, table):
     last = plot.waterfall(prices, table[:2], row=1, top=3).patches[-1]
     assert np.exp(last.get_x() + last.get_width()) == pytest.approx(prices.predict(table[1:2])[0])

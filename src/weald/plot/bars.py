@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from weald import explain
 from weald.explain.subject import require_count, require_position, shown_value
 from weald.plot import style
-from weald.plot.inputs import result_of
+from weald.plot.inputs import result_of, shap_of_rows
 
 
 def importance(source: Any, X: Any = None, y: Any = None, *, top: int = 20, ax: Axes | None = None) -> Axes:
@@ -30,8 +30,7 @@ def waterfall(
 ) -> Axes:
     """How one row's columns take its score from the average to its own. `output` is by default its class."""
     require_count(top, "top")
-    result = result_of(explain.ShapValues, explain.shap_values, source, X)
-    row = require_position(row, len(result.values), "row")
+    result, (row,), _ = shap_of_rows(source, X, lambda n_rows: [require_position(row, n_rows, "row")])
     at, reasons = result.output_at(output, row), result.reasons(row, output)
     n_named = len(reasons) if len(reasons) <= top + 1 else top
     names = [

@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from weald.errors import InputError
+from weald.explain import ShapValues, shap_values
+from weald.explain.subject import row_labels, table_of
 from weald.validation.evaluating import evaluate
 from weald.validation.evaluation import Evaluation
 
@@ -34,6 +38,21 @@ def result_of(kind: type[Kind], make: Callable[..., Kind], source: Any, *argumen
             f"{type(source).__name__}."
         )
     return make(source, *arguments)
+
+
+def shap_of_rows(source: Any, X: Any, choose: Callable[[int], Any]) -> tuple[ShapValues, Any, int]:
+    """SHAP values, the positions in them of the rows chosen from a count, and that count.
+
+    A model is asked for the chosen rows alone.
+    """
+    if isinstance(source, ShapValues) or not hasattr(source, "predict"):
+        result = result_of(ShapValues, shap_values, source, X)
+        return result, choose(len(result.values)), len(result.values)
+    table = table_of(X)
+    rows = choose(table.n_rows)
+    result = shap_values(source, table.take(rows))
+    result.data.index = row_labels(X, table.n_rows)[rows]
+    return result, np.arange(len(rows)), table.n_rows
 
 
 def of_numbers(source: Any, X: Any, y: Any) -> Evaluation:

@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
-from weald import explain
 from weald.explain.subject import has_order, require_count, rows_phrase, sample_rows
 from weald.plot import style
-from weald.plot.inputs import result_of
+from weald.plot.inputs import shap_of_rows
 
 _MOST_DOTS = 2_000
 _BINS = 90
@@ -24,8 +23,8 @@ def beeswarm(
     Levels have no order to colour by, so the two at the extremes are named instead.
     """
     require_count(top, "top")
-    result = result_of(explain.ShapValues, explain.shap_values, source, X)
-    at, rows = result.output_at(output), sample_rows(len(result.values), _MOST_DOTS, 0)
+    result, rows, n_rows = shap_of_rows(source, X, lambda n_rows: sample_rows(n_rows, _MOST_DOTS, 0))
+    at = result.output_at(output)
     values = result.of_output(at)[0]
     columns = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:top]
     ax = style.rows_axes(ax, result.data.columns[columns], row_height=0.42)
@@ -47,7 +46,7 @@ def beeswarm(
     ax.axvline(0, color=style.GREY, linewidth=0.8, zorder=0.9)
     bar = style.colour_bar(ax, ScalarMappable(cmap=style.LOW_TO_HIGH), "value (grey: a level or a gap)")
     bar.set_ticks([0, 1], labels=["low", "high"])
-    title = f"SHAP values of {rows_phrase(len(rows), len(result.values))}"
+    title = f"SHAP values of {rows_phrase(len(rows), n_rows)}"
     return style.label(ax, title, f"contribution to {result.scales[at]}")
 
 
