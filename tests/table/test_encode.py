@@ -323,9 +323,9 @@ def test_a_fingerprint_knows_values_and_order_but_not_storage():
 
 @pytest.mark.parametrize("n_rows", [1, 600])
 def test_a_wide_frame_encodes_as_its_columns_do_alone(n_rows):
-    values = np.random.default_rng(0).integers(1, 9, (n_rows, 70))
+    values = np.random.default_rng(0).integers(1, 9, (n_rows, 90))
     kinds = ["float32", "int64", "bool", "Int64", "str", "category", "uint8", "float16", "float64", "M8[s]"]
-    frame = pd.DataFrame({f"c{at}": pd.Series(values[:, at]).astype(kinds[at % 10]) for at in range(70)})
+    frame = pd.DataFrame({f"c{at}": pd.Series(values[:, at]).astype(kinds[at % 10]) for at in range(90)})
     frame["c1"] += 2**40
     schema, matrix = learn(frame)
     assert_array_equal(matrix, np.hstack([learn(frame[[name]])[1] for name in frame]))

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.boost.layout import Layout
-from weald.boost.sums import SLOT, aligned_zeros, whole_vectors
+from weald.boost.sums import SLOT, whole_vectors
 from weald.boost.team import Team
 from weald.runtime.lanes import LANES
-from weald.runtime.pointers import Buffer
+from weald.runtime.pointers import Buffer, aligned_zeros
 
 DRAWN, IDLE = 0, 1  # Idle rows are held out or left out of a sample. They follow the tree, to be scored.
 _HISTOGRAM_BYTES = 1 << 28  # Past this, a leaf's histogram is not kept for subtraction.

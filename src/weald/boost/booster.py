@@ -8,9 +8,10 @@ from weald.boost.bench import Growth, new_benches
 from weald.boost.layout import Layout
 from weald.boost.losses import HUBER, Loss
 from weald.boost.stages import COVER_UNIT, Course, Harvest, Rows, run_stages
-from weald.boost.sums import aligned_zeros, whole_vectors
+from weald.boost.sums import whole_vectors
 from weald.boost.team import Team, new_flags, work_together
 from weald.model.ensemble import Ensemble
+from weald.runtime.pointers import aligned_zeros
 from weald.trees.storage import SPLIT, TREE, Trees, allocate, as_bytes, pack_index
 
 _MIN_HESSIAN = 1e-3

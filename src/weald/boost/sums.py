@@ -6,7 +6,6 @@ count of rows, and one unused. Integers add up to the same bits in any order, an
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 
@@ -17,13 +16,6 @@ from weald.runtime.primitives import Plan, primitive
 SLOT = 4
 _I32 = ir.IntType(32)
 _SLOT = Vector(types.int32, SLOT)
-
-
-def aligned_zeros(count: int, dtype: Any) -> np.ndarray:
-    """An array that starts on a cache line, with room for vectors to run past its end."""
-    size = (count + SLOT * LANES) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size].view(dtype)
 
 
 def whole_vectors(count: int) -> int:

@@ -12,15 +12,13 @@ from weald.cli.messages import counted, note, say
 from weald.cli.options import column_list
 from weald.cli.predictions import match_names
 from weald.errors import InputError
+from weald.learn.labels import are_numbered_classes
 from weald.table.cells import is_text
 from weald.table.files.formats import Layout
 from weald.table.files.reading import nearly_typed, read_raw, read_typed
 from weald.table.frames import as_arrow, as_table
 from weald.table.kinds import Declared, convert, guess, guess_and_convert
 from weald.table.schema import Column
-
-# Whole numbers with at most this many values, each in two rows on average, are taken for class labels.
-MOST_NUMBERED_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -128,7 +126,6 @@ def _choose_task(column: Column, values: pa.ChunkedArray) -> tuple[bool, str]:
                 "which is too few rows a class to learn from. Check --target."
             )
         return True, f"it has {counted(len(distinct), 'label')}"
-    few = len(distinct) <= min(MOST_NUMBERED_CLASSES, max(2, len(values) // 2))
-    if few and all(float(value).is_integer() for value in distinct.to_pylist()):
+    if are_numbered_classes(values.to_numpy()):
         return True, f"it has only {counted(len(distinct), 'whole number')}; --task regression overrides this"
     return False, f"it holds numbers, with {counted(len(distinct), 'distinct value')}"

@@ -15,7 +15,7 @@ from weald.table.encode import match_columns
 from weald.table.frames import Name, Table
 from weald.table.levels import UNSEEN
 from weald.table.stored import read_column
-from weald.trees.matrix import by_rows
+from weald.trees.matrix import by_rows, dense
 
 _CHUNK_CELLS = 1 << 22
 
@@ -87,7 +87,7 @@ def _outside(model: Model, table: Table, features: Any) -> dict[Name, np.ndarray
         if feature.operation == "code":
             found = read_column(column, table.values(positions[feature.source])).expand() == UNSEEN
         elif feature.operation == "number" or feature.part == "elapsed":
-            values = subject.dense(features[:, at : at + 1]).ravel()
+            values = dense(features[:, at : at + 1]).ravel()
             found = ~np.isnan(values) & ~((values >= low) & (values <= high))
         else:
             continue

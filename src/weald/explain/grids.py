@@ -19,7 +19,7 @@ from weald.table.encode import match_columns
 from weald.table.frames import Name, Table, as_arrow, as_values
 from weald.table.kinds import guess
 from weald.table.schema import Column
-from weald.trees.matrix import by_rows
+from weald.trees.matrix import by_rows, dense
 
 _CELLS_A_CALL = 1 << 21
 
@@ -139,7 +139,7 @@ def _from_features(
     else:
         columns = [replaced[at] if at in replaced else row.values(at) for at in range(table.n_columns)]
         points = Table(n_points, table.labels, named=table.named, sources=columns)
-    variants = subject.dense(model.encode(points, 1)).T[None]
+    variants = dense(model.encode(points, 1)).T[None]
     varied = [model.schema.names.index(grid.column.name) for grid in grids]
     players = np.where(np.isin(subject.sources(model.schema), varied), 0, FIXED)
     features = by_rows(model.encode(table.take(rows), estimator.n_jobs))

@@ -18,7 +18,7 @@ from weald.model.model import Model
 from weald.runtime.results import Result
 from weald.table.frames import Name, Table
 from weald.table.keys import group_codes, time_key
-from weald.trees.matrix import by_rows
+from weald.trees.matrix import by_rows, dense
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -147,7 +147,7 @@ def shuffled_errors(trial: Trial, players: np.ndarray, n_repeats: int, seed: Any
     donors = np.column_stack([random.permutation(n_rows) for _ in range(n_repeats)])
 
     def variants(rows: slice) -> np.ndarray:
-        cells = subject.dense(what_if.features[donors[rows].ravel()])
+        cells = dense(what_if.features[donors[rows].ravel()])
         return cells.reshape(-1, n_repeats, len(players)).swapaxes(1, 2)
 
     losses = what_if.map(players, n_repeats, variants, lambda rows, raw: measure.loss(rows, link(raw)))

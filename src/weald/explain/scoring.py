@@ -12,11 +12,10 @@ from weald.explain.what_if import WhatIf
 from weald.learn.bags import out_of_bag_bits
 from weald.learn.revisit import revisit
 from weald.model.model import Model
-from weald.model.seen import seen_share
+from weald.model.seen import NEARLY_ALL, seen_share
 from weald.table.frames import Table
 from weald.trees.matrix import by_rows
 
-_NEARLY_ALL = 0.99
 _MEMBERS_A_LOT = 64
 
 
@@ -147,7 +146,7 @@ def trial_of(
             raise InputError("No row is out of any tree's bag. Grow more trees, or pass held-out rows.")
     else:
         share = is_training or seen_share(model.seen, features, targets if model.link.heads else actual)
-        kind = "training" if share >= _NEARLY_ALL else "partly training" if share else "held-out"
+        kind = "training" if share >= NEARLY_ALL else "partly training" if share else "held-out"
         rows, n_given = subject.sample_rows(len(targets), max_rows, seed), len(targets)
     measure = Measure.of(model, metric, targets[rows], None if weights is None else weights[rows])
     return Trial(WhatIf(model.core, by_rows(features)[rows], n_threads, counted), measure, kind, n_given)

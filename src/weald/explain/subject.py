@@ -18,6 +18,7 @@ from weald.table.frames import Name, Table, as_table
 from weald.table.keys import group_codes
 from weald.table.kinds import convert
 from weald.table.schema import Column, Schema
+from weald.trees.matrix import dense
 from weald.validation import answers
 
 
@@ -139,10 +140,6 @@ def readable_frame(schema: Schema, table: Table) -> pd.DataFrame:
 
 def has_order(column: pd.Series) -> bool:
     return column.dtype.kind in "biufM" or getattr(column.dtype, "ordered", False)
-
-
-def dense(matrix: Any) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def target_name(model: Model) -> str:

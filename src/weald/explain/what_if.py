@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from weald.explain.kernels.detours import MOST_VARIANTS, varied_scores
-from weald.explain.subject import dense
 from weald.model.ensemble import Ensemble
 from weald.model.model import Core
 from weald.runtime.threads import thread_map
+from weald.trees.matrix import dense
 from weald.trees.routing import add_trees
 
 Summary = TypeVar("Summary")

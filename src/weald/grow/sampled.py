@@ -5,7 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.grow.across import search_tiles
-from weald.grow.inputs import GAP, NO_SPLIT, Classes, Limits, Means, Node, Rows, Split, empty_rows, rows_from
+from weald.grow.inputs import (
+    GAP,
+    NO_SPLIT,
+    Classes,
+    Limits,
+    Means,
+    Node,
+    Rows,
+    Split,
+    empty_rows,
+    rows_from,
+    total_weight,
+)
 from weald.grow.partition import ranks_at
 from weald.grow.polish import polish
 from weald.grow.ranks import Ranks
@@ -186,21 +198,11 @@ def _weights_from(weights: Buffer, start: int, size: int) -> Lanes:
 
 
 @inner
-def _total_weight(weights: Buffer, size: int) -> float:
-    if is_ones(weights):
-        return as_single(size)
-    sums = splat(0, weights)
-    for start in range(0, size, LANES):
-        sums += _weights_from(weights, start, size)
-    return total(sums)
-
-
-@inner
 def _quantise_weights(weights: Buffer, size: int, short: Buffer) -> tuple[float, float]:
     """Scales weights to fill 16 bits. Returns their new total, and the weight that one unit stands for."""
     if is_ones(weights):
         return as_single(size), as_single(1)
-    scale, sums = as_single(_WEIGHT_BUDGET) / _total_weight(weights, size), splat(0, short)
+    scale, sums = as_single(_WEIGHT_BUDGET) / as_single(total_weight(weights, size)), splat(0, short)
     for start in range(0, size, LANES):
         scaled = where(lane_numbers() < size - start, maximum(load(weights + start) * scale, 1), 0)
         store(short + start, convert(scaled, short))
@@ -216,7 +218,7 @@ def _quantise_amounts(rows: Rows, size: int, short: Buffer) -> None:
     for start in range(0, size, LANES):
         amount = _weights_from(rows.weights, start, size) * (load(rows.keys + start) - origin)
         amounts, spreads = amounts + amount, spreads + magnitude(amount)
-    mean = total(amounts) / _total_weight(rows.weights, size)
+    mean = total(amounts) / as_single(total_weight(rows.weights, size))
     # This bounds the spread about the mean without a second pass, for which a small node would wait.
     scale = as_single(_AMOUNT_BUDGET) / max(total(spreads) + abs(total(amounts)), as_single(1e-30))
 

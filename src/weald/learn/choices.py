@@ -9,7 +9,8 @@ from weald.learn.members import Plan
 from weald.learn.settings import ForestSettings, is_auto
 from weald.model.model import Model
 
-_SETTINGS = ("n_estimators", "max_features", "min_samples_leaf", "bootstrap", "max_samples")
+_OF_A_TREE = ("max_features", "min_samples_leaf")
+_SETTINGS = ("n_estimators", *_OF_A_TREE, "bootstrap", "max_samples")
 
 
 def choices(plan: Plan, model: Model) -> dict[str, Any]:
@@ -28,9 +29,7 @@ def choices(plan: Plan, model: Model) -> dict[str, Any]:
 
 def continued(asked: ForestSettings, chosen: dict[str, Any], earlier: Model) -> Plan:
     """A plan for more members like the earlier ones, in whatever is not asked to be otherwise."""
-    settings = replace(
-        asked, **{name: chosen[name] for name in _SETTINGS[1:3] if is_auto(getattr(asked, name))}
-    )
+    settings = replace(asked, **{name: chosen[name] for name in _OF_A_TREE if is_auto(getattr(asked, name))})
     if is_auto(asked.bootstrap) and is_auto(asked.max_samples):
         settings = replace(settings, bootstrap=chosen["bootstrap"], max_samples=chosen["max_samples"])
     names = earlier.schema.feature_names if chosen["features_left_out"] else []

@@ -14,6 +14,7 @@ from weald.table.frames import Name, Table, Values, as_arrow, as_table, as_value
 from weald.table.kinds import guess_and_convert
 
 MOST_CLASSES = 10_000
+_MOST_NUMBERED_CLASSES = 10
 _FEWEST_ROWS_TO_JUDGE = 50  # Below this, a class for nearly every row may be a toy and not a mistake.
 
 
@@ -105,6 +106,13 @@ def require_transformable(numbers: np.ndarray, transform: Transform | None, name
             f"{name!r} is {least} or less in {count:,} of the rows, which {transform} cannot take. "
             f"{remedy}, or leave those rows out."
         )
+
+
+def are_numbered_classes(numbers: np.ndarray) -> bool:
+    """Whether a target of numbers is taken for classes: a few whole ones, each in two rows on average."""
+    distinct = np.unique(numbers)
+    few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, max(2, len(numbers) // 2))
+    return few and bool((distinct == np.floor(distinct)).all())
 
 
 def read_labels(values: Values, name: Name) -> np.ndarray:

@@ -39,7 +39,11 @@ class Roles:
         names = [] if self.group is None else [self.group]
         if self.ignore is None:
             return names
-        return [self.ignore, *names] if isinstance(self.ignore, str | int) else [*self.ignore, *names]
+        return (
+            [self.ignore, *names]
+            if isinstance(self.ignore, str | int | np.integer)
+            else [*self.ignore, *names]
+        )
 
 
 @dataclass(frozen=True, eq=False)

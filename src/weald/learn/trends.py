@@ -3,6 +3,7 @@
 import numpy as np
 
 from weald.learn.training import Training
+from weald.trees.matrix import dense
 from weald.trees.storage import TREE, Trees, allocate, pack_index
 
 _ROWS_TO_COMPARE = 1000
@@ -14,8 +15,7 @@ def clock_features(training: Training) -> np.ndarray:
     """The features that only rise, or only fall, with time."""
     assert training.times is not None
     sample = np.arange(0, training.n_rows, -(-training.n_rows // _ROWS_TO_COMPARE))
-    values = training.features[sample[training.times[sample].argsort(kind="stable")]]
-    values = values if isinstance(values, np.ndarray) else values.toarray()
+    values = dense(training.features[sample[training.times[sample].argsort(kind="stable")]])
     lag = max(1, len(values) // 10)
     rises, falls = (values[lag:] > values[:-lag]).sum(axis=0), (values[lag:] < values[:-lag]).sum(axis=0)
     moves = rises + falls
@@ -37,8 +37,7 @@ def staircase(training: Training, feature: int) -> Trees | None:
 
     It runs on for as long again as the table spans, and then stays level.
     """
-    column = training.features[:, [feature]]
-    times = np.asarray(column if isinstance(column, np.ndarray) else column.toarray(), np.float64)[:, 0]
+    times = dense(training.features[:, [feature]])[:, 0].astype(np.float64)
     first, span, n_steps = times.min(), np.ptp(times), 2**_DEPTH
     if not 0 < span < np.inf:
         return None

@@ -16,8 +16,9 @@ import numpy as np
 
 from weald.runtime.jit import kernel
 from weald.runtime.pointers import Buffer, pointers
-from weald.trees.matrix import Matrix, as_matrix, by_rows, dense_rows
+from weald.trees.matrix import Matrix, as_matrix, by_rows, dense, dense_rows
 
+NEARLY_ALL = 0.99  # A table with this share of training rows is labelled as training rows.
 _MOST_HASHES = 2**15
 _MOST_COLUMNS = 32
 _ROWS_TO_CHOOSE_COLUMNS = 32
@@ -77,10 +78,7 @@ def _varied_columns(matrix: Any) -> np.ndarray:
     n_rows, n_columns = matrix.shape
     if n_columns <= _MOST_COLUMNS:
         return np.arange(n_columns)
-    sample = matrix[:: -(-n_rows // _ROWS_TO_CHOOSE_COLUMNS)]
-    sample = np.fmin(
-        sample if isinstance(sample, np.ndarray) else sample.toarray(), np.inf
-    )  # Gaps are alike.
+    sample = np.fmin(dense(matrix[:: -(-n_rows // _ROWS_TO_CHOOSE_COLUMNS)]), np.inf)  # Gaps are alike.
     changes = (sample[1:] != sample[:-1]).sum(axis=0)
     return np.sort(np.argpartition(changes, -_MOST_COLUMNS)[-_MOST_COLUMNS:])
 

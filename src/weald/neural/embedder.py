@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from weald.errors import InputError
 from weald.estimators.base import parameters
 from weald.estimators.parameters import Rules, one_of
-from weald.learn.labels import columns_of
+from weald.learn.labels import are_numbered_classes, columns_of
 from weald.learn.settings import AUTO
 from weald.learn.training import Roles, Training
 from weald.model.model import Transform
@@ -21,8 +21,6 @@ from weald.neural.estimators import NETWORK_RULES, NetworkEstimator, fitted_attr
 from weald.neural.folded import FoldedNetwork
 from weald.neural.results import axis_names
 from weald.table.frames import Table, as_arrow
-
-_MOST_NUMBERED_CLASSES = 10
 
 
 @parameters
@@ -49,10 +47,10 @@ class EntityEmbedder(TransformerMixin, NetworkEstimator, auto_wrap_output_keys=N
         if self.task != AUTO or self.target_transform or self.y_range is not None:
             return replace(self._roles(), classify=self.task == "classification")
         target = as_arrow(columns_of(table, y, "target")[1][0])
-        whole = pa.types.is_integer(target.type)
-        numbers = whole or pa.types.is_floating(target.type) or pa.types.is_decimal(target.type)
-        few = whole and len(target.unique()) <= _MOST_NUMBERED_CLASSES
-        return replace(self._roles(), classify=few or not numbers)
+        kind = target.type
+        numbers = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+        classify = not numbers or are_numbered_classes(np.asarray(target, np.float64))
+        return replace(self._roles(), classify=classify)
 
     def _learn(self, training: Training) -> dict[str, Any]:
         with self._learner(training) as learner:

@@ -18,6 +18,7 @@ from weald.learn.labels import columns_of, names_in
 from weald.plot import style
 from weald.table.frames import Table, as_arrow
 from weald.table.kinds import guess
+from weald.trees.matrix import dense
 
 _MOST_DOTS = 10_000
 _MOST_NUMBERED_CLASSES = 30
@@ -137,7 +138,7 @@ def _standardised(table: Table, scale: bool) -> np.ndarray:
         ]
         matrix = np.array(numbers).reshape(-1, table.n_rows).T
     else:
-        matrix = subject.dense(table.matrix).astype(float)
+        matrix = dense(table.matrix).astype(float)
     matrix[np.isinf(matrix)] = np.nan
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A column may be all gaps.
         matrix = np.nan_to_num(matrix - np.nanmean(matrix, axis=0))

@@ -37,6 +37,13 @@ def ones(dtype: type) -> np.ndarray:
     return np.ones((), dtype)
 
 
+def aligned_zeros(count: int, dtype: Any) -> np.ndarray:
+    """Zeros from the start of a cache line, since a vector across two costs twice as much. 64 more follow."""
+    size = (count + 64) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype)
+
+
 def rarely(flag: bool) -> bool:
     """A flag for a named tuple that, unless it is set, is a constant in kernels, whose branches on it fold away."""
     return cast(bool, flag or None)

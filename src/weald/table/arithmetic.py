@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 
 from weald.table.schema import DatePart, Feature
 
-_DAY = 86_400
+DAY = 86_400
 _DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS = 146_097, 1461
 _FIRST_YEAR = -9999  # Time is counted from its first day, a Monday that starts a cycle of 400 years.
-_SECONDS_BEFORE_1970 = (25 * _DAYS_IN_400_YEARS + 719_162) * _DAY
+_SECONDS_BEFORE_1970 = (25 * _DAYS_IN_400_YEARS + 719_162) * DAY
 _ZONES_FROM, _ZONES_UNTIL = np.array(["1800", "2400"], "M8[s]").view(np.int64).tolist()
 
 
@@ -54,12 +54,12 @@ def _fifths_since_march(days: Any) -> Any:
 
 
 CALENDAR: dict[DatePart | None, Callable[[Any], Any]] = {
-    "year": lambda time: _year(time // _DAY),
-    "month": lambda time: (_fifths_since_march(time // _DAY) // 153 + 2) % 12 + 1,
-    "day": lambda time: _fifths_since_march(time // _DAY) % 153 // 5 + 1,
-    "weekday": lambda time: time // _DAY % 7,
-    "dayofyear": lambda time: _days_into_year(time // _DAY) + 1,
-    "week": lambda time: _days_into_year(time // (7 * _DAY) * 7 + 3) // 7 + 1,  # That of its Thursday.
+    "year": lambda time: _year(time // DAY),
+    "month": lambda time: (_fifths_since_march(time // DAY) // 153 + 2) % 12 + 1,
+    "day": lambda time: _fifths_since_march(time // DAY) % 153 // 5 + 1,
+    "weekday": lambda time: time // DAY % 7,
+    "dayofyear": lambda time: _days_into_year(time // DAY) + 1,
+    "week": lambda time: _days_into_year(time // (7 * DAY) * 7 + 3) // 7 + 1,  # That of its Thursday.
     "hour": lambda time: time // 3600 % 24,
     "minute": lambda time: time // 60 % 60,
 }
@@ -77,11 +77,11 @@ def zone_offsets(zone: str | None) -> tuple[list[int], list[int]]:
     def offset(times: np.ndarray) -> np.ndarray:
         return pc.local_timestamp(pa.array(times, pa.timestamp("s", zone))).to_numpy().view(np.int64) - times
 
-    days = np.arange(_ZONES_FROM, _ZONES_UNTIL, _DAY)
+    days = np.arange(_ZONES_FROM, _ZONES_UNTIL, DAY)
     offsets = offset(days)
     changing = np.flatnonzero(np.diff(offsets))
     before, after = days[changing], days[changing + 1]
-    for _ in range(_DAY.bit_length()):
+    for _ in range(DAY.bit_length()):
         middle = (before + after) // 2
         changed = offset(middle) != offsets[changing]
         before, after = np.where(changed, before, middle), np.where(changed, middle, after)

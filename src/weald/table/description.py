@@ -14,11 +14,10 @@ from weald.runtime.results import Result, printable
 from weald.runtime.threads import thread_count, thread_map
 from weald.table.as_read import learn_as_read
 from weald.table.cells import Cells, whole
-from weald.table.date_text import looks_like_date
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import Name, as_arrow, as_table
+from weald.table.kinds import mostly_typed
 from weald.table.levels import spell
-from weald.table.number_text import looks_like_number
 from weald.table.schema import Column
 
 if TYPE_CHECKING:
@@ -137,11 +136,8 @@ def _nearly_typed(column: Column, codes: np.ndarray) -> str:
     """One stray word turns a column of numbers or dates into text."""
     present = codes[codes >= 0]
     words = [column.levels[code] for code in present[:: len(present) // _GLANCE + 1]]
-    if len(words) >= 10 and column.reason.endswith(("text", "is not a number", "is not a date")):
-        for kind, looks_like in (("numbers", looks_like_number), ("dates", looks_like_date)):
-            if sum(map(looks_like, words)) >= 0.9 * len(words):
-                return f"mostly {kind}"
-    return ""
+    found = mostly_typed(column, words) if len(words) >= 10 else None
+    return f"mostly {found[0]}" if found else ""
 
 
 def _range(values: pa.Array) -> str:

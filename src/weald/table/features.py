@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weald.table.arithmetic import CALENDAR, of_date
+from weald.table.arithmetic import CALENDAR, DAY, of_date
 from weald.table.cells import TICKS_A_SECOND, Cells, distinct, is_present
 from weald.table.frames import Values
 from weald.table.levels import GAP, UNSEEN
@@ -12,7 +12,6 @@ from weald.table.schema import Column, Feature
 
 EXACT_IN_FLOAT64 = 2**53
 _REMAINDER_STEP = 4096  # Wider than the gap between neighbouring floats anywhere in 64-bit integers.
-_DAY = 86_400
 
 
 class Source:
@@ -66,7 +65,7 @@ class Source:
         parts = [part for part in calendar if np.ptp(of_date(part, self.values, 0))]
         origin = int(self.values.min())
         # The coarsest unit that keeps the count whole, and so most often exact in float32.
-        step = next(step for step in (_DAY, 3600, 60, 1) if not ((self.values - origin) % step).any())
+        step = next(step for step in (DAY, 3600, 60, 1) if not ((self.values - origin) % step).any())
         return [*parts, Feature(position, "date", f"{name}.elapsed", "elapsed", origin, step)]
 
     def compute(self, feature: Feature) -> np.ndarray:

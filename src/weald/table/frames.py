@@ -177,12 +177,13 @@ def as_table(X: Any) -> Table:
 
 def _pandas_columns(frame: Any) -> list[Any]:
     """Making a series costs more than copying a short column, so many such columns of numbers leave as one array."""
-    if frame.shape[1] < _FEWEST_IN_BULK or len(frame) > _MOST_ROWS_IN_BULK:
-        return [series for _, series in frame.items()]
     by_type = defaultdict(list)
+    if frame.shape[1] >= _FEWEST_IN_BULK and len(frame) <= _MOST_ROWS_IN_BULK:
+        for at, dtype in enumerate(frame.dtypes.tolist()):
+            by_type[dtype.str if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else ""].append(at)
+    if sum(len(places) for numbers, places in by_type.items() if numbers) < _FEWEST_IN_BULK:
+        return [series for _, series in frame.items()]
     columns: dict[int, Any] = {}
-    for at, dtype in enumerate(frame.dtypes.tolist()):
-        by_type[dtype.str if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else ""].append(at)
     for numbers, places in by_type.items():
         part = frame if len(by_type) == 1 else frame.iloc[:, places]
         own = part.to_numpy().T if numbers else (series for _, series in part.items())

@@ -19,6 +19,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -150,6 +151,16 @@ def _learn_text(name: Name, cells: Cells, decimal: str) -> tuple[Column, Cells]:
         if tried:
             reason = f"{cells.shown(odd.at)} {odd.why or 'is not ' + tried}"
     return _with_levels(Column(name, "levels", reason=reason), cells)
+
+
+def mostly_typed(column: Column, words: list[str]) -> tuple[str, list[str]] | None:
+    """If a few strays among some of its words made a column text: "numbers" or "dates", and those strays."""
+    if words and (column.reason == "text" or column.reason.endswith(("is not a number", "is not a date"))):
+        for kind, looks_like in (("numbers", looks_like_number), ("dates", looks_like_date)):
+            strays = list(islice(filterfalse(looks_like, words), len(words) // 10 + 1))
+            if len(strays) <= len(words) // 10:
+                return kind, strays
+    return None
 
 
 def _learn_dates(column: Column, cells: Cells) -> tuple[Column, Cells]:

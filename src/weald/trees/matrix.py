@@ -26,6 +26,10 @@ def as_matrix(features: np.ndarray) -> Matrix:
     return Matrix(cells, features.strides[0] // features.itemsize, features.strides[1] // features.itemsize)
 
 
+def dense(features: Any) -> np.ndarray:
+    return features if isinstance(features, np.ndarray) else features.toarray()
+
+
 def by_rows(features: Any) -> Any:
     """An array as it is, and a sparse matrix as CSR with one entry a cell."""
     if isinstance(features, np.ndarray):

@@ -28,7 +28,8 @@ from weald.estimators.forests import (
 )
 from weald.estimators.one_rule import OneRClassifier, OneRRegressor
 from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from weald.learn.labels import as_classes, read_labels, require_transformable
+from weald.learn.labels import are_numbered_classes, as_classes, read_labels, require_transformable
+from weald.learn.training import Roles
 from weald.model.model import TRANSFORMS, Transform
 from weald.neural import EntityEmbedder, NetworkClassifier, NetworkRegressor
 from weald.runtime.progress import Progress
@@ -50,7 +51,6 @@ _LADDER = {
     "boosting": (GradientBoostingRegressor, GradientBoostingClassifier),
     "auto": (AutoRegressor, AutoClassifier),
 }
-_MOST_NUMBERED_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -153,9 +153,7 @@ def _is_classification(table: Table, y: Any, task: str | None, extras: dict[str,
     column = source.column(name)
     if guess(name, column).kind != "number" or pa.types.is_dictionary(column.type):
         return True
-    distinct = np.unique(answers.read_numbers(source, name))
-    few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, max(2, table.n_rows // 2))
-    return few and bool((distinct == np.floor(distinct)).all())
+    return are_numbered_classes(answers.read_numbers(source, name))
 
 
 def _sides(
@@ -250,9 +248,8 @@ def _fit_foreign(model: Any, train: _Side, classify: bool, shared: dict[str, Any
 
 def _features(side: _Side, shared: dict[str, Any]) -> Any:
     """The table without the columns that weald's estimators would set aside by themselves."""
-    ignore = shared["ignore"]
-    ignored = [] if ignore is None else [ignore] if is_name(ignore) else ignore
-    names = {name for name in (side.y, side.weights, shared["group"], *ignored) if is_name(name)}
+    unused = Roles(classify=False, group=shared["group"], ignore=shared["ignore"]).unused
+    names = {name for name in (side.y, side.weights, *unused) if is_name(name)}
     X, table = side.X, as_table(side.X)
     # From the right, since an array's columns are known by their positions.
     for name in sorted((name for name in names if table.find(name) is not None), key=table.position)[::-1]:

@@ -10,14 +10,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from weald.errors import InputError
-from weald.model.seen import seen_share
+from weald.model.seen import NEARLY_ALL, seen_share
 from weald.table.frames import Table, as_table
 from weald.table.keys import group_codes
 from weald.validation import answers, scores
 from weald.validation.evaluation import Evaluation, Rows
 from weald.validation.splitting import column_of
-
-_NEARLY_ALL = 0.99
 
 
 def evaluate(
@@ -115,7 +113,7 @@ def _on_table(
     features, outcome = fitted.encode(table), fitted.outcome
     with np.errstate(divide="ignore", invalid="ignore"):  # The sketch saw the targets after this round trip.
         share = seen_share(fitted.seen, features, outcome.to_own_units(outcome.to_fitted_scale(actual)))
-    if share >= _NEARLY_ALL or claimed == "train" or fitted.training_rows(features) is not None:
+    if share >= NEARLY_ALL or claimed == "train" or fitted.training_rows(features) is not None:
         remark = "The model was fitted on these rows, so it will do worse on new ones."
         return _as_fitted(evaluation, fitted, "train", remark)
     if share:

@@ -17,9 +17,9 @@ import numpy as np
 from weald.explain.kernels.leaves import entries, output_of, value_for
 from weald.runtime.jit import inner, kernel
 from weald.runtime.lanes import LANES, count_bits, load, splat, store
-from weald.runtime.pointers import Buffer, pointers
+from weald.runtime.pointers import Buffer, aligned_zeros, pointers
 from weald.runtime.threads import thread_map
-from weald.trees.matrix import by_rows
+from weald.trees.matrix import by_rows, dense
 from weald.trees.routing import goes_right
 from weald.trees.storage import LISTED, Trees
 
@@ -109,15 +109,13 @@ def _lots(trees: Trees, most_splits: int) -> Iterator[slice]:
 
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """Zeros that start on a cache line: a vector that straddles two costs twice as much."""
     size = int(np.prod(shape))
-    room = np.zeros(size + 8)
-    return room[-room.ctypes.data % 64 // 8 :][:size].reshape(shape)
+    return aligned_zeros(size, np.float64)[:size].reshape(shape)
 
 
 def _in_blocks(rows: Any) -> np.ndarray:
     """Blocks by features by rows."""
-    rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    rows = dense(rows)
     blocks = _aligned((-(-len(rows) // _BLOCK), rows.shape[1], _BLOCK))
     for block, start in zip(blocks, range(0, len(rows), _BLOCK), strict=True):
         block[:, : len(rows) - start] = rows[start : start + _BLOCK].T

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import filterfalse, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
@@ -12,7 +11,6 @@ from weald.errors import InputError
 from weald.runtime.threads import thread_map
 from weald.table.as_read import note_of
 from weald.table.cells import is_text, trimmed, whole
-from weald.table.date_text import looks_like_date
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.files.formats import Layout, Source, raw_batches
 from weald.table.files.header import unnamed
@@ -20,8 +18,7 @@ from weald.table.files.packing import Packer
 from weald.table.files.rows import origin
 from weald.table.files.spelling import file_decimal
 from weald.table.frames import NOTE, Name, arrow_note, as_table
-from weald.table.kinds import guess_and_convert
-from weald.table.number_text import looks_like_number
+from weald.table.kinds import guess_and_convert, mostly_typed
 from weald.table.schema import Column
 
 if TYPE_CHECKING:
@@ -125,15 +122,16 @@ def read_typed(
 
 def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
     """A sentence, if a stray word has turned a column of numbers or dates into text."""
-    if not column.reason.endswith(("is not a number", "is not a date")) and column.reason != "text":
+    if column.kind != "levels":
         return None
-    words = trimmed(whole(text.slice(0, _GLANCE))).drop_null().to_pylist()
-    for kind, looks_like in (("numbers", looks_like_number), ("dates", looks_like_date)):
-        odd = list(islice(filterfalse(looks_like, words), len(words) // 10 + 1))
-        if words and len(odd) <= len(words) // 10:
-            cause = f"it also holds {odd[0][:40]!r}" if odd else column.reason
-            return f"Column {column.name!r} is mostly {kind} but reads as text: {cause}."
-    return None
+    found = mostly_typed(
+        column, trimmed(whole(text.slice(0, _GLANCE)).cast(pa.string())).drop_null().to_pylist()
+    )
+    if found is None:
+        return None
+    kind, strays = found
+    cause = f"it also holds {strays[0][:40]!r}" if strays else column.reason
+    return f"Column {column.name!r} is mostly {kind} but reads as text: {cause}."
 
 
 def _to_pandas(table: pa.Table) -> "pd.DataFrame":
