@@ -10,8 +10,10 @@ from matplotlib.cm import ScalarMappable
 from weald.explain.subject import has_order, require_count, rows_phrase, sample_rows
 from weald.plot import style
 from weald.plot.inputs import shap_of_rows
+from weald.validation.answers import is_ours
 
-_MOST_DOTS = 2_000
+_FEWEST_DOTS, _MOST_DOTS = 256, 2_000
+_MOST_VISITS = 2_000_000_000  # Rows times nodes: about a second.
 _BINS = 90
 
 
@@ -20,10 +22,13 @@ def beeswarm(
 ) -> Axes:
     """A dot for each row and column, coloured by the row's value. `output` is by default the commonest class.
 
-    Levels have no order to colour by, so the two at the extremes are named instead.
+    Levels have no order to colour by, so the two at the extremes are named instead. Given a model, it explains
+    a sample of 256 to 2,000 rows, the fewer the larger the model.
     """
     require_count(top, "top")
-    result, rows, n_rows = shap_of_rows(source, X, lambda n_rows: sample_rows(n_rows, _MOST_DOTS, 0))
+    n_nodes = source._model.ensemble.n_nodes if is_ours(source) else 1
+    most = np.clip(_MOST_VISITS // n_nodes, _FEWEST_DOTS, _MOST_DOTS)
+    result, rows, n_rows = shap_of_rows(source, X, lambda n_rows: sample_rows(n_rows, most, 0))
     at = result.output_at(output)
     values = result.of_output(at)[0]
     columns = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:top]
