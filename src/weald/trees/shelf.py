@@ -6,8 +6,6 @@ import numpy as np
 
 from weald.trees.storage import ARRAYS, TREE, Trees, allocate, as_bytes, concatenate, copy
 
-_HEADROOM = 1.3  # Room that is never written takes no memory.
-
 
 class Shelf:
     """Sizes its arrays from the first batch to arrive, since the trees of a forest are much alike."""
@@ -28,7 +26,7 @@ class Shelf:
         lengths = {name: len(getattr(batch, name)) for name in ARRAYS}
         with self._lock:
             if self._trees is None:
-                factor = _HEADROOM * len(self._index) / len(batch.index)
+                factor = _headroom(len(batch.covers)) * len(self._index) / len(batch.index)
                 self._trees = allocate(self._index, {name: int(factor * n) for name, n in lengths.items()})
             trees, starts = self._trees, self._used
             ends = {name: starts[name] + lengths[name] for name in ARRAYS}
@@ -51,3 +49,8 @@ class Shelf:
             return concatenate([self._batches[first] for first in sorted(self._batches)])
         arrays = {name: getattr(self._trees, name)[: self._used[name]] for name in ARRAYS}
         return Trees(self._index[: len(self)], **arrays)
+
+
+def _headroom(n_leaves: int) -> float:
+    """The more leaves a batch has, the better it foretells the rest. Spare room in a huge page is not free."""
+    return 1.05 + min(0.25, 6 / n_leaves**0.5)
