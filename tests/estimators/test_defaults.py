@@ -110,7 +110,9 @@ def test_intervals_cover_what_they_promise_and_widen_with_the_noise(uneven, sett
     quantiles = weald.load(tmp_path / "m.weald").predict_quantiles(X[6000:], [0.05, 0.5, 0.95])
     np.testing.assert_allclose(quantiles[:, ::2].T, [low, high])
     # With time, 900 rows calibrate the median, and this is three standard errors.
-    assert np.mean(y[6000:] < quantiles[:, 1]) == pytest.approx(0.5, abs=0.055)
+    assert np.mean(y[6000:] < quantiles[:, 1]) == pytest.approx(
+        0.5, abs=0.055 if "time" in settings else 0.04
+    )
 
 
 def test_sets_cover_what_they_promise(uneven):

@@ -340,3 +340,9 @@ def test_many_levels_are_looked_up_as_a_few_are():
     one_by_one = np.vstack([encode(schema, later[at : at + 1]) for at in range(len(later))])
     assert_array_equal(encode(schema, later), one_by_one)
     assert unseen_counts(schema, later) == {"shop": 3}
+
+
+def test_counting_unseen_levels_reads_no_other_column():
+    schema, _ = learn(pd.DataFrame({"town": ["Rye", "Battle"], "price": [1.5, 2.5]}))
+    assert unseen_counts(schema, pd.DataFrame({"town": ["Hove"], "price": ["ask"]})) == {"town": 1}
+    assert unseen_counts(learn(np.eye(2))[0], np.eye(2)) == {}

@@ -9,7 +9,7 @@ import numpy as np
 from weald.learn.jury import Jury
 from weald.learn.members import Plan
 from weald.learn.planting import Ground, tree_seeds
-from weald.learn.settings import ForestSettings, bags_of, is_auto, make_recipe
+from weald.learn.settings import ForestSettings, is_auto, make_bags, make_recipe
 from weald.learn.sizing import (
     BOOTSTRAP_SHARE,
     FEWEST_ROWS,
@@ -46,13 +46,8 @@ class Pilots:
     """Every pilot grows on the same bags, so that their errors differ only by their settings."""
 
     def __init__(self, ground: Ground, jury: Jury, asked: ForestSettings, seed: int) -> None:
-        self._ground, self._jury, self._asked, self._seed, training = (
-            ground,
-            jury,
-            asked,
-            seed,
-            ground.training,
-        )
+        self._ground, self._jury, self._asked, self._seed = ground, jury, asked, seed
+        training = ground.training
         n_trees = np.clip(2 * (_PILOT_ROWS // training.n_rows), _FEWEST_PILOT_TREES, _MOST_PILOT_TREES)
         self._draw_bags(_PILOT_ROWS, n_trees)
         wanted = indicators(jury.targets, training.heads)[:, -ground.n_outputs :].astype(np.float64)
@@ -63,9 +58,8 @@ class Pilots:
 
     def _draw_bags(self, most_rows: int, n_trees: int) -> None:
         training = self._ground.training
-        n_units = training.n_rows if training.groups is None else int(training.groups.max()) + 1
         share = min(BOOTSTRAP_SHARE, most_rows / training.n_rows)
-        self._bags = bags_of(training.n_rows, training.groups, max(1, int(share * n_units)), replace=False)
+        self._bags = make_bags(False, share, training.n_rows, training.groups)
         self._seeds = tree_seeds(self._seed, _PILOT_SEED, _PILOT_SEED + n_trees)
         self._left_out = self._jury.left_out(self._bags, self._seeds, self._ground.n_threads)
 

@@ -108,7 +108,8 @@ def encode(
 def unseen_counts(schema: Schema, table: Any) -> dict[Name, int]:
     """For each column that has any, the number of rows whose level was never seen in training."""
     counts: Counter[Name] = Counter()
-    encode(schema, table, unseen=counts)
+    of_levels = tuple(feature for feature in schema.features if feature.operation == "code")
+    encode(replace(schema, features=of_levels), table, unseen=counts)
     return dict(+counts)
 
 

@@ -49,3 +49,12 @@ def test_a_failed_write_keeps_the_earlier_file(tmp_path):
     with pytest.raises(weald.InputError, match=r"\.parquet"):
         weald.write_table(pd.DataFrame({"a": [1]}), tmp_path / "t.xlsx")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_column_of_times_is_spelled_one_way_on_any_number_of_threads(tmp_path, monkeypatch):
+    monkeypatch.setattr("weald.table.files.writing.thread_count", lambda: 4)
+    times = pd.Series(pd.Timestamp("2021-04-03"), range(5000))
+    times[4999] += pd.Timedelta(hours=1)
+    weald.write_table(pd.DataFrame({"at": times}), tmp_path / "t.csv")
+    lines = (tmp_path / "t.csv").read_text().splitlines()
+    assert set(lines) == {"at", "2021-04-03 00:00:00", "2021-04-03 01:00:00"}

@@ -9,9 +9,9 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_SIGNS = r"[=+\-@\t\r]"
-_FORMULA = f"'*{_SIGNS}"
-_GUARD = re.compile(f"'{_SIGNS}".encode())
+SIGNS = r"[=+\-@\t\r]"
+_FORMULA = f"'*{SIGNS}"
+_GUARD = re.compile(f"'{SIGNS}".encode())
 _NEGATIVE_NUMBER = r"^-[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?$"
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -18,13 +19,15 @@ from weald.runtime.atomic import check_writable, replacing
 from weald.runtime.threads import thread_count, thread_map
 from weald.table.cells import bytes_of, is_text, whole
 from weald.table.files.formats import Source
-from weald.table.files.formulas import guard
+from weald.table.files.formulas import SIGNS, guard
 from weald.table.frames import NOTE, as_table
 
 Writer = Callable[[pa.Schema, Iterable[pa.Table], IO[bytes]], None]
 
 _CSV_ROWS, _FEWEST_CSV_ROWS = 1 << 16, 1 << 10
-_MAY_NEED_CARE = np.isin(np.arange(256), list(b'=+-@",;|\t\r\n'))  # By byte: it may need a guard or quotes.
+# Any separator is quoted, since a spreadsheet may split on another than ours and find a formula there.
+_QUOTED = '[",;|\t\r\n]'
+_MAY_NEED_CARE = np.array([re.match(f"{SIGNS}|{_QUOTED}", chr(byte)) is not None for byte in range(256)])
 
 
 def write_table(table: Any, path: Source) -> None:
@@ -95,7 +98,9 @@ def _csv_lines(schema: pa.Schema, batches: Iterable[pa.Table], separator: str) -
     n_threads = thread_count()
     for batch in batches:
         step = min(_CSV_ROWS, max(_FEWEST_CSV_ROWS, -(-len(batch) // n_threads)))
-        pieces = [batch.slice(start, step) for start in range(0, len(batch), step)]
+        # Before the rows are shared out, so that a column's spelling does not depend on the threads.
+        dated = pa.table(list(map(_dates_if_all_midnight, batch.columns)), names=batch.column_names)
+        pieces = [dated.slice(start, step) for start in range(0, len(batch), step)]
         for first in range(0, len(pieces), n_threads):
             yield from thread_map(
                 partial(_lines, separator=separator), pieces[first : first + n_threads], n_threads
@@ -115,12 +120,17 @@ def _joined(texts: pa.Array, separator: str) -> pa.Buffer:
     return pc.binary_join(together, pa.scalar(separator, texts.type))[0].as_buffer()
 
 
+def _dates_if_all_midnight(values: Any) -> Any:
+    if not pa.types.is_timestamp(values.type) or values.type.tz:
+        return values
+    has_times = pc.any(pc.not_equal(pc.floor_temporal(values, unit="day"), values)).as_py()
+    return values if has_times else values.cast(pa.date32())
+
+
 def _cells(name: str, values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(values.type):
-        return _cells(name, values.dictionary).take(values.indices)
+        return _cells(name, _dates_if_all_midnight(values.dictionary)).take(values.indices)
     if pa.types.is_timestamp(values.type):
-        if not (values.type.tz or pc.not_equal(pc.floor_temporal(values, unit="day"), values).true_count):
-            return values.cast(pa.date32()).cast(pa.string())
         return pc.replace_substring_regex(values.cast(pa.string()), r"\.0+($|[-+Z])", r"\1")
     if "binary" in str(values.type) or pa.types.is_nested(values.type):
         raise InputError(f"Column {name!r} holds {values.type}, which CSV cannot. Use Parquet.")
@@ -129,8 +139,7 @@ def _cells(name: str, values: pa.Array) -> pa.Array:
     if not _MAY_NEED_CARE.take(bytes_of(values)[0]).any():
         return values
     text = guard(values)
-    # Any separator is quoted, since a spreadsheet may split on another than ours and find a formula there.
-    needs_quotes = pc.match_substring_regex(text, '[",;|\t\r\n]')
+    needs_quotes = pc.match_substring_regex(text, _QUOTED)
     if not needs_quotes.true_count:
         return text
     quoted = pc.replace_substring_regex(
