@@ -160,3 +160,11 @@ def test_leaves_that_are_ranked_again_keep_the_least_weight_of_the_whole_tree():
         2, min_weight_fraction_leaf=0.05, min_samples_leaf=1, bootstrap=False, refine=False, random_state=0
     ).fit(X, X[:, 0] + random.normal(size=len(X)))
     assert min(member.tree_.n_node_samples.min() for member in forest) >= 0.05 * len(X)
+
+
+@pytest.mark.parametrize("family", ["DecisionTree", "OneR", "RandomForest", "ExtraTrees"])
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_mixed_leaf_holds_its_class_shares_whichever_class_comes_first(family, first):
+    X, y = [[0], [0], [0], [1], [1], [1]] * 30, np.array([1, 1, 0, 0, 0, 1] * 30) ^ (1 - first)
+    model = getattr(weald, f"{family}Classifier")(random_state=0).fit(X, y)
+    assert model.predict_proba([[0], [1]])[:, first] == pytest.approx([2 / 3, 1 / 3], abs=0.05)

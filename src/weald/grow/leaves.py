@@ -110,6 +110,6 @@ def _summarise_classes(
         if listed:
             values[count], classes[count] = share, key
             count += 1
-        else:
+        elif key or not count:  # The second class's share, whichever class's rows come first.
             values[0], count = share * key, 1
     return count, cover, impurity
