@@ -28,10 +28,10 @@ if TYPE_CHECKING:
     from weald.impurity import entropy as entropy
     from weald.impurity import gini_impurity as gini_impurity
     from weald.impurity import information as information
+    from weald.io.reading import read_table as read_table
+    from weald.io.writing import write_table as write_table
     from weald.reporting import report as report
     from weald.table.description import describe as describe
-    from weald.table.files.reading import read_table as read_table
-    from weald.table.files.writing import write_table as write_table
     from weald.table.sample import sample_table as sample_table
     from weald.validation.audit import audit as audit
     from weald.validation.comparing import compare as compare
@@ -66,8 +66,8 @@ _HOMES = {
     "information": "weald.impurity",
     "describe": "weald.table.description",
     "sample_table": "weald.table.sample",
-    "read_table": "weald.table.files.reading",
-    "write_table": "weald.table.files.writing",
+    "read_table": "weald.io.reading",
+    "write_table": "weald.io.writing",
     "audit": "weald.validation.audit",
     "split": "weald.validation.splitting",
     "evaluate": "weald.validation.evaluating",

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import weald
-from weald.table.files import delimited
+from weald.io import delimited
 
 FIT = "fit auctions.csv --trees 20 --seed 0 -o m.weald"
 

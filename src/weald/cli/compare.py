@@ -8,7 +8,7 @@ import weald
 from weald.cli import options
 
 if TYPE_CHECKING:
-    from weald.table.files.formats import Layout
+    from weald.io.sources import ReadOptions
 
 
 @options.reads_files
@@ -40,7 +40,7 @@ def compare(
     n_jobs: options.Jobs = None,
     types: options.Types = None,
     *,
-    layout: "Layout",
+    read_options: "ReadOptions",
 ) -> None:
     """Score models from the mean to a blend on the same held-out rows."""
     from weald.cli.training import read_training
@@ -49,14 +49,14 @@ def compare(
     if output:
         options.check_output(output, file, valid)
     task = options.task_of(task, transformed=log_target)
-    training = read_training(file, layout, target, task, options.column_types(types), ignore)
+    training = read_training(file, read_options, target, task, options.column_types(types), ignore)
     training.require(weight, time, group)
     training.announce()
     with announcing_compilation():
         comparison = weald.compare(
             training.table,
             target,
-            valid=training.read_alike(valid, layout) if valid else None,
+            valid=training.read_alike(valid, read_options) if valid else None,
             task="classification" if training.classify else "regression",
             metric=metric,
             sample_weight=weight,

@@ -7,7 +7,7 @@ from typer import Option
 from weald.cli import options
 
 if TYPE_CHECKING:
-    from weald.table.files.formats import Layout
+    from weald.io.sources import ReadOptions
 
 
 @options.reads_files
@@ -18,15 +18,15 @@ def describe(
     ] = None,
     types: options.Types = None,
     *,
-    layout: "Layout",
+    read_options: "ReadOptions",
 ) -> None:
     """Show each column's type, gaps, and levels or range."""
     import weald
-    from weald.table.files.reading import read_typed
+    from weald.io.reading import read_typed
 
     if output:
         options.check_output(output, file)
-    typed = read_typed(file, layout, options.column_types(types), lenient=True)
+    typed = read_typed(file, read_options, options.column_types(types), lenient=True)
     description = weald.describe(typed.table, typed.columns)
     print(description)
     if output:

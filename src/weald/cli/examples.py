@@ -7,10 +7,10 @@ import pyarrow as pa
 from weald.cli.predictions import Predictor, match_names
 from weald.cli.training import with_target
 from weald.errors import InputError
+from weald.io.decimals import file_decimal
+from weald.io.reading import read_raw
+from weald.io.sources import ReadOptions
 from weald.model.model import Model
-from weald.table.files.formats import Layout
-from weald.table.files.reading import read_raw
-from weald.table.files.spelling import file_decimal
 from weald.table.frames import as_table
 from weald.table.kinds import convert, guess
 from weald.table.schema import Column
@@ -18,14 +18,14 @@ from weald.validation.answers import read_classes
 
 
 def read_examples(
-    model: Model, file: str, layout: Layout, date_formats: dict[str, Any], *, answered: bool = True
+    model: Model, file: str, read_options: ReadOptions, date_formats: dict[str, Any], *, answered: bool = True
 ) -> pa.Table:
     """If `answered`, the file must have the target, and rows that lack it are left out."""
     if answered and model.target is None:
         raise InputError("The model does not know the name of its one target. Fit it on a column's name.")
     roles = [str(name) for name in (model.target, model.origin.time, model.origin.group) if name is not None]
-    raw, reader = match_names(read_raw(file, layout), roles), Predictor(model, [], False, None)
-    reader.respell(layout.decimal, date_formats)
+    raw, reader = match_names(read_raw(file, read_options), roles), Predictor(model, [], False, None)
+    reader.respell(read_options.decimal, date_formats)
     try:
         if answered:
             as_table(raw).position(roles[0])
@@ -34,7 +34,7 @@ def read_examples(
             return features
         columns = dict(zip(features.column_names, features.columns, strict=True))
         columns |= {name: raw[name] for name in roles if name in raw.column_names and name not in columns}
-        return _with_answers(model, pa.table(columns), layout.decimal or file_decimal(raw), file)
+        return _with_answers(model, pa.table(columns), read_options.decimal or file_decimal(raw), file)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
 

@@ -11,7 +11,7 @@ from weald.cli.messages import counted
 from weald.errors import InputError
 
 if TYPE_CHECKING:
-    from weald.table.files.formats import Layout
+    from weald.io.sources import ReadOptions
 
 
 class Method(StrEnum):
@@ -38,7 +38,7 @@ def explain(
     ] = None,
     types: options.DateFormats = None,
     *,
-    layout: "Layout",
+    read_options: "ReadOptions",
 ) -> None:
     """Show which columns a model leans on, or why it predicts what it does for one row."""
     from weald.cli.examples import read_examples
@@ -54,7 +54,9 @@ def explain(
     estimator, table = weald.load(model), None
     if file:
         scored = row is None and method in (Method.permutation, Method.drop)
-        table = read_examples(estimator.model_, file, layout, options.column_types(types), answered=scored)
+        table = read_examples(
+            estimator.model_, file, read_options, options.column_types(types), answered=scored
+        )
     with announcing_compilation():
         if table is None or row is None:
             found = weald.explain.importance(estimator, table, method=method.value)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from weald.cli.training import Training
-    from weald.table.files.formats import Layout
+    from weald.io.sources import ReadOptions
 
 
 def _column(help: str) -> Any:
@@ -68,7 +68,7 @@ def fit(
     ] = None,
     types: options.Types = None,
     *,
-    layout: "Layout",
+    read_options: "ReadOptions",
 ) -> None:
     """Fit a model to a table, score it and save it."""
     from weald.cli.training import read_training
@@ -96,9 +96,9 @@ def fit(
     parameters |= options.settings(settings)
     task = options.task_of(task, transformed=bool(parameters.get("target_transform")))
 
-    training = read_training(file, layout, target, task, options.column_types(types), ignore)
+    training = read_training(file, read_options, target, task, options.column_types(types), ignore)
     training.require(weight, time, group)
-    held_out = training.read_alike(valid, layout) if valid else None
+    held_out = training.read_alike(valid, read_options) if valid else None
     training.announce()
 
     estimator = training.estimator(model, parameters)

@@ -43,7 +43,7 @@ DateFormats = Annotated[
     list[str] | None,
     Option("--type", metavar="COLUMN=FORMAT", help="A date format, if not that of the training file."),
 ]
-_LAYOUT_OPTIONS = {
+_READ_OPTIONS = {
     "encoding": Annotated[str | None, Option(metavar="NAME", help="The encoding of text that is not UTF-8.")],
     "separator": Annotated[str | None, Option(metavar="MARK", help="The character between cells, or 'tab'.")],
     "decimal": Annotated[
@@ -57,23 +57,23 @@ _LAYOUT_OPTIONS = {
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the options that describe a file. It receives them as its last parameter, `layout`."""
+    """Gives a command the options that describe a file. It receives them as its last parameter, `read_options`."""
 
-    def with_layout(*arguments: Any, **given: Any) -> None:
-        from weald.table.files.formats import Layout
+    def with_read_options(*arguments: Any, **given: Any) -> None:
+        from weald.io.sources import ReadOptions
 
-        said = {name: given.pop(name, None) for name in _LAYOUT_OPTIONS}
+        said = {name: given.pop(name, None) for name in _READ_OPTIONS}
         if said["separator"] in ("tab", "\\t"):
             said["separator"] = "\t"
-        command(*arguments, **given, layout=Layout(**said))
+        command(*arguments, **given, read_options=ReadOptions(**said))
 
-    *own, layout = signature(command).parameters.values()
+    *own, read_options = signature(command).parameters.values()
     added = [
-        layout.replace(name=name, annotation=kind, default=None) for name, kind in _LAYOUT_OPTIONS.items()
+        read_options.replace(name=name, annotation=kind, default=None) for name, kind in _READ_OPTIONS.items()
     ]
-    with_layout.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
-    with_layout.__name__, with_layout.__doc__ = command.__name__, command.__doc__
-    return with_layout
+    with_read_options.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
+    with_read_options.__name__, with_layout.__doc__ = command.__name__, command.__doc__
+    return with_read_options
 
 
 def task_of(task: Task | None, *, transformed: bool) -> Task | None:

@@ -7,7 +7,7 @@ from typer import Option
 from weald.cli import options
 
 if TYPE_CHECKING:
-    from weald.table.files.formats import Layout
+    from weald.io.sources import ReadOptions
 
 
 @options.reads_files
@@ -29,19 +29,19 @@ def predict(
     ] = None,
     types: options.DateFormats = None,
     *,
-    layout: "Layout",
+    read_options: "ReadOptions",
 ) -> None:
     """Write a prediction for each row, in constant memory."""
     from weald.cli.predictions import Predictor
+    from weald.io.sources import raw_batches
+    from weald.io.writing import write_batches
     from weald.model.file import load_model
     from weald.runtime.jit import announcing_compilation
-    from weald.table.files.formats import raw_batches
-    from weald.table.files.writing import write_batches
 
     if output != "-":
         options.check_output(output, file, model)
     predictor = Predictor(load_model(model), keep or [], probabilities, interval)
-    predictor.respell(layout.decimal, options.column_types(types))
+    predictor.respell(read_options.decimal, options.column_types(types))
     with announcing_compilation():
-        write_batches(map(predictor, raw_batches(file, layout)), output)
+        write_batches(map(predictor, raw_batches(file, read_options)), output)
     predictor.summarise(output)

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from weald.cli.messages import counted, note
 from weald.cli.options import column_list
 from weald.errors import InputError, suggestion
+from weald.io.decimals import check_decimal, file_decimal
 from weald.runtime.threads import thread_count
 from weald.table.cells import is_text
 from weald.table.encode import encode, match_columns
-from weald.table.files.spelling import check_decimal, file_decimal
 from weald.table.frames import as_table
 from weald.table.kinds import convert, guess
 from weald.table.schema import Column, Schema

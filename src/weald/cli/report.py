@@ -9,7 +9,7 @@ from weald.cli import options
 from weald.cli.messages import say
 
 if TYPE_CHECKING:
-    from weald.table.files.formats import Layout
+    from weald.io.sources import ReadOptions
 
 
 @options.reads_files
@@ -24,7 +24,7 @@ def report(
     checks: Annotated[bool, Option(help="Look for leaks that would flatter the score.")] = True,
     types: options.DateFormats = None,
     *,
-    layout: "Layout",
+    read_options: "ReadOptions",
 ) -> None:
     """Write a page on how good a model is, and why, from held-out rows or a forest's training file."""
     from weald.cli.examples import read_examples
@@ -33,7 +33,7 @@ def report(
     options.check_output(output, file, model, train)
     estimator = weald.load(model)
     rows, training = (
-        read_examples(estimator.model_, path, layout, options.column_types(types)) if path else None
+        read_examples(estimator.model_, path, read_options, options.column_types(types)) if path else None
         for path in (file, train)
     )
     with announcing_compilation():

@@ -12,10 +12,10 @@ from weald.cli.messages import counted, note, say
 from weald.cli.options import column_list
 from weald.cli.predictions import match_names
 from weald.errors import InputError
+from weald.io.reading import nearly_typed, read_raw, read_typed
+from weald.io.sources import ReadOptions
 from weald.learn.labels import are_numbered_classes
 from weald.table.cells import is_text
-from weald.table.files.formats import Layout
-from weald.table.files.reading import nearly_typed, read_raw, read_typed
 from weald.table.frames import as_arrow, as_table
 from weald.table.kinds import Declared, convert, guess, guess_and_convert
 from weald.table.schema import Column
@@ -47,9 +47,9 @@ class Training:
             raise InputError(f"Give {name} with its own option, not with --set.")
         return estimator_of(family, self.classify, parameters | {k: v for k, v in from_file.items() if v})
 
-    def read_alike(self, file: str, layout: Layout) -> pa.Table:
+    def read_alike(self, file: str, read_options: ReadOptions) -> pa.Table:
         """Another file with the target, read by this one's types and spellings."""
-        table = match_names(read_raw(file, layout), self.table.column_names)
+        table = match_names(read_raw(file, read_options), self.table.column_names)
         try:
             as_table(table).position(self.target.name)
             known = self.column_types | {self.target.name: self.target}
@@ -64,7 +64,7 @@ class Training:
 
 def read_training(
     file: str,
-    layout: Layout,
+    read_options: ReadOptions,
     target: str,
     task: str | None,
     types: dict[Any, Any],
@@ -72,7 +72,7 @@ def read_training(
 ) -> Training:
     """`task` is "regression", "classification", or None to go by the target's values."""
     left = {target} | ({*(ignore or ()), *column_list(ignore, ())} - types.keys())
-    table, columns, decimal = read_typed(file, layout, types, leave=left)
+    table, columns, decimal = read_typed(file, read_options, types, leave=left)
     ignored = column_list(ignore, table.column_names)
     view = as_table(table)
     for name in (target, *ignored):

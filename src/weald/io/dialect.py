@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from weald.errors import InputError
-from weald.table.files.blocks import LONGEST_ROW
-from weald.table.files.header import HEAD_ROWS, Row, choose_header, column_names, find_header, usual_width
+from weald.io.blocks import LONGEST_ROW
+from weald.io.header import HEAD_ROWS, Row, choose_header, column_names, find_header, usual_width
 
 # In order of preference: a file of tabs or semicolons may have a comma in every row, but rarely the reverse.
 _SEPARATORS = "\t;,|"

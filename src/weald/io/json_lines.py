@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.json
 
-from weald.table.files.blocks import BLOCK_BYTES, Read, RowError, decode, line_end, parse_blocks
-from weald.table.files.header import check_names
-from weald.table.files.typed_cells import column_of
+from weald.io.blocks import BLOCK_BYTES, Read, RowError, decode, line_end, parse_blocks
+from weald.io.header import check_names
+from weald.io.typed_cells import column_of
 
 
 def json_batches(read: Read) -> Iterator[pa.Table]:

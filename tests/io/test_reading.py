@@ -11,7 +11,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import weald
-from weald.table.files import delimited, json_lines, packing
+from weald.io import delimited, json_lines, packing
 
 CLEAN = (
     "name,sold,price,cab,zip\n"

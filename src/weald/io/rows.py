@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.table.files.blocks import RowError
+from weald.io.blocks import RowError
 
 # The key, in a batch's metadata, for where it came from: a CSV separator, "sheet", or "typed file".
 ORIGIN = b"origin"

@@ -15,11 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
+from weald.io.formulas import SIGNS, guard
+from weald.io.sources import Source
 from weald.runtime.atomic import check_writable, replacing
 from weald.runtime.threads import thread_count, thread_map
 from weald.table.cells import bytes_of, is_text, whole
-from weald.table.files.formats import Source
-from weald.table.files.formulas import SIGNS, guard
 from weald.table.frames import NOTE, as_table
 
 Writer = Callable[[pa.Schema, Iterable[pa.Table], IO[bytes]], None]

@@ -52,7 +52,7 @@ def test_a_failed_write_keeps_the_earlier_file(tmp_path):
 
 
 def test_a_column_of_times_is_spelled_one_way_on_any_number_of_threads(tmp_path, monkeypatch):
-    monkeypatch.setattr("weald.table.files.writing.thread_count", lambda: 4)
+    monkeypatch.setattr("weald.io.writing.thread_count", lambda: 4)
     times = pd.Series(pd.Timestamp("2021-04-03"), range(5000))
     times[4999] += pd.Timedelta(hours=1)
     weald.write_table(pd.DataFrame({"at": times}), tmp_path / "t.csv")

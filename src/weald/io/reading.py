@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import pyarrow as pa
 
 from weald.errors import InputError
+from weald.io.decimals import file_decimal
+from weald.io.header import unnamed
+from weald.io.packing import Packer
+from weald.io.rows import origin
+from weald.io.sources import ReadOptions, Source, raw_batches
 from weald.runtime.threads import thread_map
 from weald.table.as_read import note_of
 from weald.table.cells import is_text, trimmed, whole
 from weald.table.encode import ColumnTypes, declared_types
-from weald.table.files.formats import Layout, Source, raw_batches
-from weald.table.files.header import unnamed
-from weald.table.files.packing import Packer
-from weald.table.files.rows import origin
-from weald.table.files.spelling import file_decimal
 from weald.table.frames import NOTE, Name, arrow_note, as_table
 from weald.table.kinds import guess_and_convert, mostly_typed
 from weald.table.schema import Column
@@ -34,9 +34,9 @@ class TypedTable(NamedTuple):
     decimal: str
 
 
-def read_raw(source: Source, layout: Layout) -> pa.Table:
+def read_raw(source: Source, options: ReadOptions) -> pa.Table:
     """The whole file with its text still text."""
-    return _without_spare_columns(_stack(list(raw_batches(source, layout))))
+    return _without_spare_columns(_stack(list(raw_batches(source, options))))
 
 
 def _without_spare_columns(table: pa.Table) -> pa.Table:
@@ -70,7 +70,7 @@ def _stack(batches: list[pa.Table]) -> pa.Table:
 
 def read_typed(
     source: Source,
-    layout: Layout,
+    options: ReadOptions,
     column_types: ColumnTypes | None = None,
     *,
     leave: Collection[str] = (),
@@ -81,7 +81,7 @@ def read_typed(
     The columns to `leave` stay raw, and so, if `lenient`, do those whose type the values leave in doubt.
     """
     packer = Packer(skip={*leave, *map(str, column_types or ())})
-    raw = _without_spare_columns(_stack(list(map(packer.pack, raw_batches(source, layout)))))
+    raw = _without_spare_columns(_stack(list(map(packer.pack, raw_batches(source, options)))))
     declared = declared_types(as_table(raw), column_types)
     left = {at for at, name in enumerate(raw.column_names) if name in leave}
     guessed = set()
@@ -90,7 +90,7 @@ def read_typed(
             at for at, kind in enumerate(raw.schema.types) if is_text(kind) or pa.types.is_dictionary(kind)
         )
         guessed = set(texts) - declared.keys()
-    mark = layout.decimal or file_decimal(raw.select(sorted(guessed)))
+    mark = options.decimal or file_decimal(raw.select(sorted(guessed)))
     names, arrays, note = raw.column_names, raw.columns, arrow_note(raw)
     del raw  # Each column's text is freed as soon as it is converted.
 
@@ -183,5 +183,5 @@ def read_table(
     sheet
         The sheet to read from a workbook that has several.
     """
-    layout = Layout(encoding, separator, decimal, header_row, sheet)
-    return _to_pandas(read_typed(path, layout, column_types).table)
+    options = ReadOptions(encoding, separator, decimal, header_row, sheet)
+    return _to_pandas(read_typed(path, options, column_types).table)

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
+from weald.io.rows import origin
 from weald.runtime.threads import thread_map
 from weald.table.cells import are_bare_numbers, trimmed, whole
-from weald.table.files.rows import origin
 from weald.table.kinds import guess, guess_and_convert
 from weald.table.levels import spell
 from weald.table.schema import Column

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
+from weald.io.rows import origin
 from weald.table.cells import Unreadable, trimmed, whole
-from weald.table.files.rows import origin
 from weald.table.number_text import decimal_mark, looks_like_number, read_numbers
 from weald.table.schema import Column
 

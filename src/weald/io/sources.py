@@ -18,10 +18,10 @@ from typing import IO, Any
 import pyarrow as pa
 
 from weald.errors import InputError, suggestion
-from weald.table.files.blocks import Read
-from weald.table.files.delimited import csv_batches
-from weald.table.files.header import check_names
-from weald.table.files.rows import ORIGIN
+from weald.io.blocks import Read
+from weald.io.delimited import csv_batches
+from weald.io.header import check_names
+from weald.io.rows import ORIGIN
 from weald.table.frames import NOTE, arrow_note
 
 Source = str | os.PathLike[str]
@@ -33,7 +33,7 @@ _NO_TABLE = re.compile(rb"%PDF|\x89PNG|\xff\xd8\xff|SQLite format|\s*<(!doctype|
 
 
 @dataclass(frozen=True)
-class Layout:
+class ReadOptions:
     """What a user may say about a file; see `read_table`."""
 
     encoding: str | None = None
@@ -47,7 +47,7 @@ class Layout:
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
 
 
-def raw_batches(source: Source, layout: Layout) -> Iterator[pa.Table]:
+def raw_batches(source: Source, options: ReadOptions) -> Iterator[pa.Table]:
     """The file's rows in order, in at least one batch. Text stays text. The source "-" is standard input."""
     label = "Standard input" if source == "-" else os.fspath(source)
     try:
@@ -55,11 +55,11 @@ def raw_batches(source: Source, layout: Layout) -> Iterator[pa.Table]:
             file = (
                 sys.stdin.buffer if source == "-" else stack.enter_context(_open(Path(source).expanduser()))
             )
-            yield from _batches(_Peeked(file), layout, stack)
+            yield from _batches(_Peeked(file), options, stack)
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
     except UnicodeError as error:
-        raise InputError(f"{label}: The text does not fit encoding={layout.encoding!r} ({error}).") from None
+        raise InputError(f"{label}: The text does not fit encoding={options.encoding!r} ({error}).") from None
     except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
         if isinstance(error, MemoryError):
             raise
@@ -100,7 +100,7 @@ class _Peeked:
         return self.file
 
 
-def _batches(stream: _Peeked, layout: Layout, stack: ExitStack) -> Iterator[pa.Table]:
+def _batches(stream: _Peeked, options: ReadOptions, stack: ExitStack) -> Iterator[pa.Table]:
     if stream.magic.startswith(b"\x1f\x8b"):
         stream = _Peeked(gzip.GzipFile(fileobj=stream, mode="rb"))  # type: ignore[call-overload]
     magic = stream.magic.removeprefix(codecs.BOM_UTF8)
@@ -110,22 +110,22 @@ def _batches(stream: _Peeked, layout: Layout, stack: ExitStack) -> Iterator[pa.T
     if magic.startswith(b"ARROW1\0"):
         return _feather_batches(stream.seekable_file(stack))
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        from weald.table.files.sheets import sheet_batches
+        from weald.io.excel import sheet_batches
 
-        return sheet_batches(stream.seekable_file(stack), layout.sheet, layout.header_row)
-    if layout.encoding is None and magic.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return sheet_batches(stream.seekable_file(stack), options.sheet, options.header_row)
+    if options.encoding is None and magic.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError("The text is UTF-16, not UTF-8. Give encoding='utf-16' (--encoding utf-16).")
     if re.match(rb"\s*\[\s*[{\[]", magic):
         raise InputError("The file is one JSON array. Save it as JSON Lines, with one {...} on each line.")
-    if _NO_TABLE.match(magic) or (layout.encoding is None and b"\0" in magic.partition(b"\n")[0]):
+    if _NO_TABLE.match(magic) or (options.encoding is None and b"\0" in magic.partition(b"\n")[0]):
         raise InputError(f"The file is no table: it opens with {repr(magic[:16])[1:]}. {FORMATS}")
 
-    read = stream.read if layout.encoding is None else _as_utf8(stream, layout.encoding)
+    read = stream.read if options.encoding is None else _as_utf8(stream, options.encoding)
     if re.match(rb'\s*\{\s*["}]', magic.replace(b"\0", b"").lstrip(b"\xff\xfe")):
-        from weald.table.files.json_lines import json_batches
+        from weald.io.json_lines import json_batches
 
         return json_batches(read)
-    return csv_batches(read, layout.separator, layout.header_row)
+    return csv_batches(read, options.separator, options.header_row)
 
 
 def _as_utf8(stream: _Peeked, encoding: str) -> Read:

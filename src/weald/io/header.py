@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from weald.errors import InputError
-from weald.table.files.formulas import unguard_name
+from weald.io.formulas import unguard_name
 
 MOST_COLUMNS = 100_000
 HEAD_ROWS = 100

@@ -8,9 +8,9 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from weald.errors import InputError, suggestion
-from weald.table.files.header import HEAD_ROWS, choose_header, column_names
-from weald.table.files.rows import ORIGIN, data_rows
-from weald.table.files.typed_cells import cell_text, column_of
+from weald.io.header import HEAD_ROWS, choose_header, column_names
+from weald.io.rows import ORIGIN, data_rows
+from weald.io.typed_cells import cell_text, column_of
 
 MOST_CELLS = 100_000_000
 

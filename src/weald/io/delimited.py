@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from weald.errors import InputError
-from weald.table.files.blocks import (
+from weald.io.blocks import (
     BLOCK_BYTES,
     LONGEST_ROW,
     TOO_LONG,
@@ -20,10 +20,10 @@ from weald.table.files.blocks import (
     line_end,
     parse_blocks,
 )
-from weald.table.files.dialect import Dialect, find_dialect, split_rows
-from weald.table.files.formulas import may_be_guarded, unguard
-from weald.table.files.header import unnamed
-from weald.table.files.rows import ORIGIN, data_rows
+from weald.io.dialect import Dialect, find_dialect, split_rows
+from weald.io.formulas import may_be_guarded, unguard
+from weald.io.header import unnamed
+from weald.io.rows import ORIGIN, data_rows
 
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 12
