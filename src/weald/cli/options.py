@@ -72,7 +72,7 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
         read_options.replace(name=name, annotation=kind, default=None) for name, kind in _READ_OPTIONS.items()
     ]
     with_read_options.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
-    with_read_options.__name__, with_layout.__doc__ = command.__name__, command.__doc__
+    with_read_options.__name__, with_read_options.__doc__ = command.__name__, command.__doc__
     return with_read_options
 
 
