@@ -11,6 +11,7 @@ import pandas as pd
 from weald.explain import subject
 from weald.model.model import Model
 from weald.runtime.results import printable
+from weald.table.levels import GAP, UNSEEN
 from weald.table.schema import Column, Feature
 from weald.trees.nodes import NONE
 
@@ -72,10 +73,9 @@ class Questions:
     def _sides_of_levels(self, node: int) -> tuple[np.ndarray, int]:
         """The side to which each level goes, and that of a gap."""
         feature, cut = self._feature(node), self.nodes.cut[node]
-        if feature.operation == "score":
-            sides = feature.score_by_code > cut
-            return sides[:-1], int(sides[-1])
-        return np.arange(len(self.column_at(node).levels)) > cut, int(self.nodes.gaps_right[node])
+        values = feature.by_code(len(self.column_at(node).levels))
+        sides = np.where(np.isnan(values), self.nodes.gaps_right[node], values > cut)
+        return sides[:UNSEEN], int(sides[GAP])
 
     def _levels_reaching(self, node: int) -> np.ndarray:
         possible, source = np.ones(len(self.column_at(node).levels), bool), self._feature(node).source

@@ -10,7 +10,8 @@ from weald.errors import InputError
 from weald.export.program import Value
 from weald.export.spellings import text_codes
 from weald.export.terms import Term
-from weald.table.schema import Column, Feature
+from weald.table.levels import GAP, UNSEEN
+from weald.table.schema import Column
 
 ML = "ai.onnx.ml"
 
@@ -86,19 +87,18 @@ class Graph:
         pieces = self.node("StringSplit", self._input(column), maxsplit=0)
         self.nodes[-1].output.append(self._new().text)
         pieces = self.node("Concat", pieces, self.stack([self._input(column)]), axis=1)
-        codes = text_codes(column) | {"": np.nan}
+        codes = text_codes(column) | {"": GAP}
         return self.node(
             "LabelEncoder",
             self.column(pieces, 0),
             domain=ML,
             keys_strings=list(codes),
             values_tensor=numpy_helper.from_array(np.array(list(codes.values()), np.float64)),
-            default_tensor=numpy_helper.from_array(np.array([np.nan])),
+            default_tensor=numpy_helper.from_array(np.array([UNSEEN], np.float64)),
         )
 
-    def score(self, code: Value, feature: Feature) -> Value:
-        place = self.node("Where", self.node("IsNaN", code), len(feature.scores), code)
-        return self.node("Gather", feature.score_by_code, self.node("Cast", place, to=TensorProto.INT64))
+    def look_up(self, code: Value, table: np.ndarray) -> Value:
+        return self.node("Gather", table, self.node("Cast", code, to=TensorProto.INT64))
 
     def step(self, value: Value, starts: Sequence[int], levels: Sequence[int]) -> Value:
         """A binary search in all rows at once."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
+import numpy as np
+
 from weald.errors import InputError
 from weald.model.ensemble import Ensemble
 from weald.model.link import Link
@@ -26,8 +28,12 @@ class Engine(Protocol):
 
     def number(self, column: Column, *, whole: bool) -> "Value": ...
     def boolean(self, column: Column) -> "Value": ...
-    def code(self, column: Column) -> "Value": ...
-    def score(self, code: "Value", feature: Feature) -> "Value": ...
+    def code(self, column: Column) -> "Value":
+        """Each category's code, UNSEEN or GAP."""
+
+    def look_up(self, code: "Value", table: np.ndarray) -> "Value":
+        """The table's entry for each code, counted from its end if negative."""
+
     def moment(self, column: Column) -> tuple["Value", Any]:
         """Seconds since 1970, and 1 where those are Unix time or 0 where they are on the column's clocks."""
 
@@ -79,7 +85,7 @@ def features(engine: Engine, schema: Schema, slots: Iterable[int]) -> dict[int, 
 def _read(engine: Engine, column: Column, wanted: Iterable[Feature]) -> Callable[[Feature], Value]:
     if column.kind == "levels":
         code = engine.share(engine.code(column))
-        return lambda feature: engine.score(code, feature) if feature.operation == "score" else code
+        return lambda feature: engine.look_up(code, feature.by_code(len(column.levels)))
     if column.kind == "date":
         seconds, fraction = _clock(engine, column)
         return lambda feature: of_date(feature, seconds, fraction)

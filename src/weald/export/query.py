@@ -5,13 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from weald.errors import InputError
 from weald.export.dialects import Dialect
 from weald.export.program import Value
 from weald.export.spellings import text_codes, typed_codes
 from weald.table.cells import GAP_WORDS
+from weald.table.levels import GAP, UNSEEN
 from weald.table.number_text import BOOLEAN_WORDS
-from weald.table.schema import Column, Feature
+from weald.table.schema import Column
 
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _GROUP = 50  # Operands in one bracket. Databases limit a function's arguments and an expression's depth.
@@ -163,13 +166,25 @@ class Query:
             codes |= {f" {spelling}": code for spelling, code in (codes | typed).items()}
         key = self.share(self.expression(f"({text}) COLLATE {dialect.by_bytes}"))
         pairs = [(dialect.text(spelling), str(code)) for spelling, code in sorted(codes.items())]
-        return self.expression(_search(key.text, pairs, "=", "NULL"), key)
-
-    def score(self, code: Any, feature: Feature) -> Expression:
-        pairs = [(str(at), self.dialect.exact_double(score)) for at, score in enumerate(feature.scores)]
-        return self.expression(
-            _search(code.text, pairs, "=", self.dialect.exact_double(feature.otherwise)), code
+        stored_nan = (
+            f"LOWER({self._text(column)}) = 'nan' AND NOT {dialect.is_text.format(self.raw(column.name))}"
         )
+        missing = self.share(
+            self.expression(f"CASE WHEN {self._text(column)} IS NULL OR {stored_nan} THEN 1 ELSE 0 END")
+        )
+        found = _search(key.text, pairs, "=", str(UNSEEN))
+        return self.expression(
+            f"CASE WHEN {missing.text} = 1 OR {key.text} = '' THEN {GAP} ELSE {found} END", key, missing
+        )
+
+    def look_up(self, code: Any, table: np.ndarray) -> Expression:
+        """Only the entries that differ from their codes are listed."""
+        pairs = [
+            (str(at), "NULL" if np.isnan(table[at]) else self.dialect.exact_double(table.item(at)))
+            for at in range(UNSEEN, len(table) + UNSEEN)
+            if table[at] != at
+        ]
+        return self.expression(_search(code.text, pairs, "=", code.text), code)
 
     def step(self, value: Any, starts: Sequence[int], levels: Sequence[int]) -> Expression:
         pairs = [(str(start), str(level)) for start, level in zip(starts, levels[1:], strict=True)]

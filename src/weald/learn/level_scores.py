@@ -52,7 +52,7 @@ def for_new_rows(schema: Schema, features: Any) -> Any:
     if not added:
         return features
     codes = (_codes(features[:, code_slot(schema, feature)], -1) for feature in added)
-    scores = [feature.score_by_code[code] for feature, code in zip(added, codes, strict=True)]
+    scores = [feature.by_code(len(feature.scores))[code] for feature, code in zip(added, codes, strict=True)]
     return np.column_stack([features, *scores]).astype(features.dtype, copy=False)
 
 

@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 from weald.table.arithmetic import CALENDAR, DAY, of_date
 from weald.table.cells import TICKS_A_SECOND, Cells, distinct, is_present
 from weald.table.frames import Values
-from weald.table.levels import GAP, UNSEEN
 from weald.table.schema import Column, Feature
 
 EXACT_IN_FLOAT64 = 2**53
@@ -71,12 +70,8 @@ class Source:
     def compute(self, feature: Feature) -> np.ndarray:
         """A feature's value for each entry, in any type of number that holds it."""
         values = self.values
-        if feature.operation == "code":
-            return np.where(values < 0, np.float32("nan"), values.astype(np.float32))
-        if feature.operation == "score":
-            return feature.score_by_code[np.maximum(values, GAP)]
-        if feature.operation == "unseen":
-            return values == UNSEEN
+        if self.column.kind == "levels":
+            return feature.by_code(len(self.column.levels))[values]
         if feature.operation == "remainder":
             with np.errstate(invalid="ignore"):
                 values = (values if values.itemsize == 8 else values.astype(np.float64)) % feature.step

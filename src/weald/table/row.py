@@ -98,7 +98,7 @@ class _Reader:
 
     def __init__(self, column: Column, features: list[Feature]) -> None:
         self.column, self.features = column, features
-        self.gap = [{"score": one.otherwise, "unseen": 0.0}.get(one.operation, nan) for one in features]
+        self.gap = [nan] * len(features)
         self.remembered: dict[str, Features] = {}
 
     def read(self, value: Any) -> Features:
@@ -168,6 +168,11 @@ class _Booleans(_Reader):
 
 
 class _Levels(_Reader):
+    def __init__(self, column: Column, features: list[Feature]) -> None:
+        super().__init__(column, features)
+        self.tables = [feature.by_code(len(column.levels)) for feature in features]
+        self.gap = self.of_code(GAP)
+
     def of_text(self, text: str) -> Features:
         code = self.column.codes.get(text)
         return self.of_code(self.code_of(text) if code is None else code)
@@ -181,15 +186,7 @@ class _Levels(_Reader):
         return int(level_codes(self.column, _column_of_one(self.column.name, text))[0])
 
     def of_code(self, code: int) -> Features:
-        if code == GAP:
-            return self.gap
-        if code < GAP:
-            pairs = zip(self.features, self.gap, strict=True)
-            return [1.0 if one.operation == "unseen" else gap for one, gap in pairs]
-        return [
-            one.scores[code] if one.operation == "score" else 0.0 if one.operation == "unseen" else code
-            for one in self.features
-        ]
+        return [table.item(code) for table in self.tables]
 
 
 class _Dates(_Reader):

@@ -58,12 +58,14 @@ class Column(_Record):
 
 @dataclass(frozen=True)
 class Feature(_Record):
-    """One operation on the column at position `source`. A gap stays a gap, except under "score" and "unseen".
+    """One operation on the column at position `source`. A gap stays a gap, unless said otherwise.
 
     number     the value minus `origin`; false is 0 and true is 1
     remainder  the value modulo `step`, never negative: the digits of a huge integer that float64 drops
-    code       the level's position in `Column.levels`; an unseen level is a gap
-    score      `scores[code]`, or `otherwise` for a gap or an unseen level
+    code       the category's position in `Column.levels`. A `rare` or unseen category has `unseen_code`, or
+               without one is missing
+    score      the target encoding: `scores[code]`, `otherwise` for an unseen category, and `missing_score`, or
+               without one `otherwise`, for a missing value
     unseen     1 for an unseen level, and 0 for any other or a gap. Only networks use it
     date       `part` on the clocks of `Column.zone`. Monday is weekday 0; months and days count from 1;
                "week" is ISO 8601's; "elapsed" is (seconds since 1970 on those clocks - `origin`) / `step`
@@ -77,6 +79,9 @@ class Feature(_Record):
     step: int = 1
     scores: tuple[float, ...] = field(default=(), repr=False)
     otherwise: float = 0.0
+    missing_score: float | None = None
+    rare: tuple[int, ...] = field(default=(), repr=False)
+    unseen_code: int | None = None
 
     def __post_init__(self) -> None:
         if self.operation == "score":  # A learner may hand over NumPy's floats.
@@ -89,10 +94,19 @@ class Feature(_Record):
         """Whether it is just the column's number."""
         return self.operation == "number" and not self.origin
 
-    @cached_property
-    def score_by_code(self) -> np.ndarray:
-        """The scores, then `otherwise` for the code -1."""
-        return np.array([*self.scores, self.otherwise], np.float64)
+    def by_code(self, n_categories: int) -> np.ndarray:
+        """A categorical feature's value at each code. The last two are at the codes UNSEEN and GAP, -2 and -1."""
+        if "_by_code" not in vars(self):
+            if self.operation == "score":
+                missing = self.otherwise if self.missing_score is None else self.missing_score
+                values = np.array([*self.scores, self.otherwise, missing])
+            elif self.operation == "unseen":
+                values = np.append(np.zeros(n_categories), [1, 0])
+            else:
+                values = np.append(np.arange(n_categories), [np.nan, np.nan])
+                values[[*self.rare, -2]] = np.nan if self.unseen_code is None else self.unseen_code
+            vars(self)["_by_code"] = values
+        return vars(self)["_by_code"]
 
 
 class _Lazy(Sequence[Item]):
@@ -180,6 +194,13 @@ class Schema(_Record):
     def unscored(self, matrix: Any) -> Any:
         return matrix if matrix.shape[1] == self.n_unscored else matrix[:, : self.n_unscored]
 
+    def without_target_encoding(self) -> "Schema":
+        """The schema as inferred from the columns alone: every category has its own code."""
+        if self.is_identity:
+            return self
+        features = self.features[: self.n_unscored]
+        return replace(self, features=tuple(replace(one, rare=(), unseen_code=None) for one in features))
+
     def with_features(self, extra: Iterable[Feature]) -> "Schema":
         """This schema with more features after its own."""
         added = tuple(extra)
@@ -222,10 +243,12 @@ def _to_record(item: Column | Feature) -> dict[str, Any]:
 # The JSON types that each field may hold; a list gives the types of a list's items.
 _FIELD_TYPES: dict[str, tuple[type, ...] | list[type]] = {
     **dict.fromkeys(("kind", "decimal", "date_format", "zone", "reason", "operation", "part"), (str,)),
-    **dict.fromkeys(("source", "origin", "step"), (int,)),
+    **dict.fromkeys(("source", "origin", "step", "unseen_code"), (int,)),
     "name": (str, int),
     "ordered": (bool,),
     "otherwise": (float,),
+    "missing_score": (float,),
+    "rare": [int],
     "levels": [str],
     "scores": [float],
 }
@@ -283,5 +306,8 @@ def _read_feature(record: dict[str, Any], columns: Sequence[Column]) -> Feature:
     _require(column.kind in _SOURCE_KINDS.get(feature.operation, ()), where)
     _require(feature.part in (get_args(DatePart) if feature.operation == "date" else (None,)), where)
     _require(len(feature.scores) == (len(column.levels) if feature.operation == "score" else 0), where)
+    n_categories = len(column.levels)
+    _require(all(0 <= code < n_categories for code in feature.rare), where)
+    _require(0 <= (feature.unseen_code or 0) <= n_categories, where)
     _require(0 < feature.step < 2**31 and -(2**63) <= feature.origin < 2**64, where)
     return feature
