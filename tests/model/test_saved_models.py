@@ -1,6 +1,6 @@
 """Models saved in each released format must open and predict the same in every later version.
 
-Run this file as a script to save a folder for a new format. Never save over an old one.
+Run this file as a script to save a folder for a new format when it is released. Never save over an old one.
 """
 
 from pathlib import Path
@@ -25,18 +25,19 @@ def answers(model, rows):
 @pytest.mark.parametrize(
     "path", sorted(SAVED.glob("*/*.weald")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-def test_a_saved_model_predicts_what_it_did(path):
+def test_a_saved_model_predicts_what_it_did(path, tmp_path):
     if path.stem == "network":
         pytest.importorskip("torch")
     rows = pd.read_parquet(path.with_name("rows.parquet"))
     tolerance = 1e-4 if path.stem == "network" else 1e-9
-    np.testing.assert_allclose(
-        answers(weald.load(path), rows), np.load(path.with_suffix(".npy")), rtol=tolerance
-    )
+    weald.load(path).save(tmp_path / "again.weald")
+    for model in map(weald.load, (path, tmp_path / "again.weald")):
+        np.testing.assert_allclose(answers(model, rows), np.load(path.with_suffix(".npy")), rtol=tolerance)
 
 
-def test_the_current_format_has_its_models():
-    assert len(list((SAVED / f"format-{FORMAT_VERSION}").glob("*.weald"))) >= 8
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+def test_every_earlier_format_has_its_models(version):
+    assert len(list((SAVED / f"format-{version}").glob("*.weald"))) >= 8
 
 
 if __name__ == "__main__":

@@ -11,11 +11,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from weald.errors import InputError, require_intact
+from weald.model.migrations import upgrade
 from weald.model.model import Model
 from weald.model.records import from_plain, to_plain
 from weald.runtime.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DESCRIPTION = "description"
 _ARRAY = "__array__"
 _BLOCK_WORDS = 512
@@ -54,24 +55,26 @@ def load_model(path: PathLike) -> Model:
 
 def read_file(path: PathLike) -> tuple[Model, Any]:
     """The model, checked throughout, and the description of its estimator."""
-    arrays = _read_arrays(Path(path).expanduser())
+    version, arrays = _read_arrays(Path(path).expanduser())
 
     def fetch(record: dict[str, Any]) -> Any:
         return arrays[record[_ARRAY]] if _ARRAY in record else record
 
     try:
         described = json.loads((text := arrays[_DESCRIPTION].tobytes()).decode(), object_hook=fetch)
+        upgrade(described, version)
         plain, estimator = described["model"], described["estimator"]
         if b"\\ud" in text.lower():  # JSON can spell half of a surrogate pair, which is no text at all.
             json.dumps(described, ensure_ascii=False, default=id).encode()
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         plain = estimator = None
     model = from_plain(Model, plain, "its description")
     model.check()
     return model, estimator
 
 
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+def _read_arrays(path: Path) -> tuple[int, dict[str, np.ndarray]]:
+    """The version of the file's format, and its arrays."""
     if not path.is_file():
         raise FileNotFoundError(f"There is no model file {str(path)!r}.")
     try:
@@ -79,10 +82,10 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
             version, _, stated = (container.metadata() or {}).get("weald", "").partition(" ")
             if not version.isdecimal():
                 raise SafetensorError("it has no format version")
-            if version != str(FORMAT_VERSION):
+            if version not in map(str, range(1, FORMAT_VERSION + 1)):
                 raise InputError(
-                    f"{str(path)!r} is in format {version}, and this weald reads format {FORMAT_VERSION}. "
-                    "Upgrade weald."
+                    f"{str(path)!r} is in format {version}, and this weald reads formats 1 to "
+                    f"{FORMAT_VERSION}. Upgrade weald."
                 )
             arrays = {name: container.get_tensor(name) for name in container.keys()}  # noqa: SIM118
     except (SafetensorError, TypeError, AttributeError) as error:  # The last two: types that NumPy lacks.
@@ -91,7 +94,7 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
         ) from None
     require_intact(all(array.dtype.kind in "biuf" for array in arrays.values()), "an array's type")
     require_intact(stated == checksum(arrays), "its checksum")
-    return arrays
+    return int(version), arrays
 
 
 def checksum(arrays: dict[str, np.ndarray]) -> str:
