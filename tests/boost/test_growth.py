@@ -187,10 +187,11 @@ def test_a_long_column_is_binned_from_a_sample_that_misses_no_gap_or_rare_flag()
     X[:, 1] = np.arange(len(X)) == 77
     X[5, 0] = np.nan
     bins = bin_table(X, 255, 1)
-    assert bins.features["n_bins"].tolist() == [256, 2]
-    assert (
-        bins.codes[0] == np.where(np.isnan(X[:, 0]), 0, 1 + np.searchsorted(bins.cuts[0, 1:], X[:, 0]))
-    ).all()
+    n_bins, n_flag_bins = bins.features["n_bins"]
+    assert 254 <= n_bins <= 256  # The bin past either end is dropped if no value falls in it.
+    assert n_flag_bins == 2
+    expected = np.where(np.isnan(X[:, 0]), 0, 1 + np.searchsorted(bins.cuts[0, 1:n_bins], X[:, 0]))
+    assert (bins.codes[0] == expected).all()
     assert bins.features["greatest"].tolist() == np.nanmax(X, axis=0).tolist()
 
 

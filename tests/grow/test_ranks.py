@@ -35,3 +35,16 @@ def test_past_the_limit_ranks_keep_their_order_and_share_the_rows():
     in_order = by_column(ranks, X.shape)[X[:, 0].argsort(), 0]
     assert ranks.columns["merged"][0]
     assert in_order.tolist() == np.repeat(np.arange(1, 101), 50).tolist()
+
+
+@pytest.mark.parametrize(
+    "rare", [[-9999] * 7, [9999] * 7, [-1e6, -2e6], [1e6], [0], [5.5] * 12, [np.inf] * 2]
+)
+def test_past_the_limit_rare_values_that_stand_apart_share_no_rank_with_the_rest(rare):
+    column = np.random.default_rng(0).random(5000)
+    column = np.r_[rare, np.where(column < 0.37, column - 5, column + 5), np.nan]
+    ranks = rank_table(column[:, None], 200, 0, 1)
+    found = ranks.by_column[: len(column) - 1]
+    assert not np.isin(found[len(rare) :], found[: len(rare)]).any()
+    assert ranks.columns["n_ranks"][0] <= 200
+    assert (found == 1 + np.searchsorted(ranks.values[1 : found.max() + 1], column[:-1])).all()

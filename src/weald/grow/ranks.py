@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from weald.grow.breaks import FEWEST_NEIGHBOURS, find_breaks
 from weald.grow.inputs import GAP, PADDING
 from weald.grow.sorting import FIBONACCI, Keyed, key_of, radix_sort, value_of
 from weald.runtime.jit import inner, kernel
@@ -14,6 +15,7 @@ from weald.runtime.threads import thread_map
 from weald.trees.matrix import Matrix, as_matrix
 
 MOST_SHORT_RANKS = 32_765  # With a code for gaps on either side, they fit a signed 16-bit lane.
+_MOST_BREAKS = 1024
 _HASH_BITS = 15
 _VALUES_A_THREAD = 30_000  # Less work than this does not repay waking a thread.
 _LOOK_AHEAD = 24  # Rows. Those of a wide matrix lie too far apart for the processor to foresee.
@@ -65,6 +67,7 @@ class _Scratch(NamedTuple):
     buckets: Buffer
     hashed_keys: Buffer
     hashed_ranks: Buffer
+    breaks: Buffer
 
 
 def most_ranks(n_rows: int, n_features: int) -> int:
@@ -148,8 +151,9 @@ def _scratch(n_rows: int) -> _Scratch:
     items, spare = (Keyed(np.empty(n_rows, np.int64), np.empty(n_rows, np.uint32)) for _ in range(2))
     n_slots = 1 << _hash_bits(n_rows)
     return _Scratch(
-        items, spare, np.empty(4096, np.uint32), np.empty(n_slots, np.int64), np.zeros(n_slots, np.int32)
-    )
+        items, spare, np.empty(4096, np.uint32), np.empty(n_slots, np.int64), np.zeros(n_slots, np.int32),
+        np.empty(_MOST_BREAKS + 1, np.int64),
+    )  # fmt: skip
 
 
 def _hash_bits(n_rows: int) -> int:
@@ -177,14 +181,14 @@ def _rank_columns(
                 space.items.keys[row], space.items.ids[row] = key_of(cells[row * source.row_step]), row
         ordered = radix_sort(space.items, space.spare, count, space.buckets)
 
-        column, renumbered = job.columns[feature], space.buckets
+        column, values, renumbered = job.columns[feature], job.values + first_value, space.buckets
         column.first_value = first_value
         if few:
-            _assign_ranks(ordered, count, job.limit, column, job.values + first_value, renumbered)
+            _assign_ranks(ordered, count, job.limit, column, values, renumbered, space.breaks)
             for row in range(n_rows):
                 ranks[row] = renumbered[ranks[row]]
         else:
-            _assign_ranks(ordered, count, job.limit, column, job.values + first_value, ranks)
+            _assign_ranks(ordered, count, job.limit, column, values, ranks, space.breaks)
         first_value += column.n_ranks + 1
 
 
@@ -218,26 +222,39 @@ def _number_distinct(
 
 @inner
 def _assign_ranks(
-    ordered: Keyed, count: int, limit: int, column: Buffer, values: Buffer, ranks: Buffer
+    ordered: Keyed, count: int, limit: int, column: Buffer, values: Buffer, ranks: Buffer, breaks: Buffer
 ) -> None:
-    """Ranks sorted keys. Past `limit` distinct values, a rank covers an equal share of the rows."""
+    """Ranks sorted keys. Past `limit` distinct values, a rank covers an equal share of the rows, and no break.
+
+    An empty rank lies in each break, and ends just below the next value, so that a threshold can be midway.
+    """
     gap = key_of(np.nan)
     previous, n_distinct = gap, 0
     for i in range(count):
         n_distinct += ordered.keys[i] != previous
         previous = ordered.keys[i]
-    rows_a_rank = 1 if n_distinct <= limit else (count + limit - 1) // limit
-
-    previous, rank, next_start = gap, GAP, 0
-    for i in range(count):
-        key = ordered.keys[i]
-        starts = (key != previous) & (i >= next_start)
-        rank += starts
-        next_start = i + rows_a_rank if starts else next_start
-        values[rank], ranks[ordered.ids[i]], previous = value_of(key), rank, key
     first_present = 0
     while first_present < count - 1 and ordered.keys[first_present] == gap:
         first_present += 1
+    rows_a_rank, n_breaks = 1, 0
+    if n_distinct > limit:
+        present, most = ordered.keys + first_present, min(limit // 32, _MOST_BREAKS)
+        n_breaks = find_breaks(present, count - first_present, FEWEST_NEIGHBOURS, most, breaks)
+        rows_a_rank = -(-count // (limit - 2 * n_breaks))
+
+    previous, rank, start = gap, GAP, 0
+    for number in range(n_breaks + 1):
+        stop, next_start = first_present + breaks[number] if number < n_breaks else count, start
+        if number and ordered.keys[start] != key_of(np.inf):
+            rank += 1
+            values[rank] = value_of(ordered.keys[start] - 1)
+        for i in range(start, stop):
+            key = ordered.keys[i]
+            starts = (key != previous) & (i >= next_start)
+            rank += starts
+            next_start = i + rows_a_rank if starts else next_start
+            values[rank], ranks[ordered.ids[i]], previous = value_of(key), rank, key
+        start = stop
     column.least = value_of(ordered.keys[first_present]) if rank else np.nan
     values[GAP] = np.nan
     column.n_ranks, column.has_gaps, column.merged = rank, ordered.keys[0] == gap, rows_a_rank > 1
