@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 
 from weald.runtime.lanes import LANES, Vector
-from weald.runtime.pointers import Pointer
+from weald.runtime.pointers import Pointer, address_of
 from weald.runtime.primitives import Plan, primitive
 
 SLOT = 4
@@ -22,11 +22,13 @@ def whole_vectors(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
-def _read(builder: ir.IRBuilder, address: ir.Value, count: int) -> ir.Value:
+def _read(context: Any, builder: ir.IRBuilder, first: ir.Value, count: int) -> ir.Value:
+    address = address_of(context, builder, first, count)
     return builder.load(builder.bitcast(address, ir.VectorType(_I32, count).as_pointer()), align=4)
 
 
-def _write(builder: ir.IRBuilder, address: ir.Value, vector: ir.Value) -> None:
+def _write(context: Any, builder: ir.IRBuilder, first: ir.Value, vector: ir.Value) -> None:
+    address = address_of(context, builder, first, vector.type.count)
     builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
 
 
@@ -47,20 +49,22 @@ def slot_of(*_: types.Integer) -> Plan:
 
 @primitive
 def load_slot(_: Pointer) -> Plan:
-    return _SLOT, lambda _, builder, address: _read(builder, address, SLOT)
+    return _SLOT, lambda context, builder, address: _read(context, builder, address, SLOT)
 
 
 @primitive
 def load_pair(_: Pointer) -> Plan:
     """One row's pair as a slot, with a count of one."""
     count = ir.Constant(ir.VectorType(_I32, 2), [1, 0])
-    return _SLOT, lambda _, builder, address: _pick(builder, _read(builder, address, 2), count, range(SLOT))
+    return _SLOT, lambda context, builder, address: _pick(
+        builder, _read(context, builder, address, 2), count, range(SLOT)
+    )
 
 
 @primitive
 def add_to_slot(*_: types.Type) -> Plan:
-    return types.none, lambda _, builder, address, slot: _write(
-        builder, address, builder.add(_read(builder, address, SLOT), slot)
+    return types.none, lambda context, builder, address, slot: _write(
+        context, builder, address, builder.add(_read(context, builder, address, SLOT), slot)
     )
 
 
@@ -68,7 +72,9 @@ def add_to_slot(*_: types.Type) -> Plan:
 def store_pairs(*_: types.Type) -> Plan:
     """Sixteen gradients and sixteen hessians, as sixteen pairs."""
     order = [lane + side for lane in range(LANES) for side in (0, LANES)]
-    return types.none, lambda _, builder, address, a, b: _write(builder, address, _pick(builder, a, b, order))
+    return types.none, lambda context, builder, address, a, b: _write(
+        context, builder, address, _pick(builder, a, b, order)
+    )
 
 
 @primitive
@@ -77,7 +83,7 @@ def load_slots(_: Pointer) -> Plan:
     result = types.UniTuple(Vector(types.int32), 3)
 
     def emit(context: Any, builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
-        slots = _read(builder, address, SLOT * LANES)
+        slots = _read(context, builder, address, SLOT * LANES)
         parts = [_pick(builder, slots, slots, range(part, SLOT * LANES, SLOT)) for part in range(3)]
         return context.make_tuple(builder, result, parts)
 

@@ -11,7 +11,7 @@ from llvmlite import binding, ir
 from numba import types
 
 from weald.runtime.jit import inner
-from weald.runtime.pointers import Buffer, Pointer
+from weald.runtime.pointers import Buffer, Pointer, address_of
 from weald.runtime.primitives import Plan, call_llvm, primitive
 
 _LINE = 16  # Words between flags, so that no two share a cache line.
@@ -42,17 +42,23 @@ def halt(flags: np.ndarray) -> None:
 
 @primitive
 def _observe(_: Pointer) -> Plan:
-    return types.int64, lambda _, builder, address: builder.load_atomic(address, "acquire", 8)
+    return types.int64, lambda context, builder, flag: builder.load_atomic(
+        address_of(context, builder, flag, 1), "acquire", 8
+    )
 
 
 @primitive
 def _publish(*_: types.Type) -> Plan:
-    return types.none, lambda _, builder, address, word: builder.store_atomic(word, address, "release", 8)
+    return types.none, lambda context, builder, flag, word: builder.store_atomic(
+        word, address_of(context, builder, flag, 1), "release", 8
+    )
 
 
 @primitive
 def add_atomically(*_: types.Type) -> Plan:
-    return types.none, lambda _, builder, address, word: builder.atomic_rmw("add", address, word, "monotonic")
+    return types.none, lambda context, builder, total, word: builder.atomic_rmw(
+        "add", address_of(context, builder, total, 1), word, "monotonic"
+    )
 
 
 @primitive

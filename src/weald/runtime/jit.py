@@ -24,9 +24,12 @@ as_int = cast(Callable[[Any], int], np.int64)
 as_float = cast(Callable[[Any], float], np.float64)
 as_single = cast(Callable[[Any], float], np.float32)
 
+# Makes kernels raise IndexError where they would read or write outside an array. It is slow, and for tests.
+CHECKING_BOUNDS = os.environ.get("WEALD_CHECK_BOUNDS") == "1"
+
 _PACKAGE = Path(__file__).parents[1]
 _SHARED_FOLDERS = ("runtime", "trees", "grow")
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "boundscheck": CHECKING_BOUNDS}
 _INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
 _unsaid: list[str] = []
 
@@ -93,8 +96,8 @@ class _KernelCache(FunctionCache):
             *(_PACKAGE / name for name in _SHARED_FOLDERS),
             Path(self._function.__code__.co_filename).parent,
         ]
-        identity = repr((key, self._function.__module__, numba.__version__, sys.version)).encode()
-        digest = hashlib.sha256(b"".join(map(_digest, folders)) + identity).hexdigest()
+        identity = repr((key, self._function.__module__, numba.__version__, sys.version, CHECKING_BOUNDS))
+        digest = hashlib.sha256(b"".join(map(_digest, folders)) + identity.encode()).hexdigest()
         return Path(self.cache_path, f"{self._function.__name__}-{digest[:24]}.nbc")
 
     def load(self, key: tuple[Any, ...]) -> Any:

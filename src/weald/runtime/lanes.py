@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from weald.runtime.pointers import Ones, Pointer, writing
+from weald.runtime.pointers import Ones, Pointer, address_of, advanced, writing
 from weald.runtime.primitives import Plan, call_llvm, define, primitive
 
 LANES = 16
@@ -347,18 +347,22 @@ def load(pointer: Pointer) -> Plan:
     vector = Vector(pointer.dtype)
     if isinstance(pointer, Ones):
         return _all_ones(pointer)
-    return vector, lambda context, builder, address: builder.load(
-        builder.bitcast(address, context.get_value_type(vector).as_pointer()), align=1
-    )
+
+    def emit(context: Any, builder: ir.IRBuilder, first: ir.Value) -> ir.Value:
+        address = address_of(context, builder, first, LANES)
+        return builder.load(builder.bitcast(address, context.get_value_type(vector).as_pointer()), align=1)
+
+    return vector, emit
 
 
-def _store(builder: ir.IRBuilder, address: ir.Value, vector: ir.Value) -> None:
+def _store(context: Any, builder: ir.IRBuilder, first: ir.Value, vector: ir.Value) -> None:
+    address = address_of(context, builder, first, vector.type.count)
     builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
 
 
 @primitive
 def store(pointer: Pointer, kind: Vector) -> Plan:
-    return writing(pointer, lambda _, *arguments: _store(*arguments)) if pointer.dtype == kind.dtype else None
+    return writing(pointer, _store) if pointer.dtype == kind.dtype else None
 
 
 @primitive
@@ -367,11 +371,13 @@ def gather(pointer: Pointer, indices: Pointer, _: types.Integer) -> Plan:
     if isinstance(pointer, Ones):
         return _all_ones(pointer)
 
-    def emit(_: Any, builder: ir.IRBuilder, base: ir.Value, first: ir.Value, stride: ir.Value) -> ir.Value:
+    def emit(
+        context: Any, builder: ir.IRBuilder, base: ir.Value, first: ir.Value, stride: ir.Value
+    ) -> ir.Value:
+        first = address_of(context, builder, first, LANES)
         places = [builder.zext(builder.load(builder.gep(first, [_I32(lane)])), _I64) for lane in range(LANES)]
-        return _assemble(
-            builder, [builder.load(builder.gep(base, [builder.mul(at, stride)])) for at in places]
-        )
+        elements = (advanced(builder, base, builder.mul(at, stride)) for at in places)
+        return _assemble(builder, [builder.load(address_of(context, builder, one, 1)) for one in elements])
 
     return Vector(pointer.dtype), emit
 
@@ -386,15 +392,15 @@ _PACKINGS = np.argsort(
 def store_where(pointer: Pointer, kind: Vector, _: Vector) -> Plan:
     """Stores the masked 32-bit lanes side by side, and anything at all in the rest of sixteen places."""
 
-    def with_avx512(builder: ir.IRBuilder, address: ir.Value, vector: ir.Value, mask: ir.Value) -> None:
-        name = f"llvm.x86.avx512.mask.compress.{kind.llvm_suffix}"
-        _store(builder, address, call_llvm(builder, name, vector.type, vector, vector, mask))
-
     def emit(
         context: Any, builder: ir.IRBuilder, address: ir.Value, vector: ir.Value, mask: ir.Value
     ) -> None:
         if _has_avx512(context):
-            return with_avx512(builder, address, vector, mask)
+            name = f"llvm.x86.avx512.mask.compress.{kind.llvm_suffix}"
+            return _store(
+                context, builder, address, call_llvm(builder, name, vector.type, vector, vector, mask)
+            )
+        address_of(context, builder, address, LANES)  # Every processor needs the room that AVX-512 does.
         packings = context.insert_const_bytes(
             builder.module, _PACKINGS.astype(np.uint8).tobytes(), "packings"
         )
@@ -408,7 +414,7 @@ def store_where(pointer: Pointer, kind: Vector, _: Vector) -> Plan:
             picked = [
                 builder.extract_element(values, builder.extract_element(order, _I32(i))) for i in range(8)
             ]
-            _store(builder, address, _assemble(builder, picked))
-            address = builder.gep(address, [builder.ctpop(chosen)])
+            _store(context, builder, address, _assemble(builder, picked))
+            address = advanced(builder, address, builder.ctpop(chosen))
 
     return writing(pointer, emit) if pointer.dtype == kind.dtype and kind.dtype.bitwidth == 32 else None

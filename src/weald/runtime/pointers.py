@@ -2,6 +2,9 @@
 
 A Numba array is seven fields and a reference count, and each index is tested for being negative. A pointer
 is one register, which makes hot loops shorter and halves the time to compile. `pointer + n` advances it.
+
+While bounds are checked, a pointer is its array's address, its position in that array and the array's length.
+So a primitive never uses one as an address, but asks `address_of` for the elements that it will touch.
 """
 
 import operator
@@ -11,9 +14,10 @@ from typing import Any, cast
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import voidptr_t
+from numba.core.cgutils import if_unlikely, intp_t, make_anonymous_struct, voidptr_t
 from numba.extending import models, register_model
 
+from weald.runtime.jit import CHECKING_BOUNDS
 from weald.runtime.primitives import Plan, call_llvm, define, primitive
 
 # In annotations: a contiguous NumPy array on the Python side, and its pointer inside a kernel.
@@ -53,7 +57,29 @@ def rarely(flag: bool) -> bool:
 @register_model(Pointer)
 class _PointerModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Pointer) -> None:
-        super().__init__(manager, kind, manager.lookup(kind.dtype).get_data_type().as_pointer())
+        address = manager.lookup(kind.dtype).get_data_type().as_pointer()
+        checked = ir.LiteralStructType([address, intp_t, intp_t])
+        super().__init__(manager, kind, checked if CHECKING_BOUNDS else address)
+
+
+def advanced(builder: ir.IRBuilder, pointer: ir.Value, offset: ir.Value) -> ir.Value:
+    if not CHECKING_BOUNDS:
+        return builder.gep(pointer, [offset])
+    return builder.insert_value(pointer, builder.add(builder.extract_value(pointer, 1), offset), 1)
+
+
+def address_of(context: Any, builder: ir.IRBuilder, pointer: ir.Value, count: int) -> ir.Value:
+    """The address of `count` elements that are about to be read or written."""
+    if not CHECKING_BOUNDS:
+        return pointer
+    start, position, length = (builder.extract_value(pointer, field) for field in range(3))
+    if count:
+        before = builder.icmp_signed("<", position, intp_t(0))
+        after = builder.icmp_signed(">", position, builder.sub(length, intp_t(count)))
+        with if_unlikely(builder, builder.or_(before, after)):
+            function = f"{context.fndesc.modname}.{context.fndesc.qualname}"
+            context.call_conv.return_user_exc(builder, IndexError, (f"{function} went outside an array",))
+    return builder.gep(start, [position])
 
 
 def _pointer_type(kind: types.Type) -> types.Type:
@@ -66,7 +92,10 @@ def _pointer_type(kind: types.Type) -> types.Type:
 
 def _pointer_value(context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> ir.Value:
     if isinstance(kind, types.Array):
-        return context.make_array(kind)(context, builder, value).data
+        array = context.make_array(kind)(context, builder, value)
+        if CHECKING_BOUNDS:
+            return make_anonymous_struct(builder, [array.data, intp_t(0), array.nitems])
+        return array.data
     if isinstance(kind, types.BaseNamedTuple):
         fields = [
             _pointer_value(context, builder, field, builder.extract_value(value, position))
@@ -91,7 +120,8 @@ def is_ones(kind: Pointer) -> Plan:
 def prefetch(_: Pointer) -> Plan:
     """Starts to bring an element into the cache, for a loop whose branches would hide the need until too late."""
 
-    def emit(_: Any, builder: ir.IRBuilder, address: ir.Value) -> None:
+    def emit(context: Any, builder: ir.IRBuilder, pointer: ir.Value) -> None:
+        address = address_of(context, builder, pointer, 0)  # It may point anywhere.
         read, keep, data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
         call_llvm(
             builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(address, voidptr_t), read, keep, data
@@ -106,7 +136,7 @@ def _is_indexing(pointer: types.Type, index: types.Type) -> bool:
 
 def _advance(pointer: Pointer, index: types.Type) -> Plan:
     def emit(context: Any, builder: ir.IRBuilder, address: ir.Value, offset: ir.Value) -> ir.Value:
-        return builder.gep(address, [context.cast(builder, offset, index, types.intp)])
+        return advanced(builder, address, context.cast(builder, offset, index, types.intp))
 
     return (pointer, emit) if _is_indexing(pointer, index) else None
 
@@ -117,7 +147,7 @@ def _read(pointer: Pointer, index: types.Type) -> Plan:
     if isinstance(pointer, Ones):
         return pointer.dtype, lambda context, *_: context.get_constant(pointer.dtype, 1)
     return pointer.dtype, lambda context, builder, *values: context.unpack_value(
-        builder, pointer.dtype, advance[1](context, builder, *values)
+        builder, pointer.dtype, address_of(context, builder, advance[1](context, builder, *values), 1)
     )
 
 
@@ -129,7 +159,8 @@ def _write(pointer: Pointer, index: types.Type, kind: types.Type) -> Plan:
         context: Any, builder: ir.IRBuilder, address: ir.Value, offset: ir.Value, value: ir.Value
     ) -> None:
         converted = context.cast(builder, value, kind, pointer.dtype)
-        context.pack_value(builder, pointer.dtype, converted, advance[1](context, builder, address, offset))
+        element = address_of(context, builder, advance[1](context, builder, address, offset), 1)
+        context.pack_value(builder, pointer.dtype, converted, element)
 
     return writing(pointer, emit)
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from weald.runtime.jit import CHECKING_BOUNDS
 from weald.runtime.pointers import Buffer
 
 _BUFFER_CELLS = 1 << 22
@@ -22,6 +23,9 @@ def as_matrix(features: np.ndarray) -> Matrix:
         features = features.copy()
     # Kernels take only the address from this view of the first cell, which also keeps the rest alive.
     cells = features[:1, :1].reshape(-1)
+    if CHECKING_BOUNDS and features.size:
+        low, high = np.lib.array_utils.byte_bounds(features)
+        cells = np.lib.stride_tricks.as_strided(cells, [(high - low) // cells.itemsize], [cells.itemsize])
     cells.flags.writeable = False
     return Matrix(cells, features.strides[0] // features.itemsize, features.strides[1] // features.itemsize)
 
