@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import weald
@@ -187,3 +189,24 @@ def test_thousands_points_are_not_read_as_the_training_files_decimals(run):
     Path("new.csv").write_text("id;year\na;2.020\n")
     assert "--decimal ," in run("predict m.weald new.csv", status=1).err
     assert run("predict m.weald new.csv --decimal ,").out.split() == ["y", "1.5"]
+
+
+@pytest.mark.parametrize("output", ["p.feather", "p.parquet"])
+def test_kept_categories_may_differ_between_batches(run, output):
+    run(f"{FIT} --target price")
+    table = weald.sample_table(400)
+    table["lot"] = [f"lot {row}" for row in range(400)]
+    halves = [pa.table(half.astype({"lot": "category"})) for half in (table[:200], table[200:])]
+    with pq.ParquetWriter("lots.parquet", halves[0].schema.remove_metadata()) as writer:
+        for half in halves:
+            writer.write_table(half)
+    run(f"predict m.weald lots.parquet --keep lot -o {output}")
+    kept = weald.read_table(output)["lot"]
+    assert kept.dtype == "category"
+    assert list(kept) == list(table["lot"])
+
+
+def test_the_options_for_quotes_and_header_rows_reach_the_reader(run):
+    Path("t.tsv").write_text('title\tsize\n\tcm\n"Best\t1\nPan 12"\t2\nLoud\t3\n')
+    assert "size cm" in run("describe t.tsv --no-quotes --header-row 1 --header-row 2").out
+    assert "--no-quotes" in run("describe t.tsv --header-row 1 --header-row 2", status=1).err

@@ -1,3 +1,4 @@
+import bz2
 import csv
 import datetime
 import gzip
@@ -7,11 +8,14 @@ import random
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 
 import weald
-from weald.io import delimited, json_lines, packing
+from weald.io import reading
+
+pytestmark = pytest.mark.filterwarnings("ignore:Row .* is the header")
 
 CLEAN = (
     "name,sold,price,cab,zip\n"
@@ -32,27 +36,11 @@ def values(frame):
     return {name: [None if pd.isna(value) else value for value in frame[name]] for name in frame}
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(contents, **options):
-        path = tmp_path / "table.csv"
-        path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
-        return weald.read_table(path, **options)
-
-    return read
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    parse_blocks = delimited.parse_blocks
-    monkeypatch.setattr(delimited, "_HEAD_BYTES", 64)
-    monkeypatch.setattr(delimited, "parse_blocks", lambda *args, size: parse_blocks(*args, 97))
-    monkeypatch.setattr(json_lines, "BLOCK_BYTES", 40)
-
-
 SAVED = {
     "clean": CLEAN,
     "gzipped": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "zstandard": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "byte-order mark": "\ufeff" + CLEAN,
     "windows": CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
@@ -89,7 +77,7 @@ def test_empty_rows_inside_the_table_are_skipped_and_reported(read):
         assert values(read(CLEAN.replace("Lee", "\n,,,,\nLee"))) == EXPECTED
 
 
-def test_an_empty_line_in_a_single_column_is_a_gap(read):
+def test_an_empty_line_in_a_single_column_is_a_missing_value(read):
     assert values(read("x\n1\n\n3\n\n")) == {"x": [1, None, 3]}
     assert values(read("x\n1,5\n2,25\n")) == {"x": [1.5, 2.25]}
 
@@ -168,16 +156,18 @@ def test_a_bad_file_is_refused_with_the_place(read, contents, cause):
         read(contents)
 
 
-@pytest.mark.parametrize(("row", "cause"), [(b"1,2,3", "has 3 cells"), (b"\xe9,2", "is not UTF-8")])
+@pytest.mark.parametrize(
+    ("row", "cause"), [(b"1,2,3", "Row 502 has 3"), (b"\xe9,2", "Line 1,002 is not UTF-8")]
+)
 def test_a_fault_deep_in_a_file_has_its_row_number(read, small_blocks, row, cause):
-    with pytest.raises(weald.InputError, match=f"Row 502 {cause}"):
+    with pytest.raises(weald.InputError, match=cause):
         read(b"a,b\n" + b'1,"x\ny"\n' * 500 + row + b"\n" + b"1,2\n" * 500)
 
 
 def test_a_file_past_a_limit_is_refused(read):
     with pytest.raises(weald.InputError, match="limit is 100,000"):
         read(",".join(f"c{i}" for i in range(100_001)))
-    with pytest.raises(weald.InputError, match="Row 102 is longer than the limit"):
+    with pytest.raises(weald.InputError, match="Line 102 is longer than the limit"):
         read("a,b\n" + "1,2\n" * 100 + '1,"' + "x" * (40 << 20))
 
 
@@ -248,7 +238,7 @@ def test_bare_inch_marks_do_not_hide_the_ends_of_rows(read, small_blocks):
     assert_frame_equal(table, pd.DataFrame({"a": ["12' 4\""] * 200, "b": ['x\n"y'] * 200}))
 
 
-def test_the_frame_can_be_edited_and_gaps_cost_no_digits(read):
+def test_the_frame_can_be_edited_and_missing_values_cost_no_digits(read):
     table = read("a,b,c\n9007199254740993,yes,1\n,,2\n")
     table.loc[0, "c"] = 5
     assert values(table) == {"a": [9007199254740993, None], "b": [True, None], "c": [5, 2]}
@@ -260,7 +250,38 @@ def test_a_large_file_is_typed_as_its_columns_of_text_would_be(read, monkeypatch
     table["padded"] = [" a", " "] * 3000
     table["unique"] = [str(row / 7) for row in range(6000)]
     text = table.to_csv(index=False)
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 150_000)
+    monkeypatch.setattr("weald.io.delimited.BLOCK_BYTES", 150_000)
+    monkeypatch.setattr(reading, "_SAMPLE_ROWS", 500)
     packed = read(text)
-    monkeypatch.setattr(packing.Packer, "pack", lambda self, batch: batch)
+    monkeypatch.setattr(reading, "_SAMPLE_ROWS", 10**9)
     assert_frame_equal(packed, read(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('gauge,picks\n1.250,"1,2"\n2.125,3\n3.375,"2,4"\n', 1.25),
+        ('gauge,picks\n1.250,"1,2"\n2.125,"3,1,2"\n', 1.25),
+        ('gauge,other,more\n1.250,"4,2",0.5\n', 1.25),
+        ('gauge,share\n"1,250","0,5"\n', 1.25),
+        ('gauge,n\n"1,250",5\n', 1250),
+        ("gauge;picks;share\n1.250;1,2;0.5\n2.125;3;0.5\n", 1.25),
+    ],
+)
+def test_other_columns_do_not_change_a_number(read, text, expected):
+    assert read(text)["gauge"][0] == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'gauge,picks\n1.250,"4,2"\n',
+        'gauge,picks\n"1,250","1,2"\n"2,125",3\n',
+        "gauge;picks\n1.250;1,2\n2.125;3\n",
+        "gauge\ta\tb\n1.250\t0,5\t0.5\n",
+    ],
+)
+def test_columns_that_disagree_on_the_decimal_mark_ask_for_it(read, text):
+    with pytest.raises(weald.InputError, match=r"'gauge'.*decimal="):
+        read(text)
+    assert read(text, decimal=".")["gauge"][0] in (1.25, 1250)

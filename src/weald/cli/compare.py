@@ -8,7 +8,7 @@ import weald
 from weald.cli import options
 
 if TYPE_CHECKING:
-    from weald.io.sources import ReadOptions
+    from weald.io.options import ReadOptions
 
 
 @options.reads_files

@@ -8,8 +8,8 @@ from weald.cli.predictions import Predictor, match_names
 from weald.cli.training import with_target
 from weald.errors import InputError
 from weald.io.decimals import file_decimal
+from weald.io.options import ReadOptions
 from weald.io.reading import read_raw
-from weald.io.sources import ReadOptions
 from weald.model.model import Model
 from weald.table.frames import as_table
 from weald.table.kinds import convert, guess

@@ -11,7 +11,7 @@ from weald.cli.messages import counted
 from weald.errors import InputError
 
 if TYPE_CHECKING:
-    from weald.io.sources import ReadOptions
+    from weald.io.options import ReadOptions
 
 
 class Method(StrEnum):

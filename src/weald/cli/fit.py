@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from weald.cli.training import Training
-    from weald.io.sources import ReadOptions
+    from weald.io.options import ReadOptions
 
 
 def _column(help: str) -> Any:

@@ -50,9 +50,16 @@ _READ_OPTIONS = {
         str | None, Option(metavar="MARK", help="The decimal mark, where 1,234 could be either.")
     ],
     "header_row": Annotated[
-        int | None, Option(metavar="ROW", help="The row of column names, counting from 1.")
+        list[int] | None,
+        Option(
+            metavar="ROW",
+            help="The row of column names, counting from 1; 0 for none. Repeat it to join rows.",
+        ),
     ],
     "sheet": Annotated[str | None, Option(metavar="NAME", help="The sheet to read from a workbook.")],
+    "quotes": Annotated[
+        bool | None, Option("--quotes/--no-quotes", help="Whether quotes enclose cells, or are plain text.")
+    ],
 }
 
 
@@ -60,7 +67,7 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the options that describe a file. It receives them as its last parameter, `read_options`."""
 
     def with_read_options(*arguments: Any, **given: Any) -> None:
-        from weald.io.sources import ReadOptions
+        from weald.io.options import ReadOptions
 
         said = {name: given.pop(name, None) for name in _READ_OPTIONS}
         if said["separator"] in ("tab", "\\t"):

@@ -7,7 +7,7 @@ from typer import Option
 from weald.cli import options
 
 if TYPE_CHECKING:
-    from weald.io.sources import ReadOptions
+    from weald.io.options import ReadOptions
 
 
 @options.reads_files

@@ -9,7 +9,7 @@ from weald.cli import options
 from weald.cli.messages import say
 
 if TYPE_CHECKING:
-    from weald.io.sources import ReadOptions
+    from weald.io.options import ReadOptions
 
 
 @options.reads_files

@@ -12,8 +12,8 @@ from weald.cli.messages import counted, note, say
 from weald.cli.options import column_list
 from weald.cli.predictions import match_names
 from weald.errors import InputError
+from weald.io.options import ReadOptions
 from weald.io.reading import nearly_typed, read_raw, read_typed
-from weald.io.sources import ReadOptions
 from weald.learn.labels import are_numbered_classes
 from weald.table.cells import is_text
 from weald.table.frames import as_arrow, as_table

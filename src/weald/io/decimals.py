@@ -1,4 +1,4 @@
-"""What a whole file says about the spelling of its numbers, where one column alone does not."""
+"""The decimal mark of a column whose values, such as 1,234, would fit either."""
 
 from contextlib import suppress
 
@@ -8,42 +8,60 @@ import pyarrow.compute as pc
 
 from weald.errors import InputError
 from weald.io.rows import origin
-from weald.table.cells import Unreadable, trimmed, whole
+from weald.io.typed_cells import FROM_NUMBERS
+from weald.table.cells import Unreadable, bytes_of, is_text, trimmed, whole
 from weald.table.number_text import decimal_mark, looks_like_number, read_numbers
 from weald.table.schema import Column
 
-_GLANCE = 1000
-_CLEAR_LEAD = 5
+_SAMPLE_ROWS = 1000
+_MARKED = "[0-9][.,][0-9]"
 
 
 def file_decimal(table: pa.Table) -> str:
-    """The decimal mark to assume in a column whose values, such as 1,234, would fit either.
+    """The mark that the file's other columns agree on, or a point if nothing speaks against one.
 
-    It is the mark that the other columns use. If none shows one it is a point, except between semicolons or
-    in a sheet's text cells, which are as much at home where the mark is a comma.
+    Semicolons and a sheet's text cells are as usual with a decimal comma, so they give no default. Between commas,
+    1.250 is never taken for a thousand unasked.
     """
-    in_doubt = origin(table) in (";", "sheet")
-    glances = (column.slice(0, _GLANCE).cast(pa.large_string()) for column in table.columns)
-    if not in_doubt and not any(pc.any(pc.match_substring(text, ",")).as_py() for text in glances):
+    source = origin(table)
+    needs_evidence = source in (";", "sheet")
+    texts = {
+        field.name: whole(column[:_SAMPLE_ROWS])
+        for field, column in zip(table.schema, table.columns, strict=True)
+        if is_text(field.type) and field.metadata != FROM_NUMBERS
+    }
+    if not needs_evidence and not any(
+        (bytes_of(text)[0] == ord(",")).any() and _marked_numbers(text) for text in texts.values()
+    ):
         return "."
-    votes = {".": 0, ",": 0}
-    doubtful = {}
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if abs(votes["."] - votes[","]) >= _CLEAR_LEAD:
-            break
-        if marked := _marked_numbers(column.slice(0, _GLANCE)):
-            if mark := _settled_mark(marked):
-                votes[mark] += 1
-            else:
+    marks, lists, doubtful = set(), False, {}
+    for name, text in texts.items():
+        if marked := _marked_numbers(text):
+            mark = _settled_mark(marked) or _settled_mark(_marked_numbers(table[name]))
+            if mark is None:
                 doubtful[name] = marked[0].as_py()
-    if votes["."] == votes[","] and in_doubt:
-        for name, value in doubtful.items():
-            if (marked := _marked_numbers(table[name])) and not _settled_mark(marked):
-                raise InputError(
-                    f"Column {name!r} holds numbers such as {value!r}, and nothing in the file shows whether "
-                    "that mark stands for decimals or thousands. Give decimal=',' or decimal='.' (--decimal)."
-                )
-    return max(votes, key=votes.__getitem__)
+            elif mark == "," and _may_be_lists(text, marked):
+                lists = True
+            else:
+                marks.add(mark)
+    for name, value in doubtful.items():
+        if source == "," and "." in value:
+            clear = marks != {","}
+        else:
+            clear = len(marks) == 1 or not (marks or lists or needs_evidence)
+        if not clear:
+            raise InputError(
+                f"Column {name!r} holds numbers such as {value!r}, and the file does not show whether "
+                "that mark stands for decimals or thousands. Give decimal=',' or decimal='.' (--decimal)."
+            )
+    return "," if marks == {","} and (doubtful or source != ",") else "."
+
+
+def _may_be_lists(text: pa.Array, marked: pa.Array) -> bool:
+    """Choices such as 1,2 and 3 and 2,4: some stand alone, and each pair is in rising order."""
+    pairs = (value.partition(",") for value in marked.to_pylist())
+    rising = (a.isdigit() and b.isdigit() and b[0] != "0" and 0 < int(a) < int(b) for a, _, b in pairs)
+    return len(marked) < len(text) - text.null_count and all(rising)
 
 
 def check_decimal(column: Column, text: pa.ChunkedArray, low: float, high: float) -> None:
@@ -52,8 +70,8 @@ def check_decimal(column: Column, text: pa.ChunkedArray, low: float, high: float
     with suppress(ValueError, TypeError, IndexError):  # Nearly always the first value shows that all is well.
         if column.decimal == "." and "." in first[0] and low <= float(first[0]) <= high:
             return
-    marked = _marked_numbers(text.slice(0, _GLANCE))
-    if not marked or not all(map(looks_like_number, marked.to_pylist())) or _settled_mark(marked):
+    marked = _marked_numbers(text.slice(0, _SAMPLE_ROWS))
+    if not marked or _settled_mark(marked):
         return
     other = "," if column.decimal == "." else "."
     try:
@@ -68,14 +86,12 @@ def check_decimal(column: Column, text: pa.ChunkedArray, low: float, high: float
         )
 
 
-def _marked_numbers(column: pa.ChunkedArray) -> pa.Array | None:
-    column = column.cast(pa.large_string())
-    marked = whole(column.filter(pc.match_substring_regex(column, "[0-9][.,][0-9]")))
-    if not len(marked) or not looks_like_number(marked[0].as_py().strip()):
-        return None
-    return trimmed(marked)
+def _marked_numbers(text: pa.Array | pa.ChunkedArray) -> pa.Array | None:
+    """The values with a point or a comma between digits, if they are numbers."""
+    marked = trimmed(whole(text.filter(pc.match_substring_regex(text, _MARKED))))
+    return marked if all(map(looks_like_number, marked[:100].to_pylist())) else None
 
 
-def _settled_mark(text: pa.Array) -> str | None:
-    mark = decimal_mark(text, ".")
-    return mark if mark == decimal_mark(text, ",") else None
+def _settled_mark(text: pa.Array | None) -> str | None:
+    mark = text and decimal_mark(text, ".")
+    return mark if text and mark == decimal_mark(text, ",") else None

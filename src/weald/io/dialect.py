@@ -1,82 +1,120 @@
-"""The dialect of a CSV file, from its first rows: the separator, the header and the columns."""
+"""The dialect of a CSV file, from its first rows: the separator, the header and the columns.
 
-import csv
-import io
+Arrow detects neither a separator nor a title. So it parses the first rows with each usual separator, and the one
+that gives most rows the same number of cells is taken.
+"""
+
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
+from typing import Any
 
-from weald.errors import InputError
-from weald.io.blocks import LONGEST_ROW
-from weald.io.header import HEAD_ROWS, Row, choose_header, column_names, find_header, usual_width
+import pyarrow as pa
+import pyarrow.csv
+
+from weald.io.header import HEAD_ROWS, Row, locate_header, read_header, usual_width
+from weald.io.options import ReadOptions
 
 # In order of preference: a file of tabs or semicolons may have a comma in every row, but rarely the reverse.
 _SEPARATORS = "\t;,|"
 _NO_SEPARATOR = "\x1f"
+_MOST_LINES_IN_CELLS = 1000
 
 
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    padded: bool
+    quotes: bool | None
+    padded: bool = False
     """Whether a space follows each separator."""
-    names: list[str]
-    header_rows: int
-    """The rows above the data, the header included."""
-    header_bytes: int
+
+    def arrow_options(
+        self,
+        width: int,
+        block_size: int,
+        on_invalid: Callable[[Any], str] | None = None,
+        threads: bool = False,
+    ) -> tuple[Any, ...]:
+        """For Arrow to give every row, even an empty one, as `width` columns of text."""
+        names = list(map(str, range(width)))
+        return (
+            pyarrow.csv.ReadOptions(use_threads=threads, block_size=block_size, column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                quote_char=self.quotes is not False and '"',
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_invalid,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,  # The stream has checked it.
+                default_column_type=pa.large_string(),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+
+    def parse(self, text: bytes, width: int, on_invalid: Callable[[Any], str] | None = None) -> pa.Table:
+        return pyarrow.csv.read_csv(pa.py_buffer(text), *self.arrow_options(width, len(text) + 1, on_invalid))
+
+    def without_padding(self, text: bytes) -> bytes:
+        """Drops the spaces before quoted cells, where Arrow would take the quotes for text."""
+        if b' "' not in text or self.quotes is False or self.separator == " ":
+            return text
+        return re.sub(
+            rb'(?<![^\r\n%b]) *("(?:[^"]|"")*+")' % re.escape(self.separator).encode(), rb"\1", text
+        )
+
+    def split(self, text: bytes, n_rows: int) -> list[Row]:
+        """The first rows as cells. Arrow takes rows of one width, so the others are padded and parsed together."""
+        others: list[Any] = []
+
+        def cells(text: bytes, width: int) -> list[Row]:
+            table = self.parse(text, width, lambda row: others.append(row) or "skip")  # type: ignore[func-returns-value]
+            columns = ([cell or "" for cell in column[:n_rows].to_pylist()] for column in table.columns)
+            return list(zip(*columns, strict=True))
+
+        rows = cells(self.without_padding(text), text.splitlines()[0].count(self.separator.encode()) + 1)
+        if irregular := [row for row in others if row.number <= n_rows]:
+            width = max(row.actual_columns for row in irregular)
+            padded = "".join(
+                row.text + self.separator * (width - row.actual_columns) + "\n" for row in irregular
+            )
+            # Only a last row that ends inside quotes is skipped again.
+            for row, found in zip(
+                irregular, [*cells(padded.encode(), width), (irregular[-1].text,)], strict=False
+            ):
+                rows.insert(row.number - 1, found[: row.actual_columns])
+        return rows[:n_rows]
 
 
-def split_rows(lines: io.StringIO, separator: str, padded: bool) -> Iterator[list[str]]:
-    csv.field_size_limit(max(csv.field_size_limit(), 4 * LONGEST_ROW))
-    return csv.reader(lines, delimiter=separator, skipinitialspace=padded and separator != " ")
+def _merit(rows: list[Row]) -> tuple[float, int]:
+    """The share of rows, from the header on, that have the usual number of cells, and how early the header is."""
+    if not "".join(map("".join, rows)).strip() or len(rows[index := locate_header(rows)]) == 1:
+        return 0, 0
+    widths = [len(row) for row in rows[index:] if any(row)]
+    width = usual_width(rows[index:])
+    return round((width > 1) * widths.count(width) / len(widths), 1) + 1, -index
 
 
-def _first_rows(text: str, separator: str, count: int) -> list[Row]:
-    return list(islice(split_rows(io.StringIO(text, newline=""), separator, padded=True), count))
+def find_dialect(head: bytes, options: ReadOptions) -> tuple[Dialect, list[str], int, int]:
+    """The dialect of the file that opens with `head`, its columns, and the rows and the bytes above its data."""
+    n_rows = HEAD_ROWS + max([0, *options.header_rows])
+    lines = head.splitlines(keepends=True)[: n_rows + min(head.count(b'"'), _MOST_LINES_IN_CELLS)]
+    text = b"".join(lines) or b"\n"
+    declared = re.match(rb'"?sep=([ -~\t])', text)  # Excel's own way of naming it.
+    given = options.separator or (declared[1].decode() if declared else "")
+    candidates = given or [mark for mark in _SEPARATORS if mark.encode() in text]
+    splits = {mark: Dialect(mark, options.quotes).split(text, n_rows) for mark in candidates}
+    merits = {mark: _merit(rows) for mark, rows in splits.items()}
+    separator = given or max(merits, key=merits.__getitem__, default=_NO_SEPARATOR)
+    # One column, unless its bare commas are no decimal marks: then the header is too short.
+    if not given and merits.get(separator, (0, 0)) == (0, 0):
+        separator = "," if re.match(rb'\s*[^\r\n,;\t]*[\r\n]+(?!["\d])[^\r\n,]*,', text) else _NO_SEPARATOR
+    rows = splits.get(separator) or Dialect(separator, options.quotes).split(text, n_rows)
 
-
-def _find_separator(text: str) -> str:
-    if declared := re.match(r'"?sep=([ -~\t])', text):  # Excel's own way of naming it.
-        return declared[1]
-    best, best_merit = _NO_SEPARATOR, (0.0, -HEAD_ROWS)
-    for separator in _SEPARATORS:
-        rows = _first_rows(text, separator, HEAD_ROWS) if separator in text else []
-        if not any(cell.strip() for row in rows for cell in row):
-            continue
-        index = find_header(rows)
-        if len(rows[index]) > 1:
-            table = [row for row in rows[index:] if "".join(row).strip()]
-            width = usual_width(table)
-            agreeing = sum(len(row) == width > 1 for row in table) / len(table)
-            if (merit := (round(agreeing, 1), -index)) > best_merit:
-                best, best_merit = separator, merit
-    if best == _NO_SEPARATOR and re.match(r'\s*[^\r\n,;\t]*[\r\n]+(?!["\d])[^\r\n,]*,', text):
-        return ","  # A header that is too short, more likely than one column with bare commas.
-    return best
-
-
-def find_dialect(head: str, separator: str | None, header_row: int | None) -> Dialect:
-    """The dialect of the file that opens with `head`, which ends at the end of a line."""
-    if separator is None:
-        separator = _find_separator(head)
-    elif len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
-        raise InputError(f"The separator must be one ASCII character, such as ';', not {separator!r}.")
-
-    rows = _first_rows(head, separator, HEAD_ROWS + max(header_row or 0, 0))
-    index = choose_header(rows, header_row)
-    header = rows[index]
-    # Either the header or the rows may have a spare separator at the end.
-    width = usual_width(rows[index + 1 :])
-    named = max(place + 1 for place, cell in enumerate(header) if cell.strip())
-    spare_cells = (row[len(header) :] for row in rows[index + 1 :] if len(row) == width)
-    if width < named or any(cell.strip() for cells in spare_cells for cell in cells):
-        width = len(header)
-
-    lines = io.StringIO(head, newline="")
-    for _ in islice(split_rows(lines, separator, padded=True), index + 1):
-        pass
-    above_data = head[: lines.tell()]
-    unquoted = re.sub(r'"[^"]*"', '""', head[:100_000])
-    padded = 2 * unquoted.count(f"{separator} ") > unquoted.count(separator)
-    return Dialect(separator, padded, column_names(header, width), index + 1, len(above_data.encode()))
+    names, rows_above = read_header(rows, options.header_rows)
+    lines_above = sum(1 + len(re.findall(r"\r\n?|\n", " ".join(row))) for row in rows[:rows_above])
+    unquoted = re.sub(rb'"[^"]*"', b'""', text[:100_000])
+    padded = 2 * unquoted.count(f"{separator} ".encode()) > unquoted.count(separator.encode())
+    return Dialect(separator, options.quotes, padded), names, rows_above, sum(map(len, lines[:lines_above]))

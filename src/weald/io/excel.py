@@ -1,24 +1,24 @@
 """One sheet of an Excel workbook."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import IO
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from weald.errors import InputError, suggestion
-from weald.io.header import HEAD_ROWS, choose_header, column_names
+from weald.io.header import HEAD_ROWS, read_header
+from weald.io.options import ReadOptions
 from weald.io.rows import ORIGIN, data_rows
-from weald.io.typed_cells import cell_text, column_of
+from weald.io.typed_cells import cell_text, table_of
 
 MOST_CELLS = 100_000_000
 
 
-def sheet_batches(file: IO[bytes], sheet: str | None, header_row: int | None) -> Iterator[pa.Table]:
+def sheet_batches(file: IO[bytes], options: ReadOptions) -> Iterator[pa.Table]:
     """The sheet as one batch: a workbook cannot be read in parts."""
     try:
-        rows = _rows(CalamineWorkbook.from_filelike(file), sheet)
+        rows = _rows(CalamineWorkbook.from_filelike(file), options.sheet)
     except CalamineError as error:
         if "limit" in str(error):
             raise InputError(
@@ -26,14 +26,12 @@ def sheet_batches(file: IO[bytes], sheet: str | None, header_row: int | None) ->
             ) from None
         raise InputError(f"The file is no Excel workbook, or a damaged one ({error}).") from None
 
-    head = [[cell_text(_plain(cell)) for cell in row] for row in rows[: HEAD_ROWS + max(header_row or 0, 0)]]
-    index = choose_header(head, header_row)
-    names = column_names(head[index], len(head[index]))
-    columns = [
-        column_of([_plain(row[place]) for row in islice(rows, index + 1, None)])
-        for place in range(len(names))
-    ]
-    return data_rows([pa.table(columns, names=names, metadata={ORIGIN: "sheet"})], names, index + 1)
+    n_rows = HEAD_ROWS + max([0, *options.header_rows])
+    head = [[cell_text(_plain(cell)) for cell in row] for row in rows[:n_rows]]
+    names, rows_above = read_header(head, options.header_rows)
+    del rows[:rows_above]
+    table = table_of({name: [_plain(row[place]) for row in rows] for place, name in enumerate(names)})
+    return data_rows([table.replace_schema_metadata({ORIGIN: "sheet"})], names, rows_above)
 
 
 def _plain(cell: object) -> object:

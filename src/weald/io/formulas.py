@@ -6,12 +6,13 @@ apostrophes before such a sign gets one more, so that every label comes back unc
 
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 SIGNS = r"[=+\-@\t\r]"
 _FORMULA = f"'*{SIGNS}"
-_GUARD = re.compile(f"'{SIGNS}".encode())
+_IS_SIGN = np.array([re.match(SIGNS, chr(byte)) is not None for byte in range(256)])
 _NEGATIVE_NUMBER = r"^-[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?$"
 
 
@@ -24,7 +25,8 @@ def guard(text: pa.Array) -> pa.Array:
 
 
 def may_be_guarded(csv: bytes) -> bool:
-    return _GUARD.search(csv) is not None
+    characters = np.frombuffer(csv, np.uint8)
+    return b"'" in csv and bool(_IS_SIGN[characters[np.flatnonzero(characters[:-1] == ord("'")) + 1]].any())
 
 
 def unguard(text: pa.Array) -> pa.Array:

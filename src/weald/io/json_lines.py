@@ -1,75 +1,65 @@
-"""JSON Lines as batches. Arrow parses each block; Python's reader takes those with mixed or nested values."""
+"""JSON Lines as batches. Arrow has no column of mixed or nested values, so such blocks are read cell by cell."""
 
-import codecs
 import json
+from collections import Counter
 from collections.abc import Iterator
+from io import BufferedReader
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
-from weald.io.blocks import BLOCK_BYTES, Read, RowError, decode, line_end, parse_blocks
+from weald.errors import InputError
 from weald.io.header import check_names
-from weald.io.typed_cells import column_of
+from weald.io.text import BLOCK_BYTES, TextBlocks
+from weald.io.typed_cells import table_of
 
 
-def json_batches(read: Read) -> Iterator[pa.Table]:
-    """A key that a record lacks is a gap. Each batch has the columns of all those before it."""
-    start = read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
-    blocks = parse_blocks(start, read, lambda block: line_end(block, len(block)), _parse, BLOCK_BYTES)
+def json_batches(stream: BufferedReader) -> Iterator[pa.Table]:
+    """A key that a record lacks is a missing value. Each batch has the columns of all those before it."""
+    text, lines_above = TextBlocks(stream), 0
     names: dict[str, None] = {}
-    lines_above = 0
-    try:
-        for batch, lines in blocks:
-            columns = dict(zip(batch.column_names, batch.columns, strict=True))
-            names |= dict.fromkeys(columns)
-            check_names(list(names))
-            gaps = pa.nulls(len(batch))
-            yield pa.table({name: columns.get(name, gaps) for name in names})
-            lines_above += lines
-    except RowError as fault:
-        raise fault.below(lines_above) from None
+    while block := text.next(4 * BLOCK_BYTES):
+        batch = _uniform(block) or _mixed(block, lines_above)
+        names |= dict.fromkeys(batch.column_names)
+        check_names(list(names))
+        for name in names.keys() - batch.column_names:
+            batch = batch.append_column(name, pa.nulls(len(batch)))
+        yield batch.select(list(names))
+        lines_above = text.lines
 
 
-def _parse(view: memoryview) -> tuple[pa.Table, int]:
-    block = bytes(view)
+def _uniform(block: bytes) -> pa.Table | None:
     try:
-        table = _parse_uniform(block)
+        table = pyarrow.json.read_json(pa.BufferReader(block))
     except pa.ArrowInvalid:
-        table = None
-    return _parse_mixed(block) if table is None else table, block.count(b"\n")
-
-
-def _parse_uniform(block: bytes) -> pa.Table | None:
-    def read(text_columns: list[str]) -> pa.Table:
-        schema = pa.schema(dict.fromkeys(text_columns, pa.string()))
-        options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
-        return pyarrow.json.read_json(
-            pa.BufferReader(block), options, pyarrow.json.ParseOptions(explicit_schema=schema)
-        )
-
-    table = read([])
-    table.validate(full=True)
-    if any(map(pa.types.is_nested, table.schema.types)):
         return None
+    for column in table.columns:  # Arrow rounds long integers to floats.
+        rounded = (
+            pa.types.is_floating(column.type) and pc.any(pc.greater_equal(pc.abs(column), 2.0**53)).as_py()
+        )
+        if rounded or pa.types.is_nested(column.type):
+            return None
     # Arrow turns text into dates by rules of its own, and drops their zones.
-    dates = [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
-    return read(dates).select(table.column_names) if dates else table
+    if dates := {field.name: pa.string() for field in table.schema if pa.types.is_timestamp(field.type)}:
+        as_text = pyarrow.json.ParseOptions(explicit_schema=pa.schema(dates))
+        return pyarrow.json.read_json(pa.BufferReader(block), None, as_text).select(table.column_names)
+    return table
 
 
-def _parse_mixed(block: bytes) -> pa.Table:
-    decode(block)
-    records = [_record(line, number) for number, line in enumerate(block.splitlines(), 1) if line.strip()]
+def _mixed(block: bytes, lines_above: int) -> pa.Table:
+    lines = enumerate(block.splitlines(), lines_above + 1)
+    records = [_record(line, number) for number, line in lines if line.strip()]
     names = list({name: None for record in records for name in record})
     check_names(names)
-    return pa.table({name: column_of([record.get(name) for record in records]) for name in names})
+    return table_of({name: [record.get(name) for record in records] for name in names})
 
 
 def _record(line: bytes, number: int) -> dict[str, object]:
     def unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
         if len(record := dict(pairs)) < len(pairs):
-            names = [name for name, _ in pairs]
-            repeated = next(name for name, key in zip(names, [*record, None], strict=False) if name != key)
-            raise RowError(number, f"has the key {repeated!r} twice. Rename one.")
+            ((repeated, _),) = Counter(name for name, _ in pairs).most_common(1)
+            raise InputError(f"Row {number:,} has the key {repeated!r} twice. Rename one.")
         return record
 
     try:
@@ -77,5 +67,7 @@ def _record(line: bytes, number: int) -> dict[str, object]:
     except (json.JSONDecodeError, RecursionError):
         record = None
     if not isinstance(record, dict):
-        raise RowError(number, "is not a whole JSON object. JSON Lines has one {...} on each line.")
+        raise InputError(
+            f"Row {number:,} is not a whole JSON object. JSON Lines has one {{...}} on each line."
+        )
     return record

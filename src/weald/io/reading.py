@@ -1,30 +1,34 @@
 """A whole file as one typed table."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from weald.errors import InputError
 from weald.io.decimals import file_decimal
 from weald.io.header import unnamed
-from weald.io.packing import Packer
+from weald.io.options import ReadOptions
 from weald.io.rows import origin
-from weald.io.sources import ReadOptions, Source, raw_batches
+from weald.io.sources import Source, raw_batches
+from weald.io.typed_cells import FROM_NUMBERS
 from weald.runtime.threads import thread_map
 from weald.table.as_read import note_of
-from weald.table.cells import is_text, trimmed, whole
+from weald.table.cells import GAP_WORDS, bytes_of, is_text, trimmed, whole
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import NOTE, Name, arrow_note, as_table
-from weald.table.kinds import guess_and_convert, mostly_typed
+from weald.table.kinds import guess, guess_and_convert, mostly_typed
 from weald.table.schema import Column
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_GLANCE = 200
+_SAMPLE_ROWS = 2000
 
 
 class TypedTable(NamedTuple):
@@ -36,11 +40,8 @@ class TypedTable(NamedTuple):
 
 def read_raw(source: Source, options: ReadOptions) -> pa.Table:
     """The whole file with its text still text."""
-    return _without_spare_columns(_stack(list(raw_batches(source, options))))
-
-
-def _without_spare_columns(table: pa.Table) -> pa.Table:
-    """Leaves out columns with neither a name nor a value."""
+    table = _stack(list(raw_batches(source, options, whole=True)))
+    # Columns with neither a name nor a value are left out.
     spare = [
         name
         for place, name in enumerate(table.column_names)
@@ -53,19 +54,18 @@ def _stack(batches: list[pa.Table]) -> pa.Table:
     """One table. In JSON Lines, batches may differ: values of several types meet as text."""
     if all(batch.schema.equals(batches[0].schema) for batch in batches):
         return pa.concat_tables(batches)
-    columns = {}
+    table = {}
     for name in batches[-1].column_names:
         parts = [batch[name] if name in batch.schema.names else pa.nulls(len(batch)) for batch in batches]
-        kinds = {part.type for part in parts if part.null_count < len(part)}
-        if kinds == {pa.int64(), pa.float64()}:
-            kinds = {pa.float64()}
-        kind = kinds.pop() if len(kinds) == 1 else pa.string()
-        chunks = [
-            pa.nulls(len(p), kind) if p.null_count == len(p) else whole(p).cast(kind, safe=False)
-            for p in parts
-        ]
-        columns[name] = pa.chunked_array(chunks)
-    return pa.table(columns)
+        parts = [pa.nulls(len(part)) if part.null_count == len(part) else part for part in parts]
+        try:
+            together = pa.concat_tables(
+                [pa.table([part], [name]) for part in parts], promote_options="permissive"
+            )
+            table[name] = together[0]
+        except (pa.ArrowTypeError, pa.ArrowInvalid):
+            table[name] = pa.chunked_array([whole(part).cast(pa.string()) for part in parts])
+    return pa.table(table)
 
 
 def read_typed(
@@ -80,37 +80,34 @@ def read_typed(
 
     The columns to `leave` stay raw, and so, if `lenient`, do those whose type the values leave in doubt.
     """
-    packer = Packer(skip={*leave, *map(str, column_types or ())})
-    raw = _without_spare_columns(_stack(list(map(packer.pack, raw_batches(source, options)))))
+    raw = read_raw(source, options)
     declared = declared_types(as_table(raw), column_types)
     left = {at for at, name in enumerate(raw.column_names) if name in leave}
     guessed = set()
     if origin(raw) != "typed file":
-        texts = (
-            at for at, kind in enumerate(raw.schema.types) if is_text(kind) or pa.types.is_dictionary(kind)
-        )
-        guessed = set(texts) - declared.keys()
+        guessed = {at for at, kind in enumerate(raw.schema.types) if is_text(kind)} - declared.keys()
     mark = options.decimal or file_decimal(raw.select(sorted(guessed)))
+    marks = ["." if field.metadata == FROM_NUMBERS else mark for field in raw.schema]
     names, arrays, note = raw.column_names, raw.columns, arrow_note(raw)
+    n_threads = pa.cpu_count() if len(raw) > _SAMPLE_ROWS else 1
     del raw  # Each column's text is freed as soon as it is converted.
 
     def convert(place: int) -> Column | None:
         name = names[place]
         try:
             if place in guessed:
-                column, arrays[place] = packer.unpack(name, arrays[place], mark)
+                column, arrays[place] = _infer(name, arrays[place], marks[place])
             else:
-                column, arrays[place] = guess_and_convert(name, arrays[place], declared[place], mark)
+                column, arrays[place] = guess_and_convert(name, arrays[place], declared[place], marks[place])
         except InputError:
             if not (lenient and place in guessed):
                 raise
-            arrays[place] = arrays[place].cast(pa.large_string())
             return None
         return column if column.ordered else replace(column, levels=())
 
     places = sorted((guessed | declared.keys()) - left)
     columns: dict[Name, Column] = {}
-    for place, column in zip(places, thread_map(convert, places, pa.cpu_count()), strict=True):
+    for place, column in zip(places, thread_map(convert, places, n_threads), strict=True):
         if column is not None:
             columns[names[place]] = column
             if place in guessed and (cause := nearly_typed(column, arrays[place])):
@@ -120,13 +117,37 @@ def read_typed(
     return TypedTable(pa.table(arrays, names=names, metadata=metadata), columns, mark)
 
 
+def _infer(name: str, text: pa.ChunkedArray, decimal: str) -> tuple[Column, pa.Array | pa.ChunkedArray]:
+    """`guess_and_convert`, but a long column that is plainly text is only trimmed: listing its categories is slow."""
+    if len(text) > 4 * _SAMPLE_ROWS:
+        step = max(_SAMPLE_ROWS // text.num_chunks, 1)
+        # From each chunk, since taking rows from the whole column would first join its chunks.
+        sample = pa.concat_arrays(
+            [chunk.take(np.arange(0, len(chunk), len(chunk) // step + 1)) for chunk in text.chunks]
+        )
+        with suppress(InputError):  # Dates that other rows may settle.
+            column = guess(name, sample, None, decimal)
+            if column.reason == "text" and len(trimmed(sample).drop_null()) > len(sample) // 100:
+                return column, pa.chunked_array(map(_trim, text.chunks), text.type)
+    return guess_and_convert(name, text, None, decimal)
+
+
+def _trim(text: pa.Array) -> pa.Array:
+    """As signed bytes, those beyond ASCII are negative, so the smallest byte shows whether there is any space."""
+    if (
+        bytes_of(text)[0].view(np.int8).min(initial=127) > ord(" ")
+        or (bare := pc.utf8_trim_whitespace(text)) == text
+    ):
+        return text
+    return pc.if_else(pc.equal(bare, ""), None, bare)
+
+
 def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
     """A sentence, if a stray word has turned a column of numbers or dates into text."""
     if column.kind != "levels":
         return None
-    found = mostly_typed(
-        column, trimmed(whole(text.slice(0, _GLANCE)).cast(pa.string())).drop_null().to_pylist()
-    )
+    words = [word.strip() for word in text[:200].to_pylist() if word]
+    found = mostly_typed(column, [word for word in words if word.lower() not in GAP_WORDS])
     if found is None:
         return None
     kind, strays = found
@@ -135,15 +156,15 @@ def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
 
 
 def _to_pandas(table: pa.Table) -> "pd.DataFrame":
-    """Gaps would turn booleans into objects, and long integers into floats that merge them."""
+    """Missing values would turn booleans into objects, and long integers into floats that merge them."""
     import pandas as pd
 
     pa.default_memory_pool().release_unused()  # What the reading threads freed is of no use to this one.
-    frame = table.to_pandas(date_as_object=False)
+    frame = table.to_pandas(date_as_object=False, use_threads=len(table) > _SAMPLE_ROWS)
     nullable = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     for name, column in zip(table.column_names, table.columns, strict=True):
-        has_gaps = column.null_count and column.type in nullable
-        if has_gaps and (column.type == pa.bool_() or frame[name].abs().max() >= 2**53):
+        has_missing = column.null_count and column.type in nullable
+        if has_missing and (column.type == pa.bool_() or (pc.max(pc.abs(column)).as_py() or 0) >= 2**53):
             frame[name] = column.to_pandas(types_mapper=nullable.get)
     if note := arrow_note(table):
         frame.attrs[NOTE] = note
@@ -157,10 +178,11 @@ def read_table(
     encoding: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
-    header_row: int | None = None,
+    header_row: int | Sequence[int] | None = None,
     sheet: str | None = None,
+    quotes: bool | None = None,
 ) -> "pd.DataFrame":
-    """Read CSV, TSV or JSON Lines (also gzipped), Parquet, Feather or xlsx as a typed pandas frame.
+    """Read CSV, TSV or JSON Lines (also compressed), Parquet, Feather or xlsx as a typed pandas frame.
 
     The format, the separator, the header's place and each column's type are found from the contents. The
     frame's `attrs` keep the order of day and month and the decimal mark, for a model fitted on it.
@@ -179,9 +201,12 @@ def read_table(
     decimal
         "." or ",", for columns whose values (1,234) would fit either.
     header_row
-        The row that holds the column names, counting from 1.
+        The row that holds the column names, counting from 1. The names in several rows are joined. 0 says that
+        the file has no header.
     sheet
         The sheet to read from a workbook that has several.
+    quotes
+        False if quotes are plain text in a CSV or TSV file. True if quoted cells may hold lines that look like rows.
     """
-    options = ReadOptions(encoding, separator, decimal, header_row, sheet)
+    options = ReadOptions(encoding, separator, decimal, header_row, sheet, quotes)
     return _to_pandas(read_typed(path, options, column_types).table)

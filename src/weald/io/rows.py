@@ -1,4 +1,4 @@
-"""Telling rows of data from the other rows that people leave in a sheet: empty ones, units and totals."""
+"""Telling rows of data from the other rows that people leave in a table: empty ones, headers, totals and notes."""
 
 import re
 import warnings
@@ -10,102 +10,87 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.io.blocks import RowError
+from weald.io.header import is_amount, unnamed
+from weald.table.cells import is_text
 
 # The key, in a batch's metadata, for where it came from: a CSV separator, "sheet", or "typed file".
 ORIGIN = b"origin"
 
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
-_UNIT = re.compile(r"[-–—]|[(\[].*[)\]]")  # noqa: RUF001
-_AMOUNT = re.compile(r"\W{0,3}\d[\d\W]*")
-_WORD_FOR_GAP = re.compile(r"[?.]|--|#?n/?a|nan|null|none|unknown|missing", re.IGNORECASE)
 
 
 def origin(batch: pa.Table) -> str:
     return (batch.schema.metadata or {}).get(ORIGIN, b"").decode()
 
 
-def data_rows(blocks: Iterable[pa.Table], names: Sequence[str], rows_above: int) -> Iterator[pa.Table]:
-    """The blocks without their empty rows; a table with no rows still gives one batch, for its names.
+def data_rows(batches: Iterable[pa.Table], names: Sequence[str], rows_above: int) -> Iterator[pa.Table]:
+    """The batches without their empty rows and repeated headers. A table with no rows still gives one batch.
 
-    With a single column, an empty row between two values is a gap, and stays.
+    With a single column, an empty row between two values is a missing value, and stays.
     """
-    last_batch, last_row, skipped, first_skipped = None, rows_above, 0, 0
-    try:
-        for block in blocks:
-            filled = _filled_rows(block)
-            if len(filled):
-                empty_above = rows_above - last_row
-                empty = empty_above + filled[-1] + 1 - len(filled)
-                if len(names) == 1:
-                    gaps = pa.table([pa.nulls(empty_above, block.schema.types[0])], schema=block.schema)
-                    batch = pa.concat_tables([gaps, block.slice(0, filled[-1] + 1)])
-                else:
-                    batch = block if len(filled) == len(block) else block.take(filled)
-                    if empty and not skipped:
-                        after_gap = 0 if empty_above else int(np.argmax(filled != np.arange(len(filled))))
-                        first_skipped = last_row + 1 + after_gap
-                    skipped += empty
-                if last_batch is None:
-                    _refuse_units(batch, rows_above + filled[0] + 1)
-                last_batch, last_row = batch, rows_above + filled[-1] + 1
-                yield batch
-            rows_above += len(block)
-    except RowError as fault:
-        raise fault.below(rows_above) from None
+    last_batch, last_row, n_skipped, first_skipped, set_apart = None, rows_above, 0, 0, False
+    for batch in batches:
+        kept = np.flatnonzero(_holds_data(batch, names))
+        if len(kept):
+            numbers = np.concatenate([[last_row], rows_above + 1 + kept])
+            skipped = np.diff(numbers) - 1
+            if len(names) == 1:
+                missing = pa.table(
+                    [pa.nulls(rows_above - last_row, batch.schema.types[0])], schema=batch.schema
+                )
+                last_batch = pa.concat_tables([missing, batch.slice(0, kept[-1] + 1)])
+            else:
+                last_batch = batch.slice(0, len(kept)) if kept[-1] < len(kept) else batch.take(kept)
+                first_skipped = first_skipped if n_skipped else numbers[np.argmax(skipped > 0)] + 1
+                n_skipped += skipped.sum()
+                set_apart = bool(skipped[-3:].any())
+            last_row = numbers[-1]
+            yield last_batch
+        rows_above += len(batch)
 
     if last_batch is None:
         yield pa.table([pa.array([], pa.string())] * len(names), names=names)
     else:
-        _refuse_totals(last_batch, last_row)
-    if skipped:
-        rows = f"row {first_skipped:,}" + (f" and {skipped - 1:,} more" if skipped > 1 else "")
-        warnings.warn(f"Skipped empty rows inside the table: {rows}.", stacklevel=2)
+        _refuse_footer(last_batch, last_row, set_apart)
+    if n_skipped:
+        rows = f"row {first_skipped:,}" + (f" and {n_skipped - 1:,} more" if n_skipped > 1 else "")
+        warnings.warn(f"Skipped rows that are empty or repeat the header: {rows}.", stacklevel=2)
 
 
-def _filled_rows(block: pa.Table) -> Sequence[int]:
-    if any(column.null_count == 0 for column in block.columns):
-        return range(len(block))
-    return np.flatnonzero(reduce(pc.or_, map(pc.is_valid, block.columns))).tolist()
+def _holds_data(batch: pa.Table, names: Sequence[str]) -> np.ndarray:
+    columns = batch.columns
+    fullest = min(columns, key=lambda column: column.null_count)
+    kept = fullest.is_valid().to_numpy()
+    if len(empty := np.flatnonzero(~kept)):
+        span = slice(empty[0], empty[-1] + 1)
+        kept[span] = reduce(pc.or_, (column[span].is_valid() for column in columns)).to_numpy()
+    # Files that were joined end to end each bring their header, perhaps after a byte-order mark.
+    named = [
+        (column, name)
+        for place, (column, name) in enumerate(zip(columns, names, strict=True))
+        if name != unnamed(place)
+    ]
+    if len(named) > 1 and is_text(named[-1][0].type):
+        repeats = pc.indices_nonzero(pc.equal(*named[-1]))
+        for column, name in named[:-1] if len(repeats) else ():
+            cells = pc.utf8_trim(column.take(repeats).cast(pa.large_string()), ' "\ufeff')
+            repeats = repeats.filter(pc.equal(cells, name).combine_chunks())
+        kept[repeats.to_numpy()] = False
+    return kept
 
 
-def _cell(batch: pa.Table, row: int, place: int) -> str:
-    value = batch.column(place)[row].as_py()
-    return "" if value is None else str(value).strip()
-
-
-def _refuse_units(batch: pa.Table, number: int) -> None:
-    """A first row with nothing but words above columns of numbers, and dashes or brackets elsewhere."""
-    below = range(1, min(len(batch), 20))
-    units: list[str] = []
-    dashes: list[str] = []
-    for place in range(batch.num_columns):
-        if not (cell := _cell(batch, 0, place)):
-            continue
-        values = [value for row in below if (value := _cell(batch, row, place))]
-        above_numbers = len(values) > 2 and all(map(_AMOUNT.fullmatch, values))
-        if cell[0].isdigit() or _AMOUNT.fullmatch(cell) or not (above_numbers or _UNIT.fullmatch(cell)):
-            return
-        if above_numbers and "inf" not in cell.lower() and not _WORD_FOR_GAP.fullmatch(cell):
-            (dashes if cell == "-" else units).append(f"{cell!r} in column {batch.column_names[place]!r}")
-    units += dashes[2:]  # A dash or two may be gaps.
-    if units and batch.num_columns > 1:
+def _refuse_footer(batch: pa.Table, number: int, set_apart: bool) -> None:
+    """A last row whose only word is 'Total', or a lone note under an empty row."""
+    last = (str(column[-1].as_py()).strip() if column[-1].is_valid else "" for column in batch.columns)
+    cells = {place: cell for place, cell in enumerate(last) if cell}
+    words = [place for place, cell in cells.items() if not is_amount(cell)]
+    if len(batch) < 3 or not words or words != [min(cells)]:
+        return
+    word, column = cells[words[0]], batch.column(words[0])
+    is_total = len(cells) > 1 and _TOTAL.fullmatch(word)
+    is_note = len(cells) == 1 and set_apart and " " in word
+    if (is_total or is_note) and pc.sum(pc.equal(column, column[-1])).as_py() == 1:
         raise InputError(
-            f"Row {number} looks like units or a second header, not data: it has {units[0]}, above numbers. "
-            "Delete the row, or join it to the names."
+            f"Row {number:,} looks like {'totals' if is_total else 'a note'}, not data: it opens with "
+            f"{word[:60]!r}. Delete the row or, if it is data, move it up."
         )
-
-
-def _refuse_totals(batch: pa.Table, number: int) -> None:
-    """A last row whose only word is 'Total', under a column where no other row says so."""
-    cells = {
-        place: cell for place in range(batch.num_columns) if (cell := _cell(batch, len(batch) - 1, place))
-    }
-    words = [place for place, cell in cells.items() if not _AMOUNT.fullmatch(cell)]
-    if len(batch) > 2 and len(cells) > 1 and words == [min(cells)] and _TOTAL.fullmatch(cells[words[0]]):
-        labels = batch.column(words[0]).to_pylist()
-        if labels.count(labels[-1]) == 1:
-            raise InputError(
-                f"Row {number:,} looks like totals, not data: it opens with {cells[words[0]]!r}. "
-                "Delete the row or, if it is data, move it up."
-            )

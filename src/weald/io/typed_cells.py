@@ -1,10 +1,14 @@
 """Columns from formats in which every cell has a type of its own: sheets and JSON."""
 
-import datetime
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
 
 import pyarrow as pa
+
+# Marks a field of text that was partly made from numbers, and so has a decimal point whatever other columns have.
+FROM_NUMBERS = {b"decimal": b"."}
 
 
 def cell_text(value: object) -> str:
@@ -16,17 +20,27 @@ def cell_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def column_of(cells: Sequence[object]) -> pa.Array:
-    """The cells in the type that they share, or else as text, for the rules on text to decide."""
-    kinds = set(map(type, cells)) - {type(None)}
-    if kinds == {datetime.date, datetime.datetime}:
-        midnight = datetime.time()
+def table_of(columns: Mapping[str, Sequence[object]]) -> pa.Table:
+    """Each column in the type that its cells share, or else as text, for the rules on text to decide."""
+    fields, arrays = [], []
+    for name, cells in columns.items():
+        kinds = set(map(type, cells)) - {type(None)}
+        arrays.append(_column_of(cells, kinds))
+        fields.append(pa.field(name, arrays[-1].type, metadata=FROM_NUMBERS if float in kinds else None))
+    return pa.table(arrays, schema=pa.schema(fields))
+
+
+def _column_of(cells: Sequence[object], kinds: set[type]) -> pa.Array:
+    if kinds == {date, datetime}:
+        return pa.array([datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells])
+    if kinds == {time, timedelta}:
         return pa.array(
-            [datetime.datetime.combine(c, midnight) if type(c) is datetime.date else c for c in cells]
+            [
+                datetime.combine(date.min, cell) - datetime.min if type(cell) is time else cell
+                for cell in cells
+            ]
         )
-    if kinds <= {int, float} or kinds in ({bool}, {str}, {datetime.date}, {datetime.datetime}):
-        try:
+    if kinds <= {int, float} or (len(kinds) == 1 and not kinds & {list, dict}):
+        with suppress(OverflowError, pa.ArrowInvalid):  # Long whole numbers, which a float would round.
             return pa.array(cells, None if kinds else pa.string())
-        except (OverflowError, pa.ArrowInvalid):  # Whole numbers too long for any number type.
-            pass
     return pa.array([None if cell is None else cell_text(cell) for cell in cells], pa.string())

@@ -15,14 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
+from weald.io.columnar import write_feather, write_parquet
 from weald.io.formulas import SIGNS, guard
 from weald.io.sources import Source
 from weald.runtime.atomic import check_writable, replacing
 from weald.runtime.threads import thread_count, thread_map
-from weald.table.cells import bytes_of, is_text, whole
+from weald.table.cells import TICKS_A_SECOND, bytes_of, is_present, is_text, whole
 from weald.table.frames import NOTE, as_table
 
-Writer = Callable[[pa.Schema, Iterable[pa.Table], IO[bytes]], None]
+Writer = Callable[[pa.Table, Iterable[pa.Table], IO[bytes]], None]
 
 _CSV_ROWS, _FEWEST_CSV_ROWS = 1 << 16, 1 << 10
 # Any separator is quoted, since a spreadsheet may split on another than ours and find a formula there.
@@ -49,47 +50,48 @@ def write_batches(batches: Iterable[pa.Table], path: Source) -> None:
     rest = iter(batches)
     first = next(rest)
     if path == "-":
-        write(first.schema, chain([first], rest), sys.stdout.buffer)
+        write(first, chain([first], rest), sys.stdout.buffer)
         sys.stdout.buffer.flush()
         return
     with replacing(path) as draft, draft.open("wb") as file:
-        write(first.schema, chain([first], rest), file)
+        alike = (
+            rest if write not in (write_parquet, write_feather) else map(partial(_cast, first.schema), rest)
+        )
+        write(first, chain([first], alike), file)
+
+
+def _cast(schema: pa.Schema, batch: pa.Table) -> pa.Table:
+    """A column of JSON Lines may change its type along the way, but a column of Parquet or Feather cannot."""
+    for at, field in enumerate(schema):
+        try:
+            batch = batch.set_column(at, field, batch[at].cast(field.type))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise InputError(
+                f"Column {field.name!r} holds {field.type} at first, and {batch[at].type} later. Write CSV instead."
+            ) from None
+    return batch
 
 
 def _writer(path: Source) -> Writer:
     name = Path(path).name.lower()
     if name.endswith((".parquet", ".pq")):
-        return _write_parquet
+        return write_parquet
     if name.endswith((".feather", ".arrow")):
-        return _write_feather
+        return write_feather
     ending = Path(name.removesuffix(".gz")).suffix
     if ending not in (".csv", ".tsv", ".txt", ""):
         raise InputError(
             f"Cannot write {os.fspath(path)!r}: end its name in .csv, .tsv, .csv.gz, .parquet or .feather."
         )
 
-    def write(schema: pa.Schema, batches: Iterable[pa.Table], file: IO[bytes]) -> None:
-        lines = _csv_lines(schema, batches, "\t" if ending == ".tsv" else ",")
+    def write(first: pa.Table, batches: Iterable[pa.Table], file: IO[bytes]) -> None:
+        lines = _csv_lines(first.schema, batches, "\t" if ending == ".tsv" else ",")
         if not name.endswith(".gz"):
             return file.writelines(lines)
         with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed:
             packed.writelines(lines)
 
     return write
-
-
-def _write_parquet(schema: pa.Schema, batches: Iterable[pa.Table], file: IO[bytes]) -> None:
-    import pyarrow.parquet
-
-    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
-        for batch in batches:
-            writer.write_table(batch.cast(schema))
-
-
-def _write_feather(schema: pa.Schema, batches: Iterable[pa.Table], file: IO[bytes]) -> None:
-    with pa.ipc.new_file(file, schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
-        for batch in batches:
-            writer.write_table(batch.cast(schema), max_chunksize=_CSV_ROWS)
 
 
 def _csv_lines(schema: pa.Schema, batches: Iterable[pa.Table], separator: str) -> Iterator[bytes]:
@@ -127,10 +129,25 @@ def _dates_if_all_midnight(values: Any) -> Any:
     return values if has_times else values.cast(pa.date32())
 
 
+def _duration_text(values: pa.Array) -> pa.Array:
+    """As hours, minutes and seconds, such as 30:15:00, which spreadsheets read too."""
+    per_second = TICKS_A_SECOND[values.type.unit]
+    ticks = values.cast(pa.int64()).fill_null(0).to_numpy()
+    hours, rest = np.divmod(np.abs(ticks), 3600 * per_second)
+    within_hour = pa.array(rest * (10**9 // per_second), pa.time64("ns"), mask=~is_present(values))
+    minutes = pc.utf8_slice_codeunits(within_hour.cast(pa.string()), 2)
+    minutes = pc.replace_substring_regex(minutes, r"\.?0*$", "")
+    return pc.binary_join_element_wise(
+        pc.if_else(ticks < 0, "-", ""), pa.array(hours).cast(pa.string()), minutes, ""
+    )
+
+
 def _cells(name: str, values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(values.type):
         return _cells(name, _dates_if_all_midnight(values.dictionary)).take(values.indices)
-    if pa.types.is_timestamp(values.type):
+    if pa.types.is_duration(values.type):
+        return _duration_text(values)
+    if pa.types.is_timestamp(values.type) or pa.types.is_time(values.type):
         return pc.replace_substring_regex(values.cast(pa.string()), r"\.0+($|[-+Z])", r"\1")
     if "binary" in str(values.type) or pa.types.is_nested(values.type):
         raise InputError(f"Column {name!r} holds {values.type}, which CSV cannot. Use Parquet.")
