@@ -115,13 +115,13 @@ LOSSES = {
 @pytest.mark.parametrize("name", LOSSES)
 def test_the_curves_are_the_losses_of_the_stored_trees(name):
     loss, as_targets, slow_loss = LOSSES[name]
-    X, y = table("dense")
+    X, y = table("dense", 6000)  # On 1,500 rows, four classes overfit within these stages.
     y = as_targets(y)
-    booster, ensemble, _ = boost(X, y, loss, n_stages=8, held=slice(300), learning_rate=0.2, subsample=0.7)
+    booster, ensemble, _ = boost(X, y, loss, n_stages=8, held=slice(1200), learning_rate=0.2, subsample=0.7)
     by_stage = np.array([slow_loss(y, loss.link(raw)) for raw in ensemble.staged_raw(X, 1)])
-    expected = np.column_stack([by_stage[:, 300:].mean(axis=1), by_stage[:, :300].mean(axis=1)])
+    expected = np.column_stack([by_stage[:, 1200:].mean(axis=1), by_stage[:, :1200].mean(axis=1)])
     np.testing.assert_allclose(booster.curves(up_to_date=True)[1:], expected, rtol=1e-4)
-    assert (expected[-1] < [0.9, 1] * expected[0]).all()
+    assert (expected[-1] < [0.9, 0.95] * expected[0]).all()
 
 
 def test_a_stage_of_log_loss_takes_newtons_steps():
