@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from weald import neural as neural
     from weald import plot as plot
     from weald.errors import InputError as InputError
+    from weald.errors import UnseenCategoriesWarning as UnseenCategoriesWarning
     from weald.estimators.auto import AutoClassifier as AutoClassifier
     from weald.estimators.auto import AutoRegressor as AutoRegressor
     from weald.estimators.boosting import GradientBoostingClassifier as GradientBoostingClassifier
@@ -44,6 +45,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command line starts without scikit-learn or Numba.
 _HOMES = {
     "InputError": "weald.errors",
+    "UnseenCategoriesWarning": "weald.errors",
     "TableEncoder": "weald.estimators.encoder",
     "ExtraTreesClassifier": "weald.estimators.forests",
     "ExtraTreesRegressor": "weald.estimators.forests",

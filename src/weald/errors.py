@@ -9,6 +9,10 @@ class InputError(ValueError):
     """A table, parameter or file that weald cannot use. The message names the cause and the remedy."""
 
 
+class UnseenCategoriesWarning(UserWarning):
+    """Much of a column holds categories that the model did not see in training."""
+
+
 class MissingExtraError(ModuleNotFoundError):
     """A part of weald whose libraries are not installed."""
 

@@ -156,3 +156,9 @@ def test_a_bare_import_reaches_everything_and_loads_nothing():
         "assert callable(weald.report) and 'matplotlib.pyplot' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("far", ["9999-12-31", "0001-01-01"])
+def test_a_date_that_means_never_is_drawn(far):
+    table = pd.DataFrame({"ends": ["2021-03-05", far, "2022-07-19", None] * 40, "open": [0.0, 1, 0, 2] * 40})
+    assert far in weald.report(weald.RandomForestRegressor(5, random_state=0).fit(table, "open"), table).html

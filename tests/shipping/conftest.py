@@ -50,6 +50,49 @@ def awkward():
     return awkward_table
 
 
+def written_table(seed):
+    """Columns that need each rule for text: a table to fit on, and with another seed, later forms too."""
+    random = np.random.default_rng(seed)
+    n = random.integers(1, 60, (11, 240)).tolist()
+    moments = pd.Timestamp("2039-01-01", tz="UTC") + pd.to_timedelta(random.integers(9000, size=240), "h")
+    table = pd.DataFrame(
+        {
+            "area": [{1: "ask", 2: "<5", 3: None}.get(one % 9, f"{one}.5") for one in n[0]],
+            "power": [f"{one}.1 bhp" for one in n[1]],
+            "rate": [f"{one}.3%" for one in n[2]],
+            "cost": [f"${one}" for one in n[3]],
+            "took": [f"{one}:{one:02}:30.25" for one in n[4]],
+            "depth": [-9999.0 if one < 9 else one for one in n[5]],
+            "town": [["Café Rouge", "St Ives", "ab", "AB", "void", None][one % 6] for one in n[6]],
+            "ends": ["never" if one < 9 else f"2021-03-{one % 28 + 1:02}" for one in n[7]],
+            "sydney": moments.tz_convert("Australia/Sydney").astype(str),
+            "delhi": moments.tz_convert("Asia/Kolkata").astype(str)[::-1],
+            "zoned": (moments + pd.to_timedelta(n[8], "h")).tz_convert("America/New_York"),
+        }
+    )
+    later = {
+        "area": ["ASK", "new word", "unknown", "7"],
+        "power": ["5BHP", "40", "unknown"],
+        "rate": ["0.2", "30 %"],
+        "cost": ["-$5", "$ 44"],
+        "took": ["9:30", "-0:00:05", "90000"],
+        "town": ["CAFÉ ROUGE", "cafe\u0301\u00a0rouge", "sT\u2009iVES", "Ab", "Hove"],
+        "ends": ["44270", "44275.999999999", "soon", "2021-03-02"],
+        "sydney": ["2039-06-14 09:00:00"],
+        "delhi": ["2039-06-14T09:00:00Z", "2039-06-14 09:00:00"],
+    }
+    for name, values in later.items() if seed else ():
+        table.loc[: 10 * len(values) - 1, name] = values * 10
+    return table
+
+
+@pytest.fixture(scope="session")
+def written():
+    """A model that splits on every feature of `written_table`, and later rows."""
+    model = weald.ExtraTreesRegressor(6, random_state=0, missing_values=["void", -9999, "2021-03-02"])
+    return model.fit(written_table(0), np.random.default_rng(0).normal(size=240)), written_table(1)
+
+
 def sharpened(estimator):
     estimator.model_ = replace(
         estimator.model_, link=Link("shares", estimator.model_.link.heads, power=1.7, floor=0.01)

@@ -148,3 +148,13 @@ def test_a_worker_that_dies_in_mid_fit_changes_nothing(client, tables, tmp_path)
     model = weald.dask.fit(weald.RandomForestRegressor(16, random_state=0), frame, "price")
     assert os.path.exists(marker)
     np.testing.assert_array_equal(model.predict(test), unharmed.predict(test))
+
+
+def test_words_that_one_row_holds_and_declared_missing_values_reach_every_worker(client):
+    sizes = np.arange(2000.0)
+    table = pd.DataFrame({"size": [f"{size} kg" for size in sizes], "depth": sizes % 7 - 1, "y": sizes})
+    table.loc[[3, 1500, 1501], "size"] = ["ask", "unknown", "void"]
+    forest = weald.RandomForestRegressor(4, missing_values={"depth": -1, "size": "void"}, random_state=0)
+    schema = weald.dask.fit(forest, dd.from_pandas(table, 4), "y").model_.schema
+    assert schema == forest.fit(table, "y").model_.schema
+    assert schema.columns[0].words == ("ask", "unknown")

@@ -76,3 +76,13 @@ def test_what_onnx_cannot_hold_is_refused_and_no_file_is_left(tmp_path):
     with pytest.raises(weald.InputError, match=r"weald\.load"):
         weald.export.to_onnx("model.weald", tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_units_words_clocks_and_other_forms_are_read_as_in_a_batch(exported, written):
+    model, later = written
+    session, inputs = exported(model), weald.export.onnx_inputs(model, later)
+    np.testing.assert_allclose(session.run(None, inputs)[0], model.predict(later), rtol=1e-9)
+    later = later[later["town"] != "sT\u2009iVES"]  # The graph knows the usual forms only.
+    raw = {"depth": later["depth"].to_numpy(), "town": later["town"].fillna("").to_numpy(object)}
+    outputs = session.run(None, weald.export.onnx_inputs(model, later) | raw)
+    np.testing.assert_allclose(outputs[0], model.predict(later), rtol=1e-9)

@@ -125,3 +125,9 @@ def test_a_core_that_is_not_made_of_trees_answers_too(auctions):
     model, table = auctions
     other = replace(model.model_, core=SimpleNamespace(raw=lambda features, _: features[:, :1] * 2.0))
     assert other.predict_row(table.iloc[0]) == other.predict(table)[0]
+
+
+def test_units_words_clocks_and_other_forms_are_read_as_in_a_batch(written):
+    model, later = written
+    rows = [model.predict_row(record) for record in later.to_dict("records")]
+    np.testing.assert_allclose(rows, model.predict(later), rtol=1e-12)

@@ -171,3 +171,15 @@ def test_what_sql_cannot_hold_is_refused():
         weald.export.to_sql(model, "t", "sqllite")
     with pytest.raises(weald.InputError, match="this is a network"):
         weald.export.to_sql(replace(model.model_, core=SimpleNamespace(kind="network")), "t")
+
+
+def test_units_words_clocks_and_other_forms_are_read_as_in_a_batch(scored, written):
+    model, later = written
+    np.testing.assert_allclose(scored(model, later).iloc[:, -1], model.predict(later), rtol=1e-9)
+
+
+@pytest.mark.parametrize(("name", "value"), [("power", "55 kW"), ("sydney", "2039-06-14T09:00:00Z")])
+def test_another_unit_or_zone_stops_the_query(scored, written, name, value):
+    model, later = written
+    with pytest.raises(Exception, match=f"'{name}'+ must hold"):
+        scored(model, later[:2].assign(**{name: value}))

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 import weald
 
@@ -16,7 +17,8 @@ def test_each_column_has_its_type_gaps_values_and_flag(frame):
             "firm": ["Acme"] * 40,
             "ticked": ["x", None] * 20,
             "blank": [""] * 40,
-            "weight": [*map(str, rows[1:]), "heavy"],
+            "weight": [*(f"{row}.5" for row in rows[1:]), "heavy"],
+            "stray": [*(["1", "2", "3"] * 13), "many"],
             "when": ["03/04/2021"] * 40,
         }
     )
@@ -29,14 +31,15 @@ def test_each_column_has_its_type_gaps_values_and_flag(frame):
     ]
     assert found.loc["day", "values"] == "2021-04-03 to 2021-04-25"
     assert found.loc["price", "values"] == "1000 to 2521"
-    assert found.loc["weight", "why"] == "'heavy' is not a number"
+    assert found.loc["weight", "why"] == "every value is a number, but for 'heavy'"
+    assert found.loc["stray", "why"] == "'many' is not a number"
     assert "column_types={'when': '%d/%m/%Y'}" in found.loc["when", "why"]
     assert found["flag"][found["flag"] != ""].to_dict() == {
         "id": "identifier",
         "ticket": "identifier",
         "firm": "constant",
         "blank": "empty",
-        "weight": "mostly numbers",
+        "stray": "mostly numbers",
         "when": "unreadable",
     }
 
@@ -63,3 +66,30 @@ def test_a_table_with_nothing_in_it_is_still_described():
         weald.describe(pd.DataFrame({"a": [], "b": pd.array([], "string")})).table["flag"].tolist()
         == ["empty"] * 2
     )
+
+
+DAYS = [str(day) for day in pd.date_range("2020", periods=30).date]
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ([*range(1960, 2012), 1000, 1000], "1000"),
+        ([*np.linspace(-20, 35, 50), -9999], "-9999"),
+        ([*range(18, 90), 999, -999], "-999 and 999"),
+        ([*range(40), -1, -1], "-1"),
+        ([*DAYS, "9999-12-31"], "9999-12-31"),
+        ([*DAYS, "1900-01-01"], "1900-01-01"),
+        ([*range(100)] * 2, None),
+        ([*range(-5, 40)] * 2, None),
+        ([0, 0, *np.geomspace(1, 1e6, 40).round()], None),
+        ([*DAYS, "2019-12-31"], None),
+    ],
+)
+def test_placeholders_are_flagged_and_ordinary_extremes_are_not(values, named):
+    row = weald.describe(pd.DataFrame({"x": values})).table.loc["x"]
+    assert (row["flag"] == "placeholder") == bool(named)
+    if named:
+        assert row["why"].startswith(f"{named} may stand for missing")
+        declared = weald.describe(pd.DataFrame({"x": values}), missing_values=named.split(" and "))
+        assert declared.table.loc["x", "flag"] != "placeholder"

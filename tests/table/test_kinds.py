@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from weald import InputError
-from weald.table.kinds import convert, guess, guess_and_convert
+from weald.table.kinds import convert, guess, guess_and_convert, typed_values
 from weald.table.schema import Column
 
 
@@ -31,7 +31,18 @@ def read(*words, declared=None, decimal="."):
         (["12,34,567", "1"], [1234567, 1]),
         (["$1,200", "-$5", "$-6", "($7.50)", "US$ 8"], [1200, -5, -6, -7.5, 8]),
         (["3,5 €", "\u22124 €"], [3.5, -4]),
-        (["12%", "0.5 %"], [12, 0.5]),
+        (["12%", "0.5 %", "12.3%", "-7%", "0.25", "1e1%"], [0.12, 0.005, 0.123, -0.07, 0.25, 0.1]),
+        (["12,5 %", "(3%)"], [0.125, -0.03]),
+        (["74.2 bhp", "100BHP", "1,000 bhp", "0"], [74.2, 100, 1000, 0]),
+        (["1 year", "2 years"], [1, 2]),
+        (["70 m2", "80,5 m2"], [70, 80.5]),
+        (["-3 °C", "4.5°C"], [-3, 4.5]),
+        (["$5/month", "$7.50/month"], [5, 7.5]),
+        (["1E+05", "2.5E3", "1e-7"], [1e5, 2500, 1e-7]),
+        (["9:30", "09:30:15.5", "3:04 pm", "12:05 AM", "NA"], [34200, 34215.5, 54240, 300, None]),
+        (["30:15:00", "-0:00:01.5", "1:23.4"], [108900, -1.5, 83.4]),
+        (["59:30", "1:02:10", "21:00"], [3570, 3730, 1260]),
+        (["1 day, 6:00:00", "0 days 00:00:05", "-1 days +23:59:59", "PT1H30M"], [108000, 5, -1, 5400]),
         (["9007199254740993", "NA"], [2**53 + 1, None]),
         (["18446744073709551615", "1"], [2**64 - 1, 1]),
     ],
@@ -49,6 +60,18 @@ def test_numbers_are_read_as_people_write_them(words, numbers):
         ["1", "2", "many"],
         ["1,5", "2.5"],
         ["$5", "€5"],
+        ["US$5", "A$7", "HK$9"],
+        [*(f"${n}" for n in range(50)), "€5"],
+        ["5 kg", "7 lb"],
+        ["5 mW", "7 MW"],
+        ["1.5k", "900", "2k"],
+        ["12%", "15", "20%"],
+        ["2WD", "4WD"],
+        ["4100E700", "4101E701"],
+        ["12E3", "1234", "5678"],
+        ["12e3", "1234"],
+        ["2", "3", "4", "5more"],
+        ["9:75", "8:30"],
         ["0x10", "12"],
         ["1,2,3", "4,5"],
         ["123456789012345678901", "123456789012345678902"],
@@ -97,9 +120,10 @@ def test_dates_are_read_as_strptime_would_with_the_right_format(spelling):
     start = datetime(1970, 1, 1, tzinfo=UTC)
     words = [(start + timedelta(seconds=draw.uniform(0, 2e9))).strftime(spelling) for _ in range(12)]
     words = [word.replace("+0000", draw.choice(["+0530", "-0800"])) for word in words]
-    column, values = read(*words, "NA")
+    column, _ = read(*words, "NA")
     assert column.kind == "date"
-    assert values == [*(datetime.strptime(word, spelling) for word in words), None]
+    clocks = [datetime.strptime(word, spelling).replace(tzinfo=None) for word in words]
+    assert typed_values(column, pa.array([*words, "NA"])).to_pylist() == [*clocks, None]
 
 
 def test_unmistakable_spellings_mix_with_any_convention():

@@ -187,3 +187,15 @@ def test_rows_without_a_target_are_passed_over(sales):
 def test_a_wrong_column_is_refused_by_name(sales, options, message):
     with pytest.raises(weald.InputError, match=message):
         weald.audit(sales, **options)
+
+
+@pytest.mark.parametrize(("filled", "noise", "leaks"), [(0.14, 0.3, False), (0.14, 0, False), (0.6, 0, True)])
+def test_a_mostly_empty_column_is_no_leak_and_empty_rows_are_not_to_form_a_group(filled, noise, leaks):
+    random = np.random.default_rng(0)
+    owner = random.integers(0, 500, 6000)
+    table = pd.DataFrame({"owner": np.where(random.random(6000) < filled, "no. " + owner.astype(str), None)})
+    table["age"], table["price"] = random.random(6000), random.normal(size=500)[owner]
+    table["price"] += noise * random.normal(size=6000)
+    found = [one for one in weald.audit(table, target="price").findings if one.check == "entities"]
+    assert [one.kind for one in found] == ["leak"] * leaks
+    assert all("First fill in the 40% of rows" in one.remedy for one in found)

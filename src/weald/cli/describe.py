@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from weald.cli import options
+from weald.cli.messages import in_options
 
 if TYPE_CHECKING:
     from weald.io.options import ReadOptions
@@ -28,6 +29,6 @@ def describe(
         options.check_output(output, file)
     typed = read_typed(file, read_options, options.column_types(types), lenient=True)
     description = weald.describe(typed.table, typed.columns)
-    print(description)
+    print(in_options(str(description)))
     if output:
         weald.write_table(description.table.reset_index(), output)

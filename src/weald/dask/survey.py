@@ -1,6 +1,7 @@
 """Learns one schema and one list of classes from all the partitions of a frame."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
@@ -18,6 +19,7 @@ from weald.model.model import Outcome
 from weald.table.encode import declared_types, learn
 from weald.table.frames import Name, as_table
 from weald.table.kinds import learn_column
+from weald.table.levels import GAP
 from weald.table.schema import Column, Schema
 from weald.table.stored import read_column
 
@@ -108,22 +110,27 @@ def _propose(glance: pd.DataFrame, n_rows: int, target: Name, roles: Roles) -> S
 
 
 def _unexplained(part: pd.DataFrame, columns: list[Column]) -> _Distinct:
-    """The distinct values of each column that is text, or that cannot be read as the type proposed."""
+    """The distinct values of each column that is text, and the values that the type proposed does not explain."""
     table = as_table(part)
-    return _merge(
-        {
-            column.name: part.iloc[:, at]
-            for column in columns
-            if not _reads(column, table.values(at := table.position(column.name)))
-        }
-    )
+    lots = {}
+    for column in columns:
+        at = table.position(column.name)
+        if (rows := _unread_rows(column, table.values(at))).any():
+            lots[column.name] = part.iloc[rows, at]
+    return _merge(lots)
 
 
-def _reads(column: Column, values: Any) -> bool:
-    try:
-        return column.kind != "levels" and read_column(column, values) is not None
-    except InputError:
-        return False
+def _unread_rows(column: Column, values: Any) -> np.ndarray:
+    with suppress(InputError):
+        if column.kind == "boolean":
+            read_column(column, values)
+            return np.zeros(len(values), bool)
+        if column.kind != "levels":
+            # A column that has words takes any other, so each is found and none is an error.
+            cells = read_column(replace(column, words=column.words or ("",)), values)
+            words = np.full(len(cells.values), GAP) if cells.words is None else cells.words
+            return cells.holding(words != GAP).expand()
+    return np.ones(len(values), bool)
 
 
 def _merge(*lots: _Distinct) -> _Distinct:
@@ -145,7 +152,9 @@ def _correct(found: Survey, glance: pd.DataFrame, distinct: _Distinct) -> Schema
         if name in distinct:
             place = table.position(name)
             values = as_table(_stack(glance.iloc[:, place], distinct[name]).to_frame()).values(0)
-            columns[at] = learn_column(name, values, declared.get(place))[0]
+            columns[at] = learn_column(name, values, declared.get(place), missing=columns[at].missing_values)[
+                0
+            ]
     used = table.without(set(table.labels).difference(found.schema.names))
     features = learn(used, {column.name: column for column in columns})[0].features
     return replace(found.schema, columns=tuple(columns), features=features)

@@ -50,6 +50,9 @@ class Estimator(BaseEstimator):
         Columns not to learn from.
     column_types : dict, optional
         For any column, "number", "text", "date", "boolean", a list of its levels in order, or a date format.
+    missing_values : str, number, list or dict, optional
+        Words, numbers or dates that stand for a missing value, such as "unknown" or -9999: in every column,
+        or in a dict by column. The model reads later tables by them too.
     target_transform : {"log", "log1p"}, optional
         For regressors: fit the log of the target, or of one more than it. Predictions stay in its own units.
     class_weight : "balanced" or dict, optional
@@ -74,6 +77,7 @@ class Estimator(BaseEstimator):
     group: Name | None = None
     ignore: Any = None
     column_types: ColumnTypes | None = None
+    missing_values: Any = None
     n_jobs: int | None = None
     random_state: Any = None
 
@@ -120,6 +124,7 @@ class Estimator(BaseEstimator):
             self.column_types,
             getattr(self, "target_transform", None),
             getattr(self, "class_weight", None),
+            missing_values=self.missing_values,
         )
 
     def _parameters(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from weald.errors import InputError
 from weald.runtime.threads import thread_count, thread_map
 from weald.table.encode import ColumnTypes, encode, learn, unseen_counts
 from weald.table.frames import Name, Table, as_table
+from weald.table.missing import MissingValues, declare_missing
 from weald.table.schema import Feature
 
 _GAP_CODE = -1
@@ -27,6 +28,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ----------
     column_types : dict, optional
         For any column, "number", "text", "date", "boolean", a list of its levels in order, or a date format.
+    missing_values : str, number, list or dict, optional
+        Words, numbers or dates that stand for a missing value: in every column, or in a dict by column.
     fill_gaps : bool, default False
         Leave no NaN. A gap becomes the median of training, or the code -1 among levels. Each other column
         that had gaps in training gains a flag, `name.missing`, after all the features.
@@ -46,11 +49,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self,
         column_types: ColumnTypes | None = None,
         *,
+        missing_values: MissingValues = None,
         fill_gaps: bool = False,
         dtype: Any = np.float64,
         n_jobs: int | None = None,
     ) -> None:
         self.column_types = column_types
+        self.missing_values = missing_values
         self.fill_gaps = fill_gaps
         self.dtype = dtype
         self.n_jobs = n_jobs
@@ -101,7 +106,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _learn(self, X: Any) -> Any:
         if self.dtype not in (np.float32, np.float64, "float32", "float64", float):
             raise InputError(f"dtype must be float32 or float64, not {self.dtype!r}.")
-        table, n_threads = self._as_table(X), thread_count(self.n_jobs)
+        table, n_threads = declare_missing(self._as_table(X), self.missing_values), thread_count(self.n_jobs)
         most_flags = table.n_columns if self.fill_gaps else 0
         self.schema_, matrix = learn(table, self.column_types, n_threads, dtype=self.dtype, spare=most_flags)
         self.n_features_in_ = table.n_columns

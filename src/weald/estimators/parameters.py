@@ -1,6 +1,7 @@
 """What each parameter may be. One table serves every estimator, so a name means one thing throughout."""
 
 from collections.abc import Callable, Iterable, Mapping
+from datetime import date
 from math import inf
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -47,7 +48,7 @@ FLAG = instance("True, False", bool, np.bool_)
 AUTO = one_of("auto")
 SHARE = number(0, 1, above=True, share=True)
 FRACTION = Allowed("a share between 0 and 1", lambda value: SHARE.holds(value) and value < 1)
-NAME = instance("a column's name", str, Integral)
+NAME = instance("a column's name", str, Integral, tuple)
 LIST = Allowed("a list", lambda value: isinstance(value, Iterable) and not isinstance(value, str | Mapping))
 DICT = instance("a dict", Mapping)
 _SEED = Allowed(
@@ -61,6 +62,7 @@ RULES: Rules = {
     "group": (NAME, NONE),
     "ignore": (NAME, LIST, NONE),
     "column_types": (DICT, NONE),
+    "missing_values": (instance("a word, a number or a date", str, Real, date), LIST, DICT, NONE),
     "n_jobs": (Allowed("a whole number but 0", lambda value: _is(value, Integral) and value != 0), NONE),
     "random_state": (_SEED, instance("a NumPy generator", np.random.RandomState, np.random.Generator), NONE),
     "verbose": (whole(0), FLAG),

@@ -1,6 +1,7 @@
 """An estimator in a model file: its class's name, its parameters and a few fitted figures."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -99,6 +100,6 @@ def _from_json(plain: Any) -> Any:
         case {"tuple": list(items)}:
             return tuple(_from_json(items))
         case {"pairs": list(pairs)} if all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
-            require_intact(all(isinstance(key, str | int | float | None) for key, _ in pairs), "a parameter")
-            return {key: _from_json(item) for key, item in pairs}
+            with suppress(TypeError):  # A key may be a tuple, but not a list.
+                return {_from_json(key): _from_json(item) for key, item in pairs}
     return require_intact(False, "a parameter")

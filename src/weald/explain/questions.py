@@ -38,6 +38,10 @@ class Questions:
     def _feature(self, node: int) -> Feature:
         return self.model.schema.features[self.nodes.feature[node]]
 
+    def asks_for_word(self, node: int) -> bool:
+        """Whether a split is on a word among numbers or dates."""
+        return self._feature(node).operation == "word"
+
     def name_at(self, node: int) -> str:
         """What a split asks about."""
         feature, name = self._feature(node), self.column_at(node).name
@@ -61,6 +65,8 @@ class Questions:
             answers = [_one_of(column, own, other, most_levels) for own, other in (sets, sets[::-1])]
         else:
             answers = _either_side(column, feature, float(nodes.cut[node]))
+        if self.asks_for_word(node):  # A flag is never missing.
+            return answers
         if not answers[gap_side]:
             return ["is present", "is missing"] if gap_side else ["is missing", "is present"]
         # Training rows saw cross-fitted scores, so a cut can leave every level's final score on one side.
@@ -131,6 +137,9 @@ def _one_of(column: Column, own: np.ndarray, other: np.ndarray, most: int) -> st
 
 def _either_side(column: Column, feature: Feature, cut: float) -> list[str]:
     """An empty answer means that no value goes that way."""
+    if feature.operation == "word":
+        word = f'"{printable(column.words[feature.word], 40)}"'
+        return [f"is not {word}", f"is {word}"]
     if np.isinf(cut) and cut > 0:
         return ["is present", ""]
     if column.kind == "boolean":

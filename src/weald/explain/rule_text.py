@@ -75,7 +75,9 @@ def _path(questions: Questions, row: Table) -> Iterator[str]:
         parent = nodes.parent[node]
         column = questions.column_at(parent)
         value = subject.readable(column, row.values(places[column.name])).iloc[0]
-        if pd.isna(value):
+        if questions.asks_for_word(parent):
+            rule = _rule(questions, node)
+        elif pd.isna(value):
             rule = f"{questions.name_at(parent)} is missing"
         else:
             rule = f"{_rule(questions, node).removesuffix(' or missing')} (here {subject.shown_value(value)})"

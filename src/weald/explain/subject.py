@@ -16,7 +16,7 @@ from weald.runtime.threads import thread_count
 from weald.table.encode import match_columns
 from weald.table.frames import Name, Table, as_table
 from weald.table.keys import group_codes
-from weald.table.kinds import convert
+from weald.table.kinds import typed_values
 from weald.table.schema import Column, Schema
 from weald.trees.matrix import dense
 from weald.validation import answers
@@ -126,7 +126,7 @@ def grouped(schema: Schema, groups: Mapping[Any, Any] | None) -> tuple[list[Name
 
 def readable(column: Column, values: Any) -> pd.Series:
     """A column as the model reads it: numbers, booleans, dates or levels."""
-    cells = convert(column, values).to_pandas().rename(column.name)
+    cells = typed_values(column, values).to_pandas().rename(column.name)
     return cells.astype("boolean") if column.kind == "boolean" and cells.hasnans else cells
 
 
@@ -182,7 +182,10 @@ def shown_value(value: Any) -> str:
     if pd.isna(value):
         return "missing"
     if isinstance(value, pd.Timestamp):
-        return value.strftime("%Y-%m-%d" if value == value.normalize() else "%Y-%m-%d %H:%M")
+        clock = value.tz_localize(None).isoformat(
+            " ", "minutes"
+        )  # `strftime` drops the zeros of the year 0001.
+        return clock.removesuffix(" 00:00")
     if isinstance(value, bool) or not isinstance(value, Real):
         return str(value)
     size = abs(float(value))

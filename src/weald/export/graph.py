@@ -8,12 +8,13 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from weald.errors import InputError
 from weald.export.program import Value
-from weald.export.spellings import text_codes
+from weald.export.spellings import other_forms, text_codes
 from weald.export.terms import Term
 from weald.table.levels import GAP, UNSEEN
 from weald.table.schema import Column
 
 ML = "ai.onnx.ml"
+WORD = "word"  # With a column's name, the key of the input that holds its words.
 
 _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "real": "Identity"}
 
@@ -58,6 +59,8 @@ class Graph:
                 return self.node("Floor", left / right)
             case "%", (left, right):
                 return left - left // right * right
+            case "null_if", (value, missing):
+                return self.node("Where", self.node("Equal", value, missing), np.nan, value)
             case "if_less", (left, right, then, otherwise):
                 return self.node("Where", self.node("Less", left, right), then, otherwise)
         return self.node(_OPERATORS.get(operation, operation.title()), *operands)
@@ -83,11 +86,17 @@ class Graph:
         return self._input(column), 1
 
     def code(self, column: Column) -> Value:
+        return self._code(column, self._input(column))
+
+    def word(self, column: Column) -> Value:
+        return self._code(column.of_words, Value(self, self._input_names[column.name, WORD]))
+
+    def _code(self, column: Column, text: Value) -> Value:
         # A split into at most one piece trims spaces, and gives no piece at all where every text is blank.
-        pieces = self.node("StringSplit", self._input(column), maxsplit=0)
+        pieces = self.node("StringSplit", text, maxsplit=0)
         self.nodes[-1].output.append(self._new().text)
-        pieces = self.node("Concat", pieces, self.stack([self._input(column)]), axis=1)
-        codes = text_codes(column) | {"": GAP}
+        pieces = self.node("Concat", pieces, self.stack([text]), axis=1)
+        codes = other_forms(column) | text_codes(column) | {"": GAP}
         return self.node(
             "LabelEncoder",
             self.column(pieces, 0),

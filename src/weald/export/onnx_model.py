@@ -7,17 +7,20 @@ import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
 from weald.errors import InputError
-from weald.export.graph import ML, Graph, unused_name
+from weald.export.graph import ML, WORD, Graph, unused_name
 from weald.export.program import Value, features, model_of_trees, predictions
 from weald.export.terms import Term, features_used, terms_of
 from weald.model.file import PathLike
 from weald.model.model import Model
 from weald.runtime.atomic import check_writable, replacing
-from weald.table.cells import TICKS_A_SECOND
+from weald.table.as_read import values_for
 from weald.table.encode import match_columns
 from weald.table.frames import as_arrow, as_table
+from weald.table.levels import GAP
 from weald.table.schema import Column, Schema
 from weald.table.stored import read_column
+from weald.table.units import PERCENT
+from weald.table.zones import TICKS_A_SECOND
 
 MOST_SPLITS = 40_000_000  # A file holds 2 GB.
 
@@ -41,9 +44,7 @@ def to_onnx(model: Any, path: PathLike, *, dtype: Any = "float64") -> None:
     check_writable(path)
     inputs = _declare_inputs(model.schema, np.dtype(dtype))
     names = [one.name for one in inputs]
-    graph = Graph(
-        dict(zip([_MATRIX] if model.schema.is_identity else model.schema.names, names, strict=True))
-    )
+    graph = Graph({_MATRIX: _MATRIX} if model.schema.is_identity else _input_names(model.schema))
     outputs = []
     for name, (value, kind, shape) in _outputs(graph, model, _sums(graph, model, names[0])).items():
         outputs.append(helper.make_tensor_value_info(unused_name(name, names), kind, ["rows", *shape]))
@@ -63,10 +64,13 @@ def to_onnx(model: Any, path: PathLike, *, dtype: Any = "float64") -> None:
 def onnx_inputs(model: Any, table: Any) -> dict[str, np.ndarray]:
     """A table, in any form that `predict` takes, as the inputs of the model's ONNX graph."""
     schema, table = model_of_trees(model).schema, as_table(table)
-    inputs = {
-        _input_name(schema, column): _as_input(column, table.values(at))
-        for column, at in zip(schema.columns, match_columns(schema, table), strict=True)
-    }
+    names, inputs = _input_names(schema), {}
+    for column, at in zip(schema.columns, match_columns(schema, table), strict=True):
+        cells = read_column(column, values_for(column, table, at))
+        inputs[names[column.name]] = _as_input(column, cells.expand())
+        if column.words:
+            codes = np.full(table.n_rows, GAP) if cells.words is None else cells.holding(cells.words).expand()
+            inputs[names[column.name, WORD]] = _as_input(column.of_words, codes)
     if not schema.is_identity:
         return inputs
     matrix = np.zeros((table.n_rows, len(inputs) + len(schema.unused)))
@@ -74,18 +78,30 @@ def onnx_inputs(model: Any, table: Any) -> dict[str, np.ndarray]:
     return {_MATRIX: matrix}
 
 
-def _as_input(column: Column, values: Any) -> np.ndarray:
-    read = read_column(column, values).expand()
-    if column.kind == "levels":
-        return np.array([*column.levels, "", ""], object)[read]  # Gaps and unseen levels count from the end.
+def _as_input(column: Column, read: Any) -> np.ndarray:
+    if column.kind == "levels":  # The codes of unseen and missing values count from the end.
+        return np.array([*column.levels, unused_name("<unseen>", column.codes), ""], object)[read]
     read, ticks = as_arrow(read), 1
     if column.kind == "date":
         read, ticks = read.view("int64"), TICKS_A_SECOND[read.type.unit]
     return read.cast("float64", safe=False).to_numpy(zero_copy_only=False) / ticks
 
 
-def _input_name(schema: Schema, column: Column) -> str:
-    return str(column.name) if schema.named else f"x{column.name}"
+def _input_names(schema: Schema) -> dict[Any, str]:
+    """By column and, for the text that goes with a column that has words, by (column, WORD)."""
+    names: dict[Any, str] = {name: str(name) if schema.named else f"x{name}" for name in schema.names}
+    for column in schema.columns:
+        if column.words:
+            names[column.name, WORD] = unused_name(f"{names[column.name]}.word", names.values())
+    return names
+
+
+def _holds(column: Column) -> str:
+    if column.offsets:
+        return "Seconds since 1970 on the local clock, as if it were UTC, or NaN if missing."
+    if column.unit:
+        return f"A {'fraction' if column.unit == PERCENT else 'number in ' + column.unit}, or NaN if missing."
+    return _HOLDS[column.kind]
 
 
 def _declare_inputs(schema: Schema, dtype: np.dtype) -> list[ValueInfoProto]:
@@ -94,18 +110,19 @@ def _declare_inputs(schema: Schema, dtype: np.dtype) -> list[ValueInfoProto]:
     if schema.is_identity:
         kind, width = helper.np_dtype_to_tensor_dtype(dtype), len(schema.columns) + len(schema.unused)
         return [helper.make_tensor_value_info(_MATRIX, kind, ["rows", width], _HOLDS["number"])]
-    names = [_input_name(schema, column) for column in schema.columns]
-    if "" in names or len(set(names)) < len(names):
+    names = _input_names(schema)
+    if "" in names.values() or len(set(names.values())) < len(names):
         raise InputError("ONNX needs each column to have a name of its own. Rename them and fit again.")
-    return [
-        helper.make_tensor_value_info(
-            name,
-            TensorProto.STRING if column.kind == "levels" else TensorProto.DOUBLE,
-            ["rows"],
-            _HOLDS[column.kind],
-        )
-        for name, column in zip(names, schema.columns, strict=True)
-    ]
+    inputs = []
+    for column in schema.columns:
+        kind = TensorProto.STRING if column.kind == "levels" else TensorProto.DOUBLE
+        inputs.append(helper.make_tensor_value_info(names[column.name], kind, ["rows"], _holds(column)))
+        if column.words:
+            holds = "The word that stands in place of the value, or empty text."
+            inputs.append(
+                helper.make_tensor_value_info(names[column.name, WORD], TensorProto.STRING, ["rows"], holds)
+            )
+    return inputs
 
 
 def _sums(graph: Graph, model: Model, first_input: str) -> list[Value]:

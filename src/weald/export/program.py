@@ -11,8 +11,10 @@ from weald.errors import InputError
 from weald.model.ensemble import Ensemble
 from weald.model.link import Link
 from weald.model.model import Model
-from weald.table.arithmetic import of_date, of_number, zone_offsets
+from weald.table.arithmetic import of_date, of_number
+from weald.table.missing import missing_numbers, missing_seconds
 from weald.table.schema import Column, Feature, Schema
+from weald.table.zones import FIRST_YEAR, zone_offsets
 
 _LEAST_EXPONENT = -700.0  # PostgreSQL calls an underflow an error.
 
@@ -21,7 +23,7 @@ class Engine(Protocol):
     """Builds values that stand for one number a row. A gap stays a gap through arithmetic."""
 
     def apply(self, operation: str, *operands: Any) -> "Value":
-        """An operator, or exp, log, floor (to a whole number), round, real, max, sum or if_less."""
+        """An operator, or exp, log, floor (to a whole number), round, real, max, sum, if_less or null_if."""
 
     def share(self, value: "Value") -> "Value":
         """The same value, worked out once however often it is used."""
@@ -30,6 +32,9 @@ class Engine(Protocol):
     def boolean(self, column: Column) -> "Value": ...
     def code(self, column: Column) -> "Value":
         """Each category's code, UNSEEN or GAP."""
+
+    def word(self, column: Column) -> "Value":
+        """The code of each word among numbers or dates, and a negative code for any other value."""
 
     def look_up(self, code: "Value", table: np.ndarray) -> "Value":
         """The table's entry for each code, counted from its end if negative."""
@@ -86,11 +91,28 @@ def _read(engine: Engine, column: Column, wanted: Iterable[Feature]) -> Callable
     if column.kind == "levels":
         code = engine.share(engine.code(column))
         return lambda feature: engine.look_up(code, feature.by_code(len(column.levels)))
+    of_value = _read_values(engine, column, wanted)
+    if not any(feature.operation == "word" for feature in wanted):
+        return of_value
+    word, n_words = engine.share(engine.word(column)), len(column.words)
+    return lambda one: (
+        engine.look_up(word, one.by_code(n_words)) if one.operation == "word" else of_value(one)
+    )
+
+
+def _without(engine: Engine, value: Value, missing: Iterable[float]) -> Value:
+    for one in missing:
+        value = engine.apply("null_if", value, one)
+    return value
+
+
+def _read_values(engine: Engine, column: Column, wanted: Iterable[Feature]) -> Callable[[Feature], Value]:
     if column.kind == "date":
         seconds, fraction = _clock(engine, column)
         return lambda feature: of_date(feature, seconds, fraction)
     whole = any(feature.origin or feature.operation == "remainder" for feature in wanted)
     number = engine.boolean(column) if column.kind == "boolean" else engine.number(column, whole=whole)
+    number = _without(engine, number, missing_numbers(column.missing_values))
     return lambda feature: of_number(feature, number)
 
 
@@ -99,10 +121,10 @@ def _clock(engine: Engine, column: Column) -> tuple[Value, Value]:
     moment, is_unix_time = engine.moment(column)
     seconds = engine.apply("floor", moment)
     fraction = engine.apply("round", (moment - seconds) * 1e6) / 1e6
-    changes, offsets = zone_offsets(column.zone)
+    changes, offsets = zone_offsets(column.zone, FIRST_YEAR, column.last_zone_year)
     if changes or offsets[0]:
         seconds += engine.step(moment, changes, offsets) * is_unix_time
-    return engine.share(seconds), fraction
+    return engine.share(_without(engine, seconds, missing_seconds(column.missing_values))), fraction
 
 
 def predictions(engine: Engine, model: Model, sums: Sequence[Value]) -> list[list[Value]]:

@@ -1,12 +1,14 @@
 """The texts that stand for each level. Engines match letter for letter, so other forms are listed too."""
 
 import math
+import unicodedata
 from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 
-from weald.table.levels import level_codes
+from weald.table.levels import GAP, UNSEEN, codes_by_folded, folded, level_codes
+from weald.table.missing import missing_texts
 from weald.table.number_text import BOOLEAN_WORDS
 from weald.table.schema import Column
 
@@ -15,7 +17,34 @@ def text_codes(column: Column) -> dict[str, int]:
     """The code of each level, and of such forms as "1.0" for "1" and "TRUE" for "true"."""
     words = [form for word in BOOLEAN_WORDS for form in (word, word.title(), word.upper())]
     texts = [*_numbers(column), *words]
-    return _known(column, texts, texts) | column.codes
+    return (
+        _known(column, texts, texts) | column.codes | dict.fromkeys(missing_texts(column.missing_values), GAP)
+    )
+
+
+def other_forms(column: Column) -> dict[str, int]:
+    """The code of each level in the usual letter cases, Unicode forms and kinds of space."""
+    if column.exact_match:
+        return {}
+    forms = set()
+    for level in column.levels:
+        plain = "".join(" " if character.isspace() else character for character in level)
+        some = {plain, plain.lower(), plain.upper(), plain.title(), plain.capitalize(), plain.upper().lower()}
+        if not plain.isascii():
+            some = {unicodedata.normalize(form, text) for text in some for form in ("NFC", "NFD")}
+        forms |= some | {text.replace(" ", "\u00a0") for text in some}
+    return _known(column, texts := sorted(forms), texts)
+
+
+def lowered_forms(column: Column) -> dict[str, int]:
+    """The codes by what SQL's LOWER gives, once every space is a plain one. Some databases lower only ASCII."""
+    codes: dict[str, int] = {}
+    by_folded = codes_by_folded(column)
+    for form in other_forms(column):
+        code = by_folded.get(folded(form), UNSEEN)  # A form that two levels share is neither.
+        if code >= 0 and "\u00a0" not in form:
+            codes[form.lower()] = codes[form.encode().lower().decode()] = code
+    return codes
 
 
 def typed_codes(column: Column) -> dict[str, int]:
@@ -36,5 +65,5 @@ def _numbers(column: Column) -> dict[str, float]:
 
 
 def _known(column: Column, texts: list[str], values: list[Any]) -> dict[str, int]:
-    codes = level_codes(column, pa.array(values)).tolist()
+    codes = level_codes(column, pa.array(values, None if values else pa.string())).tolist()
     return {text: code for text, code in zip(texts, codes, strict=True) if code >= 0}

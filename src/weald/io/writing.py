@@ -20,8 +20,9 @@ from weald.io.formulas import SIGNS, guard
 from weald.io.sources import Source
 from weald.runtime.atomic import check_writable, replacing
 from weald.runtime.threads import thread_count, thread_map
-from weald.table.cells import TICKS_A_SECOND, bytes_of, is_present, is_text, whole
+from weald.table.cells import bytes_of, is_present, is_text, whole
 from weald.table.frames import NOTE, as_table
+from weald.table.zones import TICKS_A_SECOND
 
 Writer = Callable[[pa.Table, Iterable[pa.Table], IO[bytes]], None]
 

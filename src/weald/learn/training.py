@@ -15,6 +15,7 @@ from weald.table.encode import ColumnTypes, encode, learn
 from weald.table.fingerprint import fingerprint
 from weald.table.frames import Name, Table
 from weald.table.keys import group_codes, time_key
+from weald.table.missing import blank, declare_missing, missing_in_target
 from weald.table.schema import Schema
 
 MOST_ROWS = 2**31 - 1
@@ -32,6 +33,7 @@ class Roles:
     column_types: ColumnTypes | None = None
     transform: Transform | None = None
     class_weight: Any = None
+    missing_values: Any = None
 
     @property
     def unused(self) -> list[Name]:
@@ -127,6 +129,11 @@ def prepare(
         table.require_cells()
     if table.n_rows > MOST_ROWS:
         raise InputError(f"The table has {table.n_rows:,} rows, and one machine takes {MOST_ROWS:,} at most.")
+    y, sample_weight = table.resolve(y), table.resolve(sample_weight)
+    roles = replace(
+        roles, **{role: table.resolve(getattr(roles, role)) for role in ("time", "group", "ignore")}
+    )
+    table = declare_missing(table, roles.missing_values)
     outcome, targets = read_targets(table, y, roles)
     weights = read_weights(table, sample_weight)
     if roles.class_weight is not None:
@@ -164,6 +171,10 @@ def prepare(
 def read_targets(table: Table, y: Any, roles: Roles) -> tuple[Outcome, np.ndarray]:
     names, columns = columns_of(table, y, "target")
     called = names or ["y"] * len(columns)
+    columns = [
+        blank(one, missing_in_target(roles.missing_values, name))
+        for one, name in zip(columns, called, strict=True)
+    ]
     if roles.classify:
         classes, codes = zip(*map(as_classes, columns, called), strict=True)
         if isinstance(y, np.ndarray) and y.dtype.kind == "U":
@@ -259,5 +270,7 @@ def monotonic_directions(constraints: Any, training: Training) -> np.ndarray:
     return (
         by_source
         if training.schema.is_identity
-        else by_source[[one.source for one in training.schema.features]]
+        else np.array(
+            [by_source[one.source] * (one.operation != "word") for one in training.schema.features], np.int8
+        )
     )

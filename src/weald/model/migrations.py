@@ -9,8 +9,24 @@ from typing import Any
 
 Description = dict[str, Any]
 
+
+def _keep_reading_rules(described: Description) -> None:
+    """Format 1 read 12% as 12, matched categories exactly, and had no summer time after 2037.
+
+    Its century for two-digit years, and its reading of offsets on the clocks of the zone, are the defaults.
+    """
+    for column in described["model"]["schema"].get("columns", ()):
+        kind = column.get("kind", "number")
+        if kind == "number":
+            column["whole_percents"] = True
+        elif kind == "levels":
+            column["exact_match"] = True
+        elif "zone" in column:
+            column["last_zone_year"] = 2037
+
+
 # For each earlier format, the steps that lead to the next.
-_STEPS: dict[int, list[Callable[[Description], None]]] = {1: []}
+_STEPS: dict[int, list[Callable[[Description], None]]] = {1: [_keep_reading_rules]}
 
 
 def upgrade(described: Description, version: int) -> None:

@@ -1,5 +1,6 @@
 """A fitted model: a schema, a core that scores encoded rows, a link, and what it predicts."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol
@@ -12,7 +13,7 @@ from weald.model.link import Link
 from weald.model.seen import is_sketch
 from weald.model.uncertainty import Uncertainty, mean_and_spread
 from weald.runtime.threads import thread_count
-from weald.table.encode import encode
+from weald.table.encode import encode, warn_of_unseen
 from weald.table.fingerprint import fingerprint
 from weald.table.frames import Name
 from weald.table.row import RowEncoder
@@ -142,7 +143,14 @@ class Model:
         return encode(self.schema, table, thread_count(n_jobs))
 
     def raw(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
-        return self.core.raw(self.encode(table, n_jobs), thread_count(n_jobs))
+        return self.core.raw(self._encode_to_predict(table, n_jobs), thread_count(n_jobs))
+
+    def _encode_to_predict(self, table: Any, n_jobs: int | None) -> Any:
+        unseen: Counter[Name] = Counter()
+        features = encode(self.schema, table, thread_count(n_jobs), unseen=unseen)
+        if unseen:
+            warn_of_unseen(self.schema, unseen, features.shape[0], self.origin.n_rows)
+        return features
 
     def predict(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
         return self.answers(self.raw(table, n_jobs))
@@ -175,7 +183,7 @@ class Model:
         return {name: value for name, value in vars(self).items() if name != "_encode_row"}
 
     def predict_quantiles(self, table: Any, quantiles: Any, n_jobs: int | None = None) -> np.ndarray:
-        return self.quantiles(self.encode(table, n_jobs), quantiles, thread_count(n_jobs))
+        return self.quantiles(self._encode_to_predict(table, n_jobs), quantiles, thread_count(n_jobs))
 
     def quantiles(self, features: Any, quantiles: Any, n_threads: int) -> np.ndarray:
         uncertainty, features = self.calibration(for_classes=False), by_rows(features)

@@ -97,7 +97,8 @@ def _along_a_line(points: pd.Series, ax: Axes) -> tuple[np.ndarray, np.ndarray, 
     joined = np.argsort(places, kind="stable")[: points.count()]
     style.plain_numbers(ax.xaxis, whole=bool((places[joined] == places[joined].round()).all()))
     style.plain_numbers(ax.yaxis)
-    if _is_bunched(places[joined]):
+    # Matplotlib's dates end with the years 1 and 9999, so an axis could have no margin there.
+    if _is_bunched(places[joined]) or (is_date and not points.dt.year.dropna().between(1000, 3000).all()):
         places[joined], name = np.arange(len(joined)), f"{name} (not to scale)"
         ticks = np.unique(np.linspace(0, len(joined) - 1, 3 if is_date else 6).round().astype(int))
         ax.set_xticks(ticks, [shown_value(points.iloc[at]) for at in joined[ticks]])

@@ -5,20 +5,14 @@ operand of `//` is negative, since databases round toward zero and Python rounds
 """
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from weald.table.schema import DatePart, Feature
+from weald.table.zones import DAY
 
-DAY = 86_400
 _DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS = 146_097, 1461
 _FIRST_YEAR = -9999  # Time is counted from its first day, a Monday that starts a cycle of 400 years.
 _SECONDS_BEFORE_1970 = (25 * _DAYS_IN_400_YEARS + 719_162) * DAY
-_ZONES_FROM, _ZONES_UNTIL = np.array(["1800", "2400"], "M8[s]").view(np.int64).tolist()
 
 
 def of_number(feature: Feature, value: Any) -> Any:
@@ -63,26 +57,3 @@ CALENDAR: dict[DatePart | None, Callable[[Any], Any]] = {
     "hour": lambda time: time // 3600 % 24,
     "minute": lambda time: time // 60 % 60,
 }
-
-
-@lru_cache(64)
-def zone_offsets(zone: str | None) -> tuple[list[int], list[int]]:
-    """The Unix times at which a zone's clocks change, and its offset in seconds before, between and after.
-
-    They are read off Arrow, so they are the ones that a batch gets, whatever another engine believes.
-    """
-    if zone is None:
-        return [], [0]
-
-    def offset(times: np.ndarray) -> np.ndarray:
-        return pc.local_timestamp(pa.array(times, pa.timestamp("s", zone))).to_numpy().view(np.int64) - times
-
-    days = np.arange(_ZONES_FROM, _ZONES_UNTIL, DAY)
-    offsets = offset(days)
-    changing = np.flatnonzero(np.diff(offsets))
-    before, after = days[changing], days[changing + 1]
-    for _ in range(DAY.bit_length()):
-        middle = (before + after) // 2
-        changed = offset(middle) != offsets[changing]
-        before, after = np.where(changed, before, middle), np.where(changed, middle, after)
-    return after.tolist(), [int(offsets[0]), *offsets[changing + 1].tolist()]

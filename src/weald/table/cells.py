@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from weald.errors import InputError
 from weald.runtime.results import printable
-from weald.table.frames import Name, Values, as_arrow
+from weald.table.frames import Name, Values, as_arrow, plain_arrow
 
 # Among numbers, dates and booleans these are gaps, in any case. Among text only a blank is.
 GAP_WORDS = (
@@ -28,7 +28,11 @@ GAP_WORDS = (
     ".",
     *"\u2013\u2014",
 )
-TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+# In training these are words like any other. Later they are missing values, even where training had no words.
+PLACEHOLDERS = (
+    *("unknown", "unk", "missing", "not available", "not applicable", "not known", "n.a.", "n/d", "tbd"),
+    *("*", "**", "***", "??", "???", "..", "...", "---", "#div/0!", "#value!", "#num!", "#ref!", "#null!"),
+)
 
 _LONGEST_GAP_WORD = max(len(word.encode()) for word in GAP_WORDS)
 _GLANCE = 1024
@@ -40,6 +44,7 @@ class Cells(NamedTuple):
 
     values: pa.Array  # Or a NumPy array, for codes and for numbers that came as one.
     rows: np.ndarray | None = None
+    words: np.ndarray | None = None  # Among numbers or dates: the code of each value in `Column.words`.
 
     def expand(self) -> pa.Array:
         return self.values if self.rows is None else self.values.take(self.rows)
@@ -142,8 +147,8 @@ def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
         return values.chunk(0)
     if not values.num_chunks:  # Older PyArrow cannot combine no chunks of a dictionary.
         return pa.nulls(0, values.type)
-    too_long = pa.types.is_string(values.type) and values.nbytes >= 2**31
-    return (values.cast(pa.large_string()) if too_long else values).combine_chunks()
+    values = plain_arrow(values)
+    return values if isinstance(values, pa.Array) else values.combine_chunks()
 
 
 def to_mask(flags: pa.Array) -> np.ndarray:
@@ -160,7 +165,7 @@ def bytes_of(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     _, offsets, data = text.buffers()
     if data is None or not len(text):
         return np.empty(0, np.uint8), np.zeros(len(text) + 1, np.int32)
-    bounds = np.frombuffer(offsets, np.int64 if pa.types.is_large_string(text.type) else np.int32)
+    bounds = np.frombuffer(offsets, np.int32 if text.type in (pa.string(), pa.binary()) else np.int64)
     bounds = bounds[text.offset : text.offset + len(text) + 1]
     return np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0] if bounds[0] else bounds
 
@@ -179,7 +184,12 @@ def trimmed(text: pa.Array) -> pa.Array:
         return text
     gaps = np.zeros(len(text), bool)
     gaps[short] = to_mask(found)
-    return text.take(pa.array(np.arange(len(text)), mask=gaps))  # if_else would leave their bytes behind.
+    return keeping(text, ~gaps)
+
+
+def keeping(values: pa.Array, kept: np.ndarray) -> pa.Array:
+    """The values, with the others null. `if_else` would leave their bytes behind."""
+    return values if kept.all() else values.take(pa.array(np.arange(len(values)), mask=~kept))
 
 
 def _all_end_in_digits(text: pa.Array, characters: np.ndarray, bounds: np.ndarray) -> bool:

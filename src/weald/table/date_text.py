@@ -1,34 +1,34 @@
-"""Dates as people write them."""
+"""Dates as people write them.
+
+Arrow parses them. What is weald's own is which formats to try, the order of day and month, and the century.
+A format given in `column_types` is in Python's syntax, so Python's `strptime` reads those that Arrow cannot.
+"""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weald.table.cells import Cells, Unreadable, bytes_of, distinct, is_present, require_read
+from weald.table.cells import Cells, bytes_of, distinct, is_present, require_read, to_mask
+from weald.table.clock_text import CLOCK, clock_values, holds
+from weald.table.zones import DAY, parse_offset, ticks_of
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {name[:n]: at + 1 for at, name in enumerate(_MONTH_NAMES.split()) for n in (3, 4, 9)}
-_MONTH = "|".join(_MONTH_NUMBERS)
+_MONTH = "|".join(dict.fromkeys(name[:n] for name in _MONTH_NAMES.split() for n in (3, 4, 9)))
 _WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 _BETWEEN = r"(?:st|nd|rd|th)?(?:[-/. ]|[,.] )"
 # These patterns are for lower case, and mean the same to Python and to Arrow.
 _DAY = (
-    rf"(?:{_WEEKDAY},? )?(?P<first>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH}){_BETWEEN} ?"
+    rf"(?:{_WEEKDAY},? )?(?:(?P<year>[0-9]{{4}})|(?P<first>[0-9]{{1,2}}|{_MONTH})){_BETWEEN} ?"
     rf"(?P<second>[0-9]{{1,2}}|{_MONTH}){_BETWEEN}(?P<third>[0-9]{{4}}|[0-9]{{1,2}})(?:t|,? *)"
 )
-_CLOCK = (
-    r"(?:[t ]?(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
-    r"(?::(?P<seconds>[0-9]{2})(?:[.,](?P<fraction>[0-9]{1,9}))?)?"
-    r" ?(?P<half>am|pm)? ?(?P<zone>z|utc|gmt|[-+][0-9]{2}(?::?[0-9]{2})?)?)?"
-)
-_USUAL = re.compile(f"{_DAY}{_CLOCK}$")
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[t ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(z|[-+]\d\d:?\d\d)?)?$")
+_TIME = rf"(?:[t ]?{CLOCK} ?(?P<zone>z|utc|gmt|[-+][0-9]{{2}}(?::?[0-9]{{2}})?)?)?"
+_USUAL = re.compile(f"{_DAY}{_TIME}$")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[-+]\d\d:?\d\d)?)?$")
 # Formats that say no more than which of the day and the month comes first.
 _USUAL_FORMAT = re.compile(
     r"(?:%Y[-/. ]%m[-/. ]%d|(?P<order>%d[-/. ]%m|%m[-/. ]%d)[-/. ]%[yY])"
@@ -45,189 +45,179 @@ _RARE_FORMATS = {
     "%a %b %d %H:%M:%S %Y": rf"{_WEEKDAY} (?:{_MONTH}) +\d\d? [\d:]{{8}} \d{{4}}",
 }
 _RARE = re.compile("|".join(_RARE_FORMATS.values()))
+_LIKELY_YEAR = 1995
 
 
 class Undecided(Exception):
     """Dates whose order of day and month the values do not settle.
 
-    `places` holds one value that fits both `formats`, or else one that needs each of them.
+    `places` holds one value that fits both `formats`, or else one that needs each of them. `readable` marks
+    the values that fit either.
     """
 
-    def __init__(self, places: list[int], formats: tuple[str, str]) -> None:
-        self.places, self.formats = places, formats
+    def __init__(self, places: list[int], formats: tuple[str, str], readable: np.ndarray) -> None:
+        self.places, self.formats, self.readable = places, formats, readable
 
 
-class _Reading(NamedTuple):
-    """Each distinct day, read in one order."""
-
-    days: np.ndarray  # Since 1970.
-    exists: np.ndarray
-
-
-class _Clocks(NamedTuple):
-    seconds: np.ndarray  # From midnight, less any offset from UTC.
-    nanoseconds: np.ndarray
-    zoned: np.ndarray
-    exists: np.ndarray
+class Dates(NamedTuple):
+    clock: pa.Array  # Timestamps as written, without a zone. Null where the text is no date.
+    offsets: np.ndarray | None = None  # Seconds from UTC, and NaN where none is given.
+    date_format: str | None = None
+    first_year: int | None = None  # Of the century in which years of two digits were put, if there are any.
 
 
 def looks_like_date(value: str) -> bool:
     return bool(_USUAL.match(value := value.lower()) or _RARE.fullmatch(value))
 
 
-def read_dates(text: pa.Array, date_format: str | None, zone: str | None) -> tuple[pa.Array, str | None]:
-    """Trimmed text as timestamps, and the format: the one given, or else the one that the values settle.
+def full_years(years: Any, first_year: int) -> Any:
+    """The years with the same last two digits, in the century from `first_year`."""
+    return first_year + (years - first_year) % 100
+
+
+def century_around(years: np.ndarray) -> int:
+    return (int(years.min()) + int(years.max())) // 2 - 49
+
+
+def _infer_century(short_years: np.ndarray) -> int:
+    """The century in which the years lie closest together and, less importantly, are recent."""
+    options = full_years(np.unique(short_years), np.arange(1900, 2001)[:, None])  # type: ignore[arg-type]
+    low, high = options.min(axis=1), options.max(axis=1)
+    return century_around(options[np.argmin(high - low + abs((low + high) / 2 - _LIKELY_YEAR) / 5)])
+
+
+def parse_dates(text: pa.Array, date_format: str | None, first_year: int | None) -> Dates:
+    """Trimmed text as dates. The format and the century are inferred, unless given.
 
     A spelling that cannot be mistaken, such as 2021-04-03 or 3 Apr 2021, is read under any format.
-    Where only some values give their offset from UTC, the others are on the clocks of `zone`.
     """
     if text.null_count == len(text):
-        return pa.nulls(len(text), pa.timestamp("us")), date_format
+        return Dates(pa.nulls(len(text), pa.timestamp("us")), None, date_format)
     if date_format and not _USUAL_FORMAT.match(date_format):
-        return _by_strptime(text, date_format, zone), date_format
-    first = text[int(is_present(text).argmax())].as_py().lower()
-    if iso := _ISO.match(first):
+        return _by_format(text, date_format, first_year)
+    if iso := _ISO.match(text[int(is_present(text).argmax())].as_py()):
         with suppress(pa.ArrowInvalid):
-            return text.cast(pa.timestamp("us", "UTC" if iso[1] else None)), date_format
-    for candidate, pattern in _RARE_FORMATS.items():
-        if date_format is None and re.fullmatch(pattern, first):
-            with suppress(Unreadable):
-                return _by_strptime(text, candidate, zone), candidate
-    return _by_pattern(text, date_format, zone)
+            if not iso[1]:
+                return Dates(text.cast(pa.timestamp("us")), None, date_format)
+            if not pc.ends_with(text, iso[1]).false_count:
+                clock = pc.utf8_slice_codeunits(text, 0, -len(iso[1])).cast(pa.timestamp("us"))
+                return Dates(clock, np.full(len(text), float(parse_offset(iso[1]) or 0)), date_format)
+    dates = _by_parts(text, date_format, first_year)
+    if date_format is None and dates.clock.null_count > text.null_count:
+        unread = pc.ascii_lower(text.filter(dates.clock.is_null()))
+        for candidate, pattern in _RARE_FORMATS.items():
+            if pc.match_substring_regex(unread, f"^{pattern}$").true_count:
+                dates = min(dates, _by_format(text, candidate, None), key=lambda read: read.clock.null_count)
+    return dates
 
 
-def in_zone(dates: pa.Array, zone: str | None) -> pa.Array:
-    """Timestamps in a zone. Those that have none are taken to be on its clocks; no zone at all means UTC."""
-    if dates.type.tz == zone:
-        return dates
-    if dates.type.tz is None:
-        return pc.assume_timezone(dates, zone, ambiguous="earliest", nonexistent="latest")
-    return dates.cast(pa.timestamp(dates.type.unit, zone))
+def _by_format(text: pa.Array, date_format: str, first_year: int | None) -> Dates:
+    def parse(value: str | None) -> datetime | None:
+        with suppress(ValueError, TypeError, re.error):
+            return datetime.strptime(value, date_format)  # type: ignore[arg-type]
+        return None
+
+    moments, century = list(map(parse, text.to_pylist())), None
+    if "%y" in date_format and any(moments):
+        century = first_year or _infer_century(np.array([one.year for one in moments if one]))
+        moments = [one and in_century(one, century) for one in moments]
+    clock = pa.array([one and one.replace(tzinfo=None) for one in moments], pa.timestamp("us"))
+    others = Dates(clock)
+    if clock.null_count > text.null_count:
+        others = _by_parts(pc.if_else(clock.is_valid(), None, text), date_format, century or first_year)
+        clock = pc.coalesce(clock.cast(others.clock.type), others.clock)
+    offsets = others.offsets
+    if "%z" in date_format:
+        given = np.array([one.utcoffset().total_seconds() if one else np.nan for one in moments])  # type: ignore[union-attr]
+        offsets = given if offsets is None else np.fmax(given, offsets)
+    return Dates(clock, offsets, date_format, century or others.first_year)
 
 
-def _by_strptime(text: pa.Array, date_format: str, zone: str | None) -> pa.Array:
-    """Python's parser, since Arrow's takes 30 February and differs between systems."""
-    moments: list[datetime | None] = []
-    for at, value in enumerate(text.to_pylist()):
-        try:
-            moment = value and datetime.strptime(value, date_format)
-            moments.append(moment.astimezone(UTC) if moment and moment.tzinfo else moment)
-        except (ValueError, OverflowError, re.error):
-            if not _USUAL.match(value.lower()):
-                raise Unreadable(at, _not_written_as(date_format)) from None
-            moments.append(None)
-    dates = pa.array(moments, pa.timestamp("us", "UTC" if "%z" in date_format else None))
-    if dates.null_count == text.null_count:
-        return dates
-    others = in_zone(_by_pattern(pc.if_else(dates.is_valid(), None, text), date_format, zone)[0], zone)
-    return pc.coalesce(in_zone(dates, zone).cast(others.type), others)
+def in_century(moment: datetime, first_year: int) -> datetime | None:
+    with suppress(ValueError):  # 1900 had no 29 February.
+        return moment.replace(year=full_years(moment.year, first_year))
+    return None
 
 
-def _not_written_as(date_format: str | None) -> str:
-    return f"is not a date written as {date_format}" if date_format else ""
-
-
-def _by_pattern(text: pa.Array, date_format: str | None, zone: str | None) -> tuple[pa.Array, str | None]:
-    day_text, clock_text = _halves(text)
-    by_day, by_month = _read_days(day_text.values)
-    clocks = _Clocks(*(field[clock_text.rows] for field in _read_clocks(clock_text.values)))
-    require_read(text, (by_day.exists | by_month.exists)[day_text.rows] & clocks.exists)
+def _by_parts(text: pa.Array, date_format: str | None, first_year: int | None) -> Dates:
+    day_text, time_text = _halves(text)
+    by_day, by_month, first_year = _parse_days(day_text.values, first_year)
     date_format = date_format or _settle_order(day_text, by_day, by_month)
     usual = _USUAL_FORMAT.match(date_format or "")
     if usual and usual["order"]:
-        days, exists = by_day if usual["order"].startswith("%d") else by_month
+        days = by_day if usual["order"].startswith("%d") else by_month
     else:
-        days, exists = by_day.days, by_day.exists & by_month.exists & (by_day.days == by_month.days)
-    require_read(text, exists[day_text.rows], _not_written_as(date_format))
+        days = pc.if_else(pc.equal(by_day, by_month), by_day, None)
+    misordered = ~is_present(days) & (is_present(by_day) | is_present(by_month))
+    require_read(text, ~misordered[day_text.rows], f"is not a date written as {date_format}")
+    if time_text is None:
+        return Dates(days.cast(pa.timestamp("us")).take(day_text.rows), None, date_format, first_year)
 
-    present = is_present(text)
-    seconds = np.where(present, (days * 86_400)[day_text.rows] + clocks.seconds, 0)
-    fine = (clocks.nanoseconds % 1000).any() and np.abs(seconds).max() < 2**63 // 10**9
-    ticks = seconds * 10**9 + clocks.nanoseconds if fine else seconds * 10**6 + clocks.nanoseconds // 1000
-    dates = pa.array(ticks, pa.timestamp("ns" if fine else "us"), mask=~present)
-    if clocks.zoned.any():
-        dates = pc.if_else(clocks.zoned, in_zone(dates, "UTC"), in_zone(in_zone(dates, zone or "UTC"), "UTC"))
-    return dates, date_format
+    parts = pc.extract_regex(time_text.values, f"^{_TIME}$")
+    seconds, nanoseconds, exists = clock_values(parts)
+    exists &= (seconds < DAY) & (holds(parts, "seconds") | ~holds(parts, "fraction"))
+    present = is_present(days)[day_text.rows] & exists[time_text.rows]
+    seconds = np.where(present, ticks_of(days)[day_text.rows] + seconds[time_text.rows], 0)
+    fine = (nanoseconds % 1000).any() and np.abs(seconds).max() < 2**63 // 10**9 - DAY
+    ticks = seconds * 10**9 if fine else seconds * 10**6
+    ticks += (nanoseconds if fine else nanoseconds // 1000)[time_text.rows]
+    offsets = None
+    if holds(parts, "zone").any():
+        zones = distinct(parts.field("zone"))
+        known = [parse_offset(zone.decode()) or 0 if zone else np.nan for zone in zones.values.to_pylist()]
+        offsets = np.array(known, float)[zones.rows][time_text.rows]
+    clock = pa.array(ticks, pa.timestamp("ns" if fine else "us"), mask=~present)
+    return Dates(clock, offsets, date_format, first_year)
 
 
-def _halves(text: pa.Array) -> tuple[Cells, Cells]:
-    """The days and the times of day. Each repeats far more than the whole, so little is left to parse."""
+def _halves(text: pa.Array) -> tuple[Cells, Cells | None]:
+    """The days, and the times of day if any. Each repeats far more than the whole, so little is left to parse."""
     text = pc.ascii_lower(text.fill_null(""))
     characters, bounds = bytes_of(text)
     colons = pc.find_substring(text, ":").to_numpy()
+    if colons.max() < 2:
+        return distinct(text.cast(pa.large_binary())), None
     cuts = np.empty(2 * len(text) + 1, np.int64)
     cuts[::2], cuts[1::2] = bounds, np.where(colons >= 2, bounds[:-1] + colons - 2, bounds[1:])
-    pieces = pa.Array.from_buffers(
-        pa.large_binary(), 2 * len(text), [None, *map(pa.py_buffer, (cuts, characters))]
+    buffers = [None, *map(pa.py_buffer, (cuts, characters))]
+    pieces = pa.Array.from_buffers(pa.large_binary(), 2 * len(text), buffers)
+    days, times = (distinct(pieces.take(np.arange(start, len(pieces), 2))) for start in (0, 1))
+    return days, times
+
+
+def _parse_days(text: pa.Array, first_year: int | None) -> tuple[pa.Array, pa.Array, int | None]:
+    """The days read with the day first and with the month first, which agree where there is no doubt."""
+    year, first, second, third = (
+        part.cast(pa.string()) for part in pc.extract_regex(text, f"^{_DAY}$").flatten()
     )
-    return distinct(pieces.take(np.arange(0, len(pieces), 2))), distinct(
-        pieces.take(np.arange(1, len(pieces), 2))
-    )
+    first, second = (pc.utf8_slice_codeunits(part, 0, 3) for part in (first, second))  # "sept" as "sep".
+    year_first = pc.not_equal(year, "")
+    year, third = pc.if_else(year_first, year, third), pc.if_else(year_first, third, first)
+    digits = pc.binary_length(year).fill_null(0).to_numpy()
+    years = year.cast(pa.int64()).fill_null(0).to_numpy().copy()
+    if short := (digits == 2).any():
+        first_year = first_year or _infer_century(years[digits == 2])
+        years[digits == 2] = full_years(years[digits == 2], first_year)
+    year = pa.array(years, mask=(digits < 2) | (years == 0)).cast(pa.string())
+
+    def parse(month: pa.Array, day: pa.Array, month_format: str) -> pa.Array:
+        joined = pc.binary_join_element_wise(year, month, day, "-")
+        days = pc.strptime(joined, f"%Y-{month_format}-%d", "s", error_is_null=True)
+        # Some versions of Arrow take 30 February for a day in March.
+        return pc.if_else(pc.equal(pc.day(days).cast(pa.string()), pc.ascii_ltrim(day, "0")), days, None)
+
+    by_day = parse(second, third, "%m")
+    by_month = pc.if_else(year_first, by_day, parse(third, second, "%m"))
+    if bytes_of(text)[0].max(initial=0) >= ord("a"):
+        named = pc.coalesce(parse(second, third, "%b"), parse(first, second, "%b"))
+        by_day, by_month = pc.coalesce(by_day, named), pc.coalesce(by_month, named)
+    return by_day, by_month, first_year if short else None
 
 
-def _each(parts: pa.StructArray, name: str, reader: Callable[[str], Any]) -> np.ndarray:
-    """One group of a pattern in every value, through a function that sees each distinct word once."""
-    words = distinct(parts.field(name))
-    return np.array([reader((word or b"").decode()) for word in words.values.to_pylist()])[words.rows]
-
-
-def _number(word: str) -> int:
-    return _MONTH_NUMBERS.get(word) or int(word or 0)
-
-
-def _year(word: str) -> int:
-    """0 if it cannot be one. Two digits are from 1969 to 2068, as in POSIX."""
-    if not word.isdigit() or len(word) == 1:
-        return 0
-    return int(word) if len(word) == 4 else 1969 + (int(word) - 69) % 100
-
-
-def _offset(word: str) -> int:
-    if not word.startswith(("+", "-")):
-        return 0
-    hours, minutes = divmod(int(word[1:].replace(":", "").ljust(4, "0")), 100)
-    return (hours * 3600 + minutes * 60) * (-1 if word[0] == "-" else 1)
-
-
-def _read_days(text: pa.Array) -> tuple[_Reading, _Reading]:
-    """The days read with the day first, and with the month first. They agree where there is no doubt."""
-    parts = pc.extract_regex(text, f"^{_DAY}$")
-    first, second, third = (_each(parts, name, _number) for name in ("first", "second", "third"))
-    first_named, second_named = (_each(parts, name, str.isalpha) for name in ("first", "second"))
-    year_first = (_each(parts, "first", len) == 4) & ~first_named
-    year = np.where(year_first, first, _each(parts, "third", _year))
-    matched = is_present(parts) & (year > 0) & ~(first_named & second_named)
-
-    def reading(month_first: np.ndarray) -> _Reading:
-        month = np.where(month_first, first, second)
-        day = np.where(year_first, third, np.where(month_first, second, first))
-        months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
-        start, end = (
-            moment.astype("M8[D]").view(np.int64) for moment in (months, months + np.timedelta64(1, "M"))
-        )
-        return _Reading(
-            start + day - 1, matched & (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
-        )
-
-    return reading(first_named), reading(~(year_first | second_named))
-
-
-def _read_clocks(text: pa.Array) -> _Clocks:
-    parts = pc.extract_regex(text, f"^{_CLOCK}$")
-    hour, minute, seconds = (_each(parts, name, _number) for name in ("hour", "minute", "seconds"))
-    half = _each(parts, "half", ["", "am", "pm"].index)
-    exists = is_present(parts) & (hour <= np.where(half, 12, 23)) & (minute < 60) & (seconds < 60)
-    hour = np.where(half, hour % 12 + 12 * (half - 1), hour)
-    nanoseconds = pc.ascii_rpad(parts.field("fraction").cast(pa.string()).fill_null(""), 9, "0").cast(
-        pa.int64()
-    )
-    seconds = hour * 3600 + minute * 60 + seconds - _each(parts, "zone", _offset)
-    return _Clocks(seconds, nanoseconds.to_numpy(), _each(parts, "zone", bool), exists)
-
-
-def _settle_order(text: Cells, by_day: _Reading, by_month: _Reading) -> str | None:
-    only_day, only_month = by_day.exists & ~by_month.exists, by_month.exists & ~by_day.exists
-    either = by_day.exists & by_month.exists & (by_day.days != by_month.days)
+def _settle_order(text: Cells, by_day: pa.Array, by_month: pa.Array) -> str | None:
+    is_day, is_month = is_present(by_day), is_present(by_month)
+    only_day, only_month = is_day & ~is_month, is_month & ~is_day
+    either = to_mask(pc.not_equal(by_day, by_month))
     witnesses = [int(mask.argmax()) for mask in (only_day, only_month) if mask.any()]
     if not (witnesses or either.any()):
         return None
@@ -237,5 +227,5 @@ def _settle_order(text: Cells, by_day: _Reading, by_month: _Reading) -> str | No
     ending = f"{mark}%{'Y' if len(example['third']) == 4 else 'y'}"
     formats = (f"%d{mark}%m{ending}", f"%m{mark}%d{ending}")
     if len(witnesses) != 1:
-        raise Undecided([text.first_row(at) for at in places], formats)
+        raise Undecided([text.first_row(at) for at in places], formats, (is_day | is_month)[text.rows])
     return formats[0] if only_day.any() else formats[1]

@@ -18,7 +18,10 @@ from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import Name, as_arrow, as_table
 from weald.table.kinds import mostly_typed
 from weald.table.levels import spell
+from weald.table.missing import MissingValues, declare_missing
+from weald.table.placeholders import find_placeholders
 from weald.table.schema import Column
+from weald.table.zones import local_clock
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +34,7 @@ _ADVICE = {
     "unreadable": "cannot be fitted on",
     "mostly numbers": "would be numbers but for a few values",
     "mostly dates": "would be dates but for a few values",
+    "placeholder": "seem to hold a placeholder; consider declaring it in missing_values",
     "identifier": "name rows rather than describe them; consider ignoring",
     "constant": "hold one value",
     "empty": "hold no values",
@@ -80,14 +84,17 @@ class Description(Result):
         return notes
 
 
-def describe(table: Any, column_types: ColumnTypes | None = None) -> Description:
+def describe(
+    table: Any, column_types: ColumnTypes | None = None, *, missing_values: MissingValues = None
+) -> Description:
     """Each column's type and the reason for it, its gaps, and its levels or range, as a model would see them.
 
-    Constants and identifiers are flagged. So is a column that fitting would refuse, with the remedy.
+    Constants, identifiers and placeholders such as -9999 are flagged. So is a column that fitting would
+    refuse, with the remedy.
     """
     import pandas as pd
 
-    table = as_table(table)
+    table = declare_missing(as_table(table), missing_values)
     declared = declared_types(table, column_types)
 
     def row(at: int) -> _Row:
@@ -113,6 +120,7 @@ def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
         identifies = n_distinct >= 0.95 * n_present
     else:
         present = whole(as_arrow(cells.expand())).drop_null()
+        present = local_clock(present) if column.kind == "date" else present
         different = pc.unique(present)
         n_present, n_distinct = len(present), len(different)
         values = _range(different)
@@ -120,6 +128,9 @@ def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
             column.kind == "number" and n_distinct == n_present > 0 and _counts_rows(column.name, present)
         )
     flag = _nearly_typed(column, codes) if column.kind == "levels" else ""
+    why = column.reason
+    if column.kind in ("number", "date") and len(suspects := find_placeholders(present, different)):
+        flag, why = "placeholder", f"{' and '.join(spell(suspects).to_pylist())} may stand for missing; {why}"
     if n_distinct == 0:
         flag = "empty"
     elif n_distinct == 1 and n_present == n_rows:  # With gaps, being present may be what matters.
@@ -127,13 +138,11 @@ def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
     elif identifies and not flag and n_present >= _FEWEST_FOR_IDENTIFIER:
         flag = "identifier"
     kind = "text" if column.kind == "levels" else column.kind
-    return _Row(
-        column.name, kind, 1 - n_present / n_rows if n_rows else 0.0, n_distinct, values, flag, column.reason
-    )
+    return _Row(column.name, kind, 1 - n_present / n_rows if n_rows else 0.0, n_distinct, values, flag, why)
 
 
 def _nearly_typed(column: Column, codes: np.ndarray) -> str:
-    """One stray word turns a column of numbers or dates into text."""
+    """Many different stray words turn a column of numbers or dates into text."""
     present = codes[codes >= 0]
     words = [column.levels[code] for code in present[:: len(present) // _GLANCE + 1]]
     found = mostly_typed(column, words) if len(words) >= 10 else None

@@ -1,5 +1,6 @@
 """From a table to the matrix that models read: learn a schema once, then apply it."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from weald.errors import InputError, suggestion
+from weald.errors import InputError, UnseenCategoriesWarning, suggestion
 from weald.runtime.threads import thread_map
-from weald.table.as_read import learn_as_read
+from weald.table.as_read import learn_as_read, values_for
 from weald.table.features import EXACT_IN_FLOAT64, Source, integer_span
 from weald.table.frames import Name, Table, as_table
 from weald.table.kinds import Declared
@@ -24,6 +25,7 @@ _EXACT_IN_FLOAT32 = 2**24
 _ROWS_WORTH_THREADS = 8_000
 _SHORT = 512  # Rows.
 _BLOCK = 2**16
+_FEWEST_TO_WARN, _SHARE_TO_WARN = 5, 0.2
 
 
 def learn(
@@ -39,7 +41,7 @@ def learn(
     table.require_cells()
     declared = declared_types(table, column_types)
     unused = tuple(sorted(table.set_aside.values()))
-    if table.matrix is not None and not (declared or spare):
+    if table.matrix is not None and not (declared or spare or table.note):
         matrix, exact = _as_floats(table.matrix, dtype)
         if exact or not isinstance(matrix, np.ndarray):
             return Schema.of_numbers(table.n_columns, unused), matrix
@@ -84,10 +86,12 @@ def encode(
     computed: list[Any] = [None] * len(features)
 
     def encode_one(at: int) -> None:
-        column, values, own = schema.columns[at], table.values(positions[at]), slots[at]
+        column, own = schema.columns[at], slots[at]
+        values = values_for(column, table, positions[at])
         if (
             type(values) is np.ndarray
             and column.kind == "number"
+            and not column.missing_values
             and len(own) == 1
             and features[own[0]].is_plain
         ):
@@ -97,8 +101,9 @@ def encode(
         source = Source(column, cells)
         for slot in own:
             computed[slot] = source.compute(features[slot]), source.rows
-        if unseen is not None and column.kind == "levels":
-            unseen[column.name] += int(np.count_nonzero(cells.expand() == UNSEEN))
+        codes = cells.values if column.kind == "levels" else cells.words
+        if unseen is not None and codes is not None and (new := codes == UNSEEN).any():
+            unseen[column.name] += int(np.count_nonzero(cells.holding(new).expand()))
 
     n_threads = n_threads if table.n_rows >= _ROWS_WORTH_THREADS else 1
     thread_map(encode_one, (at for at, own in enumerate(slots) if own), n_threads)
@@ -108,9 +113,28 @@ def encode(
 def unseen_counts(schema: Schema, table: Any) -> dict[Name, int]:
     """For each column that has any, the number of rows whose level was never seen in training."""
     counts: Counter[Name] = Counter()
-    of_levels = tuple(feature for feature in schema.features if feature.operation == "code")
+    of_levels = tuple(feature for feature in schema.features if feature.operation in ("code", "word"))
     encode(replace(schema, features=of_levels), table, unseen=counts)
     return dict(+counts)
+
+
+def warn_of_unseen(schema: Schema, unseen: Counter[Name], n_rows: int, n_training_rows: int) -> None:
+    """Warns of columns that are far more often unseen than their number of categories in training explains."""
+    found = []
+    for name, count in unseen.most_common():
+        n_categories = (
+            len(schema.columns[schema.names.index(name)].levels) if count >= _FEWEST_TO_WARN else None
+        )
+        if n_categories is not None and count / n_rows > _SHARE_TO_WARN + n_categories / n_training_rows:
+            found.append(f"{name!r} ({count / n_rows:.0%} of the rows)")
+    if found:
+        more = f" and {len(found) - 3} more" if found[3:] else ""
+        warnings.warn(
+            f"Many values were not seen in training, and tell the model nothing, in {', '.join(found[:3])}{more}. "
+            "Check that they are spelled as in training.",
+            UnseenCategoriesWarning,
+            stacklevel=6,
+        )
 
 
 def declared_types(table: Table, column_types: ColumnTypes | None) -> dict[int, Declared]:
@@ -155,7 +179,7 @@ def _named_apart(features: list[Feature]) -> tuple[Feature, ...]:
     if len({feature.name for feature in features}) < len(features):
         taken: set[str] = set()
         for at in sorted(
-            range(len(features)), key=lambda at: features[at].operation in ("date", "remainder")
+            range(len(features)), key=lambda at: features[at].operation in ("date", "remainder", "word")
         ):
             while features[at].name in taken:
                 features[at] = replace(features[at], name=features[at].name + "_")

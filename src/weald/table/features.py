@@ -2,12 +2,13 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from weald.table.arithmetic import CALENDAR, DAY, of_date
-from weald.table.cells import TICKS_A_SECOND, Cells, distinct, is_present
+from weald.table.arithmetic import CALENDAR, of_date
+from weald.table.cells import Cells, distinct, is_present
 from weald.table.frames import Values
+from weald.table.inference import FEW_WORDS
 from weald.table.schema import Column, Feature
+from weald.table.zones import DAY, TICKS_A_SECOND, local_clock
 
 EXACT_IN_FLOAT64 = 2**53
 _REMAINDER_STEP = 4096  # Wider than the gap between neighbouring floats anywhere in 64-bit integers.
@@ -18,9 +19,9 @@ class Source:
 
     def __init__(self, column: Column, cells: Cells) -> None:
         self.column = column
-        if column.kind == "date" and cells.rows is None and len(cells.values) > 256:
+        if column.kind == "date" and cells.rows is None and cells.words is None and len(cells.values) > 256:
             cells = distinct(cells.values)
-        self.rows = cells.rows
+        self.rows, self.words = cells.rows, cells.words
         self.gaps: np.ndarray | None = None
         self.values = self._clock(cells.values) if column.kind == "date" else self._numbers(cells.values)
 
@@ -37,7 +38,7 @@ class Source:
 
     def _clock(self, dates: pa.Array) -> np.ndarray:
         """Whole seconds since 1970 on the column's clocks."""
-        ticks = self._numbers((pc.local_timestamp(dates) if dates.type.tz else dates).view(pa.int64()))
+        ticks = self._numbers(local_clock(dates, self.column.last_zone_year).view(pa.int64()))
         seconds, rest = np.divmod(ticks, TICKS_A_SECOND[dates.type.unit])
         self.fraction = rest / TICKS_A_SECOND[dates.type.unit]
         return seconds
@@ -46,8 +47,20 @@ class Source:
         """The features worth making of this column, which is at `position` in the schema."""
         if self.column.kind == "levels":
             return [Feature(position, "code", name)]
-        if self.column.kind == "date":
-            return self._date_features(position, name)
+        of_values = self._date_features if self.column.kind == "date" else self._number_features
+        return of_values(position, name) + self._word_features(position, name)
+
+    def _word_features(self, position: int, name: str) -> list[Feature]:
+        """A flag for each of the commonest words. The others are only missing values."""
+        words = self.column.words
+        chosen = np.arange(len(words))
+        if len(words) > FEW_WORDS and self.words is not None:
+            codes = self.words if self.rows is None else self.words[self.rows]
+            chosen = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(words)), kind="stable")
+        codes = sorted(chosen[:FEW_WORDS].tolist())
+        return [Feature(position, "word", f"{name}={words[code]}", word=code) for code in codes]
+
+    def _number_features(self, position: int, name: str) -> list[Feature]:
         number = Feature(position, "number", name)
         if self.values.dtype.kind not in "iu" or integer_span(self.values) <= EXACT_IN_FLOAT64:
             return [number]
@@ -72,6 +85,8 @@ class Source:
         values = self.values
         if self.column.kind == "levels":
             return feature.by_code(len(self.column.levels))[values]
+        if feature.operation == "word":
+            return np.zeros(len(values), bool) if self.words is None else self.words == feature.word
         if feature.operation == "remainder":
             with np.errstate(invalid="ignore"):
                 values = (values if values.itemsize == 8 else values.astype(np.float64)) % feature.step

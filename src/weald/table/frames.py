@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +21,8 @@ Values: TypeAlias = np.ndarray | pa.Array | pa.ChunkedArray
 """One column. A NumPy array always holds numbers or booleans, with NaN for a gap."""
 
 MOST_COLUMNS = 2**24
+_MOST_INDEX_LEVELS = 32
+MOST_TEXT_BYTES = 2**31 - 1  # In one array of Arrow's `string` type.
 _FEWEST_IN_BULK, _MOST_ROWS_IN_BULK = 48, 8_000
 NOTE = "weald"  # The key of `as_read`'s note, in a pandas frame's attrs or an Arrow table's metadata.
 
@@ -52,7 +56,14 @@ class Table:
 
     @cached_property
     def noted(self) -> dict[str, Any]:
-        return json.loads(self.note or "{}")
+        """The note by column. Parquet files written by weald 0.1 hold four fields as a list."""
+        fields = ("kind", "decimal", "date_format", "reason")
+        return {
+            name: {key: value for key, value in zip(fields, own, strict=False) if value}
+            if isinstance(own, list)
+            else own
+            for name, own in json.loads(self.note or "{}").items()
+        }
 
     @cached_property
     def names(self) -> list[Name]:
@@ -66,8 +77,23 @@ class Table:
 
     def find(self, name: Name) -> int | None:
         """The position of a column, or None."""
-        at = self._positions.get(name if type(name) is str else _as_name(name))
-        return self._positions.get(str(name)) if at is None else at
+        name = name if type(name) is str else _as_name(name)
+        at = self._positions.get(name)
+        at = self._positions.get(str(name)) if at is None else at
+        if at is None and str(name).startswith("("):
+            return self._unquoted.get(str(name).replace("'", ""))
+        return at
+
+    @cached_property
+    def _unquoted(self) -> dict[str, int]:
+        """Arrow and Parquet spell the MultiIndex label ("a", 1) as ('a', '1')."""
+        return {str(name).replace("'", ""): at for at, name in enumerate(self.labels)}
+
+    def resolve(self, given: Any) -> Any:
+        """A column's name for its MultiIndex label. Anything else, such as a tuple of values, stays as it is."""
+        is_label = isinstance(given, tuple) and self.named and len(given) <= _MOST_INDEX_LEVELS
+        at = self.find(given) if is_label else None
+        return given if at is None else self.labels[at]
 
     def position(self, name: Name) -> int:
         """The position of a column that must be there."""
@@ -196,6 +222,8 @@ def arrow_note(table: pa.Table | pa.RecordBatch) -> str:
 
 
 def _as_name(label: object) -> Name:
+    if isinstance(label, tuple):  # Of a MultiIndex.
+        return str(tuple(part.item() if isinstance(part, np.number) else part for part in label))
     return int(label) if isinstance(label, int | np.integer) and not isinstance(label, bool) else str(label)
 
 
@@ -209,17 +237,26 @@ def _from_columns(n_rows: int, labels: list[Any], sources: Sequence[Any], note: 
 
 
 def _from_rows(rows: Sequence[Any]) -> Table:
+    # NumPy would spell every value as text, each in the room that the longest one takes.
+    has_text = any(map(_holds_text, rows))
     try:
-        array = np.asarray(rows) if len(rows) else np.empty((0, 0))
+        array = np.asarray(rows, object if has_text else None) if len(rows) else np.empty((0, 0))
+        if has_text and array.ndim == 1 and not all(isinstance(row, str) for row in rows):
+            raise ValueError
     except ValueError:
-        lengths = [np.size(row) for row in rows]
+        lengths = [len(row) if isinstance(row, list | tuple | np.ndarray) else 1 for row in rows]
         odd = next((at for at, length in enumerate(lengths) if length != lengths[0]), 0)
         raise InputError(
             f"Row {odd + 1} has {lengths[odd]} values, but row 1 has {lengths[0]}. Give each row as many."
         ) from None
-    # NumPy would spell every value of a mixed row as text, and round large integers beside floats.
-    altered = array.dtype.kind in "US" or (array.dtype.kind == "f" and (np.abs(array) >= 2**53).any())
-    return _from_array(np.asarray(rows, dtype=object) if altered else array)
+    rounded = array.dtype.kind == "f" and (np.abs(array) >= 2**53).any()  # Large integers beside floats.
+    return _from_array(np.asarray(rows, dtype=object) if rounded or array.dtype.kind in "US" else array)
+
+
+def _holds_text(row: Any) -> bool:
+    if isinstance(row, list | tuple):
+        return not {str, bytes, np.str_}.isdisjoint(map(type, row))
+    return isinstance(row, str) or (isinstance(row, np.ndarray) and row.dtype.kind in "US")
 
 
 def _from_array(array: np.ndarray) -> Table:
@@ -252,7 +289,7 @@ def as_values(source: Any, name: Name) -> Values:
     if type(source) is np.ndarray and source.dtype.kind in "biuf":
         return _native(source)
     if isinstance(source, pa.Array | pa.ChunkedArray):
-        return _plain_arrow(source)
+        return plain_arrow(source)
     if not isinstance(source.dtype, np.dtype):
         return _from_extension(source.array, name)
     if isinstance(source, np.ma.MaskedArray):
@@ -286,7 +323,7 @@ def _from_extension(array: Any, name: Name) -> Values:
         return pa.array(array.to_timestamp())
     if isinstance(array, pd.arrays.SparseArray | pd.arrays.IntervalArray):
         return as_values(np.asarray(array), name)
-    return _plain_arrow(array.__arrow_array__() if hasattr(array, "__arrow_array__") else pa.array(array))
+    return plain_arrow(array.__arrow_array__() if hasattr(array, "__arrow_array__") else pa.array(array))
 
 
 def _from_objects(objects: np.ndarray, name: Name) -> Values:
@@ -298,23 +335,65 @@ def _from_objects(objects: np.ndarray, name: Name) -> Values:
         # Arrow would cut a time down to the date before it, and take a number among dates for one.
         mixed = pa.types.is_temporal(values.type) and len(set(map(type, objects[pd.notna(objects)]))) > 1
         if not (mixed or isinstance(values.type, pa.BaseExtensionType)):
-            return values
+            return plain_arrow(values)
     try:
         return pa.array(list(map(str, objects)), pa.large_string(), mask=pd.isna(objects))
     except UnicodeError:
         raise InputError(f"Column {name!r} holds broken text. Read its file in the right encoding.") from None
 
 
-def _plain_arrow(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def plain_arrow(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Replace the layouts that few Arrow functions accept."""
     kind = values.type
-    if pa.types.is_string_view(kind):
+    in_chunks = isinstance(values, pa.ChunkedArray) and values.num_chunks > 1
+    if kind == pa.string_view() or (in_chunks and kind == pa.string() and values.nbytes >= MOST_TEXT_BYTES):
         return values.cast(pa.large_string())
+    if kind == pa.binary_view():
+        return values.cast(pa.large_binary())
+    if in_chunks and pa.types.is_dictionary(kind):
+        return _one_dictionary(values)
     if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
         return values.cast(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
     if pa.types.is_float16(kind):
         return values.cast(pa.float32())
     return pc.run_end_decode(values) if pa.types.is_run_end_encoded(kind) else values
+
+
+def _one_dictionary(values: pa.ChunkedArray) -> pa.Array:
+    """Arrow cannot join dictionaries that hold nulls or outgrow their index type, and it loses their order."""
+    dictionaries = [plain_arrow(chunk.dictionary) for chunk in values.chunks]
+    if all(one.equals(dictionaries[0]) for one in dictionaries[1:]):
+        indices = pa.concat_arrays([chunk.indices for chunk in values.chunks])
+        return pa.DictionaryArray.from_arrays(indices, dictionaries[0], ordered=values.type.ordered)
+    merged = pc.unique(plain_arrow(pa.chunked_array(dictionaries))).drop_null()
+    places = [pc.index_in(one.cast(merged.type), merged) for one in dictionaries]
+    ordered = values.type.ordered
+    if ordered:
+        sorter = TopologicalSorter[int](dict.fromkeys(range(len(merged)), ()))
+        for earlier, later in (pair for own in places for pair in pairwise(own.drop_null().to_pylist())):
+            sorter.add(later, earlier)
+        try:
+            order = np.array(list(sorter.static_order()), np.int32)
+            merged, places = (
+                merged.take(order),
+                [pa.array(order.argsort(), pa.int32()).take(own) for own in places],
+            )
+        except CycleError:  # The chunks contradict each other, so there is no order.
+            ordered = False
+    indices = pa.concat_arrays(
+        [own.take(chunk.indices) for own, chunk in zip(places, values.chunks, strict=True)]
+    )
+    return pa.DictionaryArray.from_arrays(indices, merged, ordered=ordered)
+
+
+def take_arrow(table: Any, rows: np.ndarray) -> Any:
+    """Some rows of an Arrow table, batch or column, in layouts that Arrow's own `take` refuses too."""
+    if isinstance(table, pa.Array | pa.ChunkedArray):
+        taken = plain_arrow(table).take(rows)
+        return taken.cast(table.type) if table.type in (pa.string_view(), pa.binary_view()) else taken
+    columns = [take_arrow(column, rows) for column in table.columns]
+    fields = [field.with_type(column.type) for field, column in zip(table.schema, columns, strict=True)]
+    return type(table).from_arrays(columns, schema=pa.schema(fields, table.schema.metadata))
 
 
 def as_arrow(values: Values) -> pa.Array | pa.ChunkedArray:

@@ -1,14 +1,17 @@
 """The columns that say when a row happened and whom it is about, as arrays to sort and group by."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.table.cells import whole
+from weald.table.cells import categories, is_text, whole
 from weald.table.frames import Name, Table, as_arrow
 from weald.table.kinds import Declared, learn_column
 from weald.table.levels import spell
+from weald.table.stored import read_column
 
 
 def time_key(table: Table, name: Name, declared: Declared = None) -> np.ndarray:
@@ -18,13 +21,15 @@ def time_key(table: Table, name: Name, declared: Declared = None) -> np.ndarray:
     """
     values = table.values(table.position(name))
     if declared is None and not isinstance(values, np.ndarray) and _is_unordered_category(values.type):
-        values = values.cast(values.type.value_type)
+        values = values.cast(pa.large_string() if is_text(values.type.value_type) else values.type.value_type)
     column, cells = learn_column(name, values, declared)
     if column.kind == "levels" and not column.ordered:
         raise InputError(
             f"Column {name!r} cannot give the time, since it holds no dates or numbers ({column.reason}). "
             "Correct it, or make it an ordered category."
         )
+    if column.offsets:  # Local clocks do not give the order of events.
+        cells = read_column(replace(column, offsets=(), zone="UTC"), values)
     read = cells.expand()
     times = whole(pa.array(read, mask=read < 0) if column.kind == "levels" else as_arrow(read))
     if times.null_count:
@@ -45,7 +50,8 @@ def group_codes(table: Table, name: Name) -> np.ndarray:
     if pa.types.is_nested(values.type):
         raise InputError(f"Column {name!r} holds lists or records, so it cannot name groups. Give it labels.")
     if pa.types.is_dictionary(values.type):
-        values = values.dictionary_decode()
+        labels = categories(values)
+        values = spell(labels.values).fill_null("").dictionary_encode().indices.take(labels.rows)
     if pa.types.is_null(values.type):
         return np.zeros(len(values), np.int32)
     coded = values.dictionary_encode(null_encoding="encode")

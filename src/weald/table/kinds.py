@@ -2,17 +2,18 @@
 
 For file readers, which hold Arrow text (chunked or not) or typed arrays:
 
-    guess(name, values, declared=None, decimal=".")     -> Column
-    convert(column, values, first_row=1)                -> Arrow array, by a Column already known
-    guess_and_convert(name, values, declared, decimal)  -> both, parsing once
+    guess(name, values, declared=None, decimal=".", missing=())  -> Column
+    convert(column, values, first_row=1)                         -> Arrow array, by a Column already known
+    guess_and_convert(name, values, declared, decimal, missing)  -> both, parsing once
 
 `declared` is a value of `column_types`. `decimal` is the mark to assume where the values (1,234) leave it
 open. A dictionary array counts as the user's categories, so pass plain text for it to be guessed. Converted
-numbers are int64 (uint64 if need be) or float64, booleans are bool, dates are timestamps, and levels are
-trimmed text, or an ordered dictionary where they have an order; no level is ever blanked. The Column holds
-the spelling, so pass it on in `column_types` when fitting on the converted table.
+numbers are int64 (uint64 if need be) or float64, booleans are bool, dates are timestamps, and categories are
+trimmed text, or an ordered dictionary where they have an order. Converting loses nothing: where no Arrow type
+holds a column's words, or its several offsets from UTC, it stays text. The Column holds the spelling, so pass
+it on in `column_types` when fitting on the converted table.
 
-The encoder uses `learn_column` and `stored.read_column`, which keep repeats folded and give levels as codes.
+The encoder uses `learn_column` and `stored.read_column`, which keep repeats folded and give categories as codes.
 """
 
 import re
@@ -27,19 +28,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError, suggestion
-from weald.table.cells import GAP_WORDS, Cells, Unreadable, categories, fold, is_text, trimmed, whole
-from weald.table.date_text import in_zone, looks_like_date
+from weald.table.cells import Cells, categories, fold, is_text, trimmed, whole
+from weald.table.clock_text import SECONDS
+from weald.table.date_text import looks_like_date, parse_dates
 from weald.table.frames import Name, Values, as_arrow, as_values
+from weald.table.inference import century_of, infer_declared_number, infer_text, learn_dates
 from weald.table.levels import GAP, UNSEEN, learn_levels, level_codes, spell
-from weald.table.number_text import (
-    BOOLEAN_WORDS,
-    decimal_mark,
-    guess_numbers,
-    looks_like_number,
-    read_booleans,
-)
+from weald.table.missing import blank
+from weald.table.number_text import looks_like_number
 from weald.table.schema import Column, Kind
-from weald.table.stored import as_dates, read_cells, read_column, refusal
+from weald.table.stored import date_text, explaining, read_cells, read_column, with_serials
+from weald.table.zones import fixed_zone, in_zone
 
 Declared = str | Column | Iterable[Any] | None
 
@@ -48,16 +47,33 @@ DECLARED = "set by column_types"
 _EMPTY = "no values"
 
 
-def guess(name: Name, values: Values, declared: Declared = None, decimal: str = ".") -> Column:
-    return learn_column(name, as_values(values, name), declared, decimal)[0]
+def guess(
+    name: Name, values: Values, declared: Declared = None, decimal: str = ".", missing: tuple[str, ...] = ()
+) -> Column:
+    return learn_column(name, as_values(values, name), declared, decimal, missing)[0]
 
 
 def convert(column: Column, values: Values, first_row: int = 1) -> pa.Array | pa.ChunkedArray:
     values = as_values(values, column.name)
+    if column.kind == "levels":
+        return typed_values(column, values)
+    return _without_loss(column, values, read_column(column, values, first_row))
+
+
+def _without_loss(column: Column, values: Values, cells: Cells) -> pa.Array | pa.ChunkedArray:
+    if column.words or column.offsets[1:]:
+        return as_arrow(blank(values, column.missing_values))
+    read = as_arrow(cells.expand())
+    return in_zone(read, fixed_zone(column.offsets[0])) if column.offsets else read
+
+
+def typed_values(column: Column, values: Values) -> pa.Array | pa.ChunkedArray:
+    """The values as a model reads them. Words among numbers or dates are missing."""
+    values = as_values(values, column.name)
     if column.kind != "levels":
-        return as_arrow(read_column(column, values, first_row).expand())
-    cells = fold(column.name, values, always=True)
-    text = spell(cells.values)
+        return as_arrow(read_column(column, values).expand())
+    cells = fold(column.name, blank(values, column.missing_values), always=True)
+    text = spell(cells.values).cast(pa.large_string())  # Repeated, short texts may pass 2 GB.
     text = pc.if_else(pc.equal(pc.binary_length(text), 0), None, text)
     if not column.ordered:
         return cells.holding(text).expand()
@@ -68,11 +84,12 @@ def convert(column: Column, values: Values, first_row: int = 1) -> pa.Array | pa
 
 
 def guess_and_convert(
-    name: Name, values: Values, declared: Declared = None, decimal: str = "."
+    name: Name, values: Values, declared: Declared = None, decimal: str = ".", missing: tuple[str, ...] = ()
 ) -> tuple[Column, pa.Array | pa.ChunkedArray]:
-    column, cells = learn_column(name, as_values(values, name), declared, decimal)
+    values = as_values(values, name)
+    column, cells = learn_column(name, values, declared, decimal, missing)
     if column.kind != "levels":
-        return column, as_arrow(cells.expand())
+        return column, _without_loss(column, values, cells)
     codes, levels = pa.array(cells.values, mask=cells.values < 0), column.level_array
     if column.ordered:
         return column, pa.DictionaryArray.from_arrays(cells.holding(codes).expand(), levels, ordered=True)
@@ -80,39 +97,43 @@ def guess_and_convert(
 
 
 def learn_column(
-    name: Name, values: Values, declared: Declared = None, decimal: str = "."
+    name: Name, values: Values, declared: Declared = None, decimal: str = ".", missing: tuple[str, ...] = ()
 ) -> tuple[Column, Cells]:
     """Decide a column's type and spelling, and read it by them."""
     if isinstance(declared, Column):
-        return _learn_declared(replace(declared, name=name), values, spelled=True)
+        missing = tuple(sorted({*missing, *declared.missing_values}))
+        return _learn_spelled(replace(declared, name=name, missing_values=missing), blank(values, missing))
+    values = blank(values, missing)
     if declared is not None:
-        return _learn_declared(_declare(name, declared, decimal), values, spelled=False)
-    if _is_empty(values):  # As levels, whatever it holds later is merely unseen.
-        return Column(name, "levels", reason=_EMPTY), Cells(np.full(len(values), GAP, np.int32))
+        return _learn_declared(replace(_declare(name, declared, decimal), missing_values=missing), values)
+
+    def typed(kind: Kind, reason: str, **details: Any) -> Column:
+        return Column(name, kind, reason=reason, missing_values=missing, **details)
+
+    if _is_empty(values):  # As categories, whatever it holds later is merely unseen.
+        return typed("levels", _EMPTY), Cells(np.full(len(values), GAP, np.int32))
     if isinstance(values, np.ndarray):
-        return _typed(name, boolean=values.dtype.kind == "b"), Cells(values)
-    kind = values.type
-    if pa.types.is_dictionary(kind):
-        return _learn_levels(
-            Column(name, "levels", ordered=kind.ordered, reason="stored as categories"), values
-        )
+        kind: Kind = "boolean" if values.dtype.kind == "b" else "number"
+        return typed(kind, f"stored as {kind}s"), Cells(values)
+    stored = values.type
+    if pa.types.is_dictionary(stored):
+        return _learn_levels(typed("levels", "stored as categories", ordered=stored.ordered), values)
     cells = fold(name, values)
     if is_text(cells.values.type):
-        return _learn_text(name, cells, decimal)
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return _learn_dates(Column(name, "date", reason="stored as dates"), cells)
-    column = _typed(name, boolean=pa.types.is_boolean(kind))
-    if pa.types.is_temporal(kind):
-        column = replace(column, reason="stored as times, taken in seconds")
+        column, read = infer_text(typed("number", "", decimal=decimal), cells)
+        return _with_levels(column, cells) if read is None else (column, read)
+    if _is_date(stored):
+        return _learn_typed_dates(typed("date", "stored as dates"), cells)
+    if pa.types.is_temporal(stored):
+        column = typed("number", "stored as times, taken in seconds", unit=SECONDS)
+    else:
+        kind = "boolean" if pa.types.is_boolean(stored) else "number"
+        column = typed(kind, f"stored as {kind}s")
     return column, read_cells(column, cells)
 
 
-def _typed(name: Name, *, boolean: bool) -> Column:
-    return (
-        Column(name, "boolean", reason="stored as booleans")
-        if boolean
-        else Column(name, reason="stored as numbers")
-    )
+def _is_date(stored: pa.DataType) -> bool:
+    return pa.types.is_timestamp(stored) or pa.types.is_date(stored)
 
 
 def _is_empty(values: Values) -> bool:
@@ -121,40 +142,8 @@ def _is_empty(values: Values) -> bool:
     return values.null_count == len(values) and not pa.types.is_dictionary(values.type)
 
 
-def _first_word(text: pa.Array) -> str:
-    """The first value that is not a gap. It alone rules out most types, with no scan."""
-    for value in text[:8].to_pylist():
-        if value is not None and value.strip().lower() not in GAP_WORDS:
-            return value.strip()
-    rest = trimmed(text).drop_null() if len(text) > 8 else text[:0]
-    return rest[0].as_py() if len(rest) else ""
-
-
-def _learn_text(name: Name, cells: Cells, decimal: str) -> tuple[Column, Cells]:
-    word, tried, reason = _first_word(cells.values), "", "text"
-    try:
-        if word.lower() in BOOLEAN_WORDS:
-            flags = read_booleans(trimmed(cells.values), digits=False)
-            return Column(name, "boolean", reason="every value is yes, no, true or false"), cells.holding(
-                flags
-            )
-        if looks_like_number(word):
-            tried = "a number"
-            numbers, decimal = guess_numbers(trimmed(cells.values), decimal)
-            comma = decimal == "," and pa.types.is_floating(numbers.type)
-            reason = "every value is a number" + (", with a decimal comma" if comma else "")
-            return Column(name, decimal=decimal, reason=reason), cells.holding(numbers)
-        if looks_like_date(word):
-            tried = "a date"
-            return _learn_dates(Column(name, "date", reason="every value is a date"), cells)
-    except Unreadable as odd:
-        if tried:
-            reason = f"{cells.shown(odd.at)} {odd.why or 'is not ' + tried}"
-    return _with_levels(Column(name, "levels", reason=reason), cells)
-
-
 def mostly_typed(column: Column, words: list[str]) -> tuple[str, list[str]] | None:
-    """If a few strays among some of its words made a column text: "numbers" or "dates", and those strays."""
+    """If too many strays among some of its values made a column text: "numbers" or "dates", and those strays."""
     if words and (column.reason == "text" or column.reason.endswith(("is not a number", "is not a date"))):
         for kind, looks_like in (("numbers", looks_like_number), ("dates", looks_like_date)):
             strays = list(islice(filterfalse(looks_like, words), len(words) // 10 + 1))
@@ -163,11 +152,10 @@ def mostly_typed(column: Column, words: list[str]) -> tuple[str, list[str]] | No
     return None
 
 
-def _learn_dates(column: Column, cells: Cells) -> tuple[Column, Cells]:
-    dates, date_format = as_dates(column, cells)
-    reason = column.reason + (f", written as {date_format}" if date_format != column.date_format else "")
-    column = replace(column, date_format=date_format, zone=column.zone or dates.type.tz, reason=reason)
-    return column, cells.holding(in_zone(dates, column.zone))
+def _learn_typed_dates(column: Column, cells: Cells) -> tuple[Column, Cells]:
+    column = replace(column, zone=getattr(cells.values.type, "tz", None))
+    read = read_cells(column, cells)
+    return replace(column, first_year=century_of(read.values)), read
 
 
 def _learn_levels(column: Column, values: Values) -> tuple[Column, Cells]:
@@ -203,18 +191,40 @@ def _declare(name: Name, declared: str | Iterable[Any], decimal: str) -> Column:
     return Column(name, "levels", levels, ordered=True, reason=DECLARED)
 
 
-def _learn_declared(column: Column, values: Values, *, spelled: bool) -> tuple[Column, Cells]:
-    """Fill in what the declaration leaves open: the levels, the order of day and month, the decimal mark."""
+def _learn_declared(column: Column, values: Values) -> tuple[Column, Cells]:
+    """Fill in what a type's name leaves open: the decimal mark and unit, or how dates are written."""
+    if column.kind not in ("number", "date"):
+        return _learn_spelled(column, values)
+    cells = fold(column.name, values)
+    stored = cells.values.type
+    with explaining(column, cells):
+        if column.kind == "date" and _is_date(stored):
+            return _learn_typed_dates(column, cells)
+        if column.kind == "date":
+            text = date_text(cells.values)
+            dates = with_serials(text, parse_dates(text, column.date_format, None))
+            column, read = learn_dates(column, dates)
+            if read.null_count == text.null_count:
+                return column, cells.holding(blank(read, column.missing_values))
+        elif is_text(stored):
+            column = infer_declared_number(column, trimmed(cells.values))
+        elif pa.types.is_duration(stored) or pa.types.is_time(stored):
+            column = replace(column, unit=SECONDS)
+    return column, read_cells(column, cells)
+
+
+def _learn_spelled(column: Column, values: Values) -> tuple[Column, Cells]:
+    """Read by a whole Column, learning only its categories and any zone or date format that it lacks."""
     if column.kind == "levels" and not (column.ordered and column.levels):
         return _learn_levels(column, values)
     cells = fold(column.name, values, always=column.kind == "levels")
-    if column.kind == "date":
-        try:
-            return _learn_dates(column, cells)
-        except Unreadable as odd:
-            raise refusal(column, cells, odd) from None
-    if column.kind == "number" and is_text(cells.values.type) and not spelled:
-        column = replace(column, decimal=decimal_mark(trimmed(cells.values), column.decimal))
+    if column.kind == "date" and _is_date(cells.values.type):
+        if not (column.zone or column.offsets):
+            column = replace(column, zone=getattr(cells.values.type, "tz", None))
+    elif column.kind == "date" and not column.date_format:
+        with explaining(column, cells):
+            dates = parse_dates(date_text(cells.values), None, column.first_year)
+        column = replace(column, date_format=dates.date_format)
     read = read_cells(column, cells)
     if column.kind == "levels" and (unlisted := read.values == UNSEEN).any():
         at = int(unlisted.argmax())

@@ -1,6 +1,8 @@
 """The levels of a text or category column, and the code of each value."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -9,17 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.table.cells import is_text, to_mask
+from weald.table.cells import distinct, is_text, to_mask, whole
 from weald.table.frames import Name
 from weald.table.number_text import BOOLEAN_WORDS, plain_numbers
 from weald.table.schema import MOST_LEVELS, Column
+from weald.table.zones import TICKS_A_SECOND, fixed_zone, local_clock, ticks_of
 
 GAP, UNSEEN = -1, -2
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 _FEW = 200  # Below this many values, Python's sets beat the cost of calling Arrow.
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})")
-_MAY_HAVE_MEANING = f"(?i)^(?:[-+.0-9]+|{'|'.join(BOOLEAN_WORDS)})$"
 _PADDED = re.compile("[-+]?0[0-9]")
+_AS_SPACES = str.maketrans(dict.fromkeys(SPACES, " "))
 _MIDNIGHT = r" 00:00:00(?:\.0+)?$|\.0+$"
 
 
@@ -28,12 +32,31 @@ def spell(values: pa.Array) -> pa.Array:
     if is_text(values.type):
         return pc.utf8_trim_whitespace(values)
     if pa.types.is_floating(values.type):
-        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
+        integral = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
         return pc.coalesce(
-            pc.if_else(whole, values, None).cast(pa.int64()).cast(pa.string()), values.cast(pa.string())
+            pc.if_else(integral, values, None).cast(pa.int64()).cast(pa.string()), values.cast(pa.string())
         )
-    text = values.cast(pa.string())
-    return pc.replace_substring_regex(text, _MIDNIGHT, "") if pa.types.is_timestamp(values.type) else text
+    if not pa.types.is_timestamp(values.type):
+        return values.cast(pa.string())
+    if values.type.tz is None:
+        return pc.replace_substring_regex(values.cast(pa.string()), _MIDNIGHT, "")
+    return _spell_zoned(whole(values))
+
+
+def _spell_zoned(dates: pa.Array) -> pa.Array:
+    """As Arrow spells them, which would need a system zone database."""
+    clock = local_clock(dates)
+    offsets = distinct(pa.array((ticks_of(clock) - ticks_of(dates)) // TICKS_A_SECOND[dates.type.unit]))
+    names = [fixed_zone(offset).replace(":", "") for offset in offsets.values.to_pylist()]
+    endings = "Z" if dates.type.tz == "UTC" else offsets.holding(pa.array(names, pa.string())).expand()
+    return pc.binary_join_element_wise(clock.cast(pa.string()), endings, "")
+
+
+def folded(word: str) -> str:
+    """The same for texts that differ only in letter case, Unicode form or kind of space."""
+    if word.isascii() and word.isprintable():
+        return word.lower()
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", word).casefold()).translate(_AS_SPACES)
 
 
 def _words(values: pa.Array) -> list[Any]:
@@ -81,14 +104,14 @@ def level_codes(column: Column, values: pa.Array) -> np.ndarray:
 
     A value that matches no level letter for letter may be a level in another form: 1.0 for "1", or True for
     "yes". The number 7 is also the level "007", whose zeros it has lost, but the text "7" is not.
+    Failing that, it may be a level in another letter case, Unicode form or kind of space.
     """
     if len(values) > max(_FEW, len(column.levels) // 16):  # Enough to repay Arrow's hashing of the levels.
         text = spell(values).cast(pa.large_string())
         found = pc.index_in(text, column.level_array).fill_null(UNSEEN).to_numpy()
         codes = np.where(to_mask(pc.not_equal(text, "")), found, GAP)
         unseen = np.flatnonzero(codes == UNSEEN)
-        unseen = unseen[to_mask(pc.match_substring_regex(text.take(unseen), _MAY_HAVE_MEANING))]
-        strangers = text.take(unseen).to_pylist()
+        strangers = text.take(unseen).to_numpy(zero_copy_only=False).tolist()
     else:
         known, words = column.codes, _words(values)
         codes = np.array([known.get(word, UNSEEN) if word else GAP for word in words], np.int32)
@@ -99,7 +122,17 @@ def level_codes(column: Column, values: pa.Array) -> np.ndarray:
     if any(meaning is not None for meaning in meanings):
         by_meaning = _codes_by_meaning(column, typed)
         codes[unseen] = [by_meaning.get(meaning, UNSEEN) for meaning in meanings]
+    if strangers and not (typed or column.exact_match):
+        by_folded = codes_by_folded(column)
+        found = np.array([by_folded.get(word, UNSEEN) for word in map(folded, strangers)])
+        codes[unseen] = np.where(codes[unseen] == UNSEEN, found, codes[unseen])
     return codes
+
+
+def codes_by_folded(column: Column) -> dict[object, int]:
+    if folded not in column.aliases:
+        column.aliases[folded] = _codes_by(map(folded, column.levels))
+    return column.aliases[folded]
 
 
 def _meaning(word: str, typed: bool) -> Decimal | str | None:
@@ -110,11 +143,15 @@ def _meaning(word: str, typed: bool) -> Decimal | str | None:
 
 
 def _codes_by_meaning(column: Column, typed: bool) -> dict[object, int]:
-    """A meaning that two levels share matches neither."""
     if typed not in column.aliases:
-        codes: dict[object, int] = {}
-        for code, level in enumerate(column.levels):
-            if (meaning := _meaning(level, typed)) is not None:
-                codes[meaning] = UNSEEN if meaning in codes else code
-        column.aliases[typed] = codes
+        column.aliases[typed] = _codes_by(_meaning(level, typed) for level in column.levels)
     return column.aliases[typed]
+
+
+def _codes_by(keys: Iterable[object]) -> dict[object, int]:
+    """A key that two levels share matches neither."""
+    codes: dict[object, int] = {}
+    for code, key in enumerate(keys):
+        if key is not None:
+            codes[key] = UNSEEN if key in codes else code
+    return codes

@@ -1,79 +1,118 @@
 """Numbers and booleans as people write them."""
 
 import re
+from collections import Counter
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weald.table.cells import Unreadable, bytes_of, is_present, require_read, to_mask
+from weald.table.cells import Unreadable, bytes_of, distinct, is_present, keeping, require_read, to_mask
+from weald.table.schema import Column
+from weald.table.units import CURRENCIES, PERCENT, is_currency, is_multiple, unit_fits, unit_key, wrong_unit
 
 BOOLEAN_WORDS = {"no": False, "yes": True, "false": False, "true": True}
 
 # These patterns mean the same to Python and to Arrow.
 _SPACES = " \u00a0\u202f"
 _GROUP_MARKS = _SPACES + "'\u2019"
-_CURRENCIES = "$€£¥₹₩₽₺₪₫₴₦₱฿"
-_SIGN = "[-+\u2212]?"
-_BEFORE = f"(?:(?:[A-Z]{{1,2}}\\$|[{_CURRENCIES}])[{_SPACES}]*)?"
-_AFTER = f"(?:[{_SPACES}]*[{_CURRENCIES}%])?"
+_EXPONENT = "(?:[eE][-+]?[0-9]+)?"
+_INFINITY = "[-+]?(?i:inf|infinity)"
 
 
 def _pattern(decimal: str, thousands: str) -> str:
     grouped = f"[1-9][0-9]{{0,2}}(?:[{thousands}{_GROUP_MARKS}][0-9]{{3}})+"
     in_lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if thousands == "," else ""
-    digits = f"(?:(?:[0-9]+|{grouped}{in_lakhs})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-    signed = f"(?:{_SIGN}{_BEFORE}|{_BEFORE}{_SIGN}){digits}{_AFTER}"
-    in_brackets = f"{_BEFORE}\\({_BEFORE}{digits}{_AFTER}\\)"  # An accountant's minus sign.
-    return f"^(?:{signed}|{in_brackets}|[-+]?(?i:inf|infinity))$"
+    digits = f"(?:(?:[0-9]+|{grouped}{in_lakhs})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+){_EXPONENT}"
+    return f"^(?:[-+\u2212]?{digits}|\\({digits}\\)|{_INFINITY})$"  # Brackets are an accountant's minus sign.
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _OTHER = {".": ",", ",": "."}
-_EITHER = re.compile("|".join(_PATTERNS.values()))
+_WITH_UNIT = (
+    f"^(?P<lead>[-+\u2212(]?)(?:(?P<before>[A-Z]{{1,2}}\\$|[{CURRENCIES}])[{_SPACES}]*)?"
+    f"(?P<number>[-+\u2212(]?[.,]?[0-9](?:[0-9.,{_GROUP_MARKS}]*[0-9.,])?{_EXPONENT})[{_SPACES}]*"
+    '(?P<after>(?:[A-Za-z%"/$]|[^\\x00-\\x7f])[^0-9()]{0,15}|[a-z/]{0,4}m[23])?(?P<close>\\)?)$'
+)
+_PARTS = re.compile(_WITH_UNIT).match
+_EITHER = re.compile("|".join(_PATTERNS.values())).match
+_CODE = "^(?:[0-9]+E|[0-9]{2,}e)[0-9]+$"  # Programs write an exponent with a sign, or after a point.
+_FEWEST_WITH_CAPITALS = 10
+
+
+class Numbers(NamedTuple):
+    values: pa.Array  # Null where the text is no number.
+    decimal: str
+    unit: str = ""
+
+
+class _Quantities(NamedTuple):
+    """Value i is the number `bare[i]` in the unit `units[codes[i]]`."""
+
+    bare: pa.Array
+    units: list[str]
+    codes: np.ndarray
+
+    def where(self, flags: list[bool]) -> np.ndarray:
+        return np.array(flags)[self.codes]
 
 
 def looks_like_number(value: str) -> bool:
-    return _EITHER.match(value) is not None
+    parts = _PARTS(value)
+    return bool(_EITHER(parts["lead"] + parts["number"] + parts["close"] if parts else value))
 
 
-def guess_numbers(text: pa.Array, decimal: str) -> tuple[pa.Array, str]:
-    """Trimmed text as numbers, and its decimal mark: `decimal`, unless some value rules that out."""
-    _refuse_padded(text)
-    numbers = plain_numbers(text, decimal)
+def infer_numbers(text: pa.Array, decimal: str, *, declared: bool = False) -> Numbers:
+    """Trimmed text as numbers, with the unit and decimal mark that most have. `decimal` settles a tie.
+
+    Unless the column is `declared` to hold numbers, values that look like identifiers raise `Unreadable`.
+    """
+    bare, unit, numbers = text, "", plain_numbers(text, decimal)
     if numbers is None:
-        fits = _fit(text, decimal)
-        if not _covers(text, fits):
-            if not _covers(text, _fit(text, _OTHER[decimal])):
-                require_read(text, fits | _fit(text, _OTHER[decimal]))
-                require_read(text, fits)
-            decimal = _OTHER[decimal]
-        _refuse_mixed_units(text)
-        numbers = _spelled(text, decimal)
-    _refuse_long_integers(text, numbers, decimal)
-    return numbers, decimal
+        quantities = _split_units(text)
+        decimal, fits = _best_fit(quantities.bare, decimal)
+        unit, in_unit = _infer_unit(quantities, fits)
+        bare = keeping(quantities.bare, fits & in_unit)
+        numbers = _spelled(bare, decimal, quantities.where([one == PERCENT for one in quantities.units]))
+        if unit and not is_currency(unit):
+            _refuse_other_scales(quantities, numbers, unit)
+    if not declared:
+        _refuse_identifiers(text, bare, numbers, decimal, unit)
+    return Numbers(numbers, decimal, unit)
+
+
+def parse_numbers(text: pa.Array, column: Column) -> pa.Array:
+    """Trimmed text by a column's decimal mark and unit, or null where it is no number."""
+    decimal = column.decimal
+    if (numbers := plain_numbers(text, decimal)) is not None:
+        return numbers
+    quantities = _split_units(text)
+    bare, fits = quantities.bare, _fit(quantities.bare, decimal)
+    if not _covers(text, fits) and (misfits := _fit(bare, _OTHER[decimal]) & ~fits).any():
+        # The other mark will do only if no value, such as 1,234, could mean two things.
+        if (fits & to_mask(pc.match_substring_regex(bare, "[.,]"))).any():
+            require_read(text, ~misfits, f"is not written with {decimal!r} as its decimal mark")
+        decimal, fits = _OTHER[decimal], fits | misfits
+    in_unit = quantities.where([unit_fits(unit, column.unit) for unit in quantities.units])
+    if column.unit:
+        require_read(text, in_unit | ~fits, wrong_unit(column.unit))
+    percents = quantities.where([unit == PERCENT and not column.whole_percents for unit in quantities.units])
+    return _spelled(keeping(bare, fits & in_unit), decimal, percents)
+
+
+def read_numbers(text: pa.Array, decimal: str) -> pa.Array:
+    """Trimmed text as numbers in any one unit, by a known decimal mark."""
+    units = [] if plain_numbers(text, decimal) is not None else _split_units(text).units
+    numbers = parse_numbers(text, Column("", decimal=decimal, unit=next(filter(None, units), "")))
+    require_read(text, is_present(numbers))
+    return numbers
 
 
 def decimal_mark(text: pa.Array, likely: str) -> str:
     """The mark that more of the values fit, or else the `likely` one."""
-    return max(likely, _OTHER[likely], key=lambda mark: np.count_nonzero(_fit(text, mark)))
-
-
-def read_numbers(text: pa.Array, decimal: str) -> pa.Array:
-    """Trimmed text as numbers, by a known decimal mark."""
-    if (numbers := plain_numbers(text, decimal)) is not None:
-        return numbers
-    fits = _fit(text, decimal)
-    if _covers(text, fits):
-        return _spelled(text, decimal)
-    # The other mark will do only if no value, such as 1,234, could mean two things.
-    fits_other = _fit(text, _OTHER[decimal])
-    require_read(text, fits | fits_other)
-    two_ways = fits & to_mask(pc.match_substring_regex(text, "[.,]"))
-    if two_ways.any():
-        require_read(text, fits, f"is not written with {decimal!r} as its decimal mark")
-    return _spelled(text, _OTHER[decimal])
+    return _best_fit(_split_units(text).bare, likely)[0]
 
 
 def read_booleans(text: pa.Array, *, digits: bool) -> pa.Array:
@@ -92,12 +131,21 @@ def _holds(text: pa.Array, character: str) -> bool:
     return bool((_bytes(text) == ord(character)).any())
 
 
-def _fit(text: pa.Array, decimal: str) -> np.ndarray:
-    return to_mask(pc.match_substring_regex(text, _PATTERNS[decimal]))
+def _fit(bare: pa.Array, decimal: str) -> np.ndarray:
+    return to_mask(pc.match_substring_regex(bare, _PATTERNS[decimal]))
 
 
 def _covers(text: pa.Array, fits: np.ndarray) -> bool:
     return np.count_nonzero(fits) == len(text) - text.null_count
+
+
+def _best_fit(bare: pa.Array, likely: str) -> tuple[str, np.ndarray]:
+    fits = _fit(bare, likely)
+    if not _covers(bare, fits) and pc.match_substring_regex(bare.filter(~fits), "[.,]").true_count:
+        others = _fit(bare, _OTHER[likely])
+        if np.count_nonzero(others) > np.count_nonzero(fits):
+            return _OTHER[likely], others
+    return likely, fits
 
 
 def plain_numbers(text: pa.Array, decimal: str = ".") -> pa.Array | None:
@@ -112,20 +160,91 @@ def plain_numbers(text: pa.Array, decimal: str = ".") -> pa.Array | None:
             with suppress(pa.ArrowInvalid):
                 return unsigned.cast(kind)
     with suppress(pa.ArrowInvalid):
-        return (text if decimal == "." else pc.replace_substring(text, ",", ".")).cast(pa.float64())
+        text = text if decimal == "." else pc.replace_substring(text, ",", ".")
+        if high > ord("9"):
+            text[:64].cast(pa.float64())  # Fails early where every value has a unit.
+        return text.cast(pa.float64())
     return None
 
 
-def _spelled(text: pa.Array, decimal: str) -> pa.Array:
+def _split_units(text: pa.Array) -> _Quantities:
+    """Text that is no number with a unit stays whole, and has the unit ""."""
+    characters, bounds = bytes_of(text)
+    marks = np.flatnonzero((characters > ord("9")) | (characters - ord('"') <= ord("%") - ord('"')))
+    codes = np.zeros(len(text), np.intp)
+    if not len(marks):
+        return _Quantities(text, [""], codes)
+    marked = np.ones(len(text), bool)
+    if len(marks) < len(text):  # A few words among bare numbers: only they meet the slow pattern.
+        marked[:] = False
+        marked[bounds.searchsorted(marks, "right") - 1] = True
+    some = text.filter(marked)
+    lead, before, number, after, close = pc.extract_regex(some, _WITH_UNIT).flatten()
+    nothing = pa.scalar("", text.type)
+    bare = pc.coalesce(pc.binary_join_element_wise(lead, number, close, nothing), some)
+    units = distinct(pc.binary_join_element_wise(before, after, nothing))
+    codes[marked] = units.rows + 1  # type: ignore[operator]
+    names = [(unit or "").strip() for unit in units.values.to_pylist()]
+    return _Quantities(pc.replace_with_mask(text, marked, bare), ["", *names], codes)
+
+
+def _infer_unit(quantities: _Quantities, fits: np.ndarray) -> tuple[str, np.ndarray]:
+    """The unit that most of the numbers have, and which values are in it or are bare."""
+    counts = np.bincount(quantities.codes[fits], minlength=len(quantities.units))
+    used = sorted((unit, int(count)) for unit, count in zip(quantities.units, counts, strict=True) if count)
+    totals: Counter[str] = Counter()
+    for unit, count in used:
+        totals[unit_key(unit)] += count
+    currencies = {unit_key(unit) for unit, _ in used if is_currency(unit)}
+    if len(currencies) > 1:
+        first = min(currencies)
+        odd = quantities.where([is_currency(one) and unit_key(one) != first for one in quantities.units])
+        raise Unreadable(int((odd & fits).argmax()), "is in another currency than other values")
+    key = max(totals, key=totals.__getitem__, default="")
+    if not key and (currencies or PERCENT in totals):
+        key = currencies.pop() if currencies else PERCENT if totals[PERCENT] > totals[""] / 4 else ""
+    unit = max(((count, unit) for unit, count in used if unit_key(unit) == key), default=(0, ""))[1]
+    return unit, quantities.where([unit_key(one) in ("", key) for one in quantities.units])
+
+
+def _refuse_other_scales(quantities: _Quantities, numbers: pa.Array, unit: str) -> None:
+    """Beside 12%, 0.5 can be a fraction but 15 cannot."""
+    if is_multiple(unit):
+        large = np.abs(numbers.to_numpy(zero_copy_only=False)) > (1 if unit == PERCENT else 0)
+        bare = quantities.where([not one for one in quantities.units])
+        require_read(numbers, ~(large & bare), f"lacks the {unit!r} that other values have")
+
+
+def _spelled(bare: pa.Array, decimal: str, percents: np.ndarray) -> pa.Array:
     """Numbers from text that fits the pattern for this decimal mark."""
-    if _holds(text, "$") and _bytes(text).max() >= ord("A"):
-        text = pc.replace_substring_regex(text, "[A-Z]+\\$", "")
-    present = np.bincount(_bytes(text), minlength=256) > 0
-    swaps = dict.fromkeys(_CURRENCIES + _GROUP_MARKS + "%)" + _OTHER[decimal], "")
+    present = np.bincount(_bytes(bare), minlength=256) > 0
+    swaps = dict.fromkeys(_GROUP_MARKS + ")" + _OTHER[decimal], "")
     for old, new in (swaps | {"(": "-", "\u2212": "-", decimal: "."}).items():
         if old != new and present[list(old.encode())].all():
-            text = pc.replace_substring(text, old, new)
-    return plain_numbers(text)
+            bare = pc.replace_substring(bare, old, new)
+    if not percents.any():
+        return plain_numbers(bare)
+    # With an exponent, 12.3% is exactly the float that 0.123 is. A division would round twice.
+    shifted = percents & ~to_mask(pc.match_substring(bare, "e", ignore_case=True))
+    exponents = pa.array(["", "e-2"], bare.type).take(shifted.view(np.int8))
+    numbers = pc.binary_join_element_wise(bare, exponents, pa.scalar("", bare.type)).cast(pa.float64())
+    return pc.divide(numbers, np.where(percents & ~shifted, 100.0, 1.0))
+
+
+def _refuse_identifiers(text: pa.Array, bare: pa.Array, numbers: pa.Array, decimal: str, unit: str) -> None:
+    _refuse_padded(bare)
+    if pa.types.is_floating(numbers.type) and not _holds(bare, decimal):
+        if _bytes(bare).max(initial=0) <= ord("9"):  # As floats, such integers would merge.
+            huge = to_mask(pc.greater(pc.abs(numbers), 2.0**62))
+            require_read(bare, ~huge, "has too many digits for a number")
+        else:
+            codes = to_mask(pc.match_substring_regex(bare, _CODE))
+            require_read(bare, ~codes, "looks like a code, not a number with an exponent")
+    # 2WD and 4WD name categories, and a later AWD must not be an error.
+    if unit.isalpha() and unit.isupper() and len(pc.unique(numbers)) < _FEWEST_WITH_CAPITALS:
+        attached = to_mask(pc.match_substring_regex(text, "^[0-9]+[A-Z]+$"))
+        if attached[is_present(bare)].all():
+            require_read(bare, ~attached, "looks like a code, not a number with a unit")
 
 
 def _refuse_padded(text: pa.Array) -> None:
@@ -142,23 +261,3 @@ def _refuse_padded(text: pa.Array) -> None:
             require_read(
                 text, ~np.isin(np.arange(len(text)), padded), "starts with a zero, like an identifier"
             )
-
-
-def _refuse_long_integers(text: pa.Array, numbers: pa.Array, decimal: str) -> None:
-    """Integers that no integer type holds are identifiers, and as floats they would merge."""
-    if (
-        pa.types.is_floating(numbers.type)
-        and _bytes(text).max(initial=0) <= ord("9")
-        and not _holds(text, decimal)
-    ):
-        huge = to_mask(pc.greater(pc.abs(numbers), 2.0**62))
-        require_read(text, ~huge, "has too many digits for a number")
-
-
-def _refuse_mixed_units(text: pa.Array) -> None:
-    present = np.bincount(_bytes(text), minlength=256) > 0
-    suspects = [unit for unit in _CURRENCIES + "%" if present[list(unit.encode())].all()]
-    if len(suspects) > 1:
-        firsts = sorted(pc.index(pc.match_substring(text, unit), True).as_py() for unit in suspects)
-        if firsts[-2] >= 0:
-            raise Unreadable(firsts[-1], "is in another unit than the values before it")

@@ -5,7 +5,6 @@ encoder as a column of one, so the rules and the errors are the same.
 """
 
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime
@@ -17,13 +16,16 @@ from typing import Any
 import numpy as np
 
 from weald.errors import InputError, suggestion
-from weald.table.arithmetic import of_date, of_number, zone_offsets
+from weald.table.arithmetic import of_date, of_number
+from weald.table.date_text import in_century
 from weald.table.encode import encode
 from weald.table.features import Source
 from weald.table.frames import Name, as_values
 from weald.table.levels import GAP, level_codes
+from weald.table.missing import missing_numbers, missing_seconds, missing_texts
 from weald.table.schema import Column, Feature, Schema
 from weald.table.stored import read_column
+from weald.table.zones import offset_at
 
 Features = Sequence[float]
 
@@ -98,7 +100,11 @@ class _Reader:
 
     def __init__(self, column: Column, features: list[Feature]) -> None:
         self.column, self.features = column, features
-        self.gap = [nan] * len(features)
+        # The flags of words come last, and are 0 for any value that takes a short cut.
+        self.of_values = [feature for feature in features if feature.operation != "word"]
+        self.no_words = (0.0,) * (len(features) - len(self.of_values))
+        self.gap: Features = [nan] * len(self.of_values) + [*self.no_words]
+        self.missing = {*missing_texts(column.missing_values), *missing_numbers(column.missing_values)}
         self.remembered: dict[str, Features] = {}
 
     def read(self, value: Any) -> Features:
@@ -142,27 +148,33 @@ def _column_of_one(name: Name, value: Any) -> Any:
 class _Numbers(_Reader):
     def __init__(self, column: Column, features: list[Feature]) -> None:
         super().__init__(column, features)
-        self.plain = [feature.is_plain for feature in features] == [True]
+        self.plain = [feature.is_plain for feature in self.of_values] == [True]
+        self.alone = self.plain and not (self.no_words or self.missing)
 
     def read(self, value: Any) -> Features:
-        if self.plain and type(value) is float:
+        if self.alone and type(value) is float:
             return (value,)
         if type(value) is int and -(2**63) <= value < 2**63:
-            return (value,) if self.plain else [of_number(feature, value) for feature in self.features]
+            if self.alone:
+                return (value,)
+            features = [of_number(feature, value) for feature in self.of_values]
+            return self.gap if value in self.missing else (*features, *self.no_words)
         return _Reader.read(self, value)
 
     def of_value(self, value: Any) -> Features:
-        simple = self.plain and type(value) in _NUMBERS and type(value) is not int
+        if type(value) is float and self.plain:
+            return self.gap if value in self.missing else (value, *self.no_words)
+        simple = self.alone and type(value) in _NUMBERS and type(value) is not int
         return (float(value),) if simple else self.as_batch(value)
 
     def of_text(self, text: str) -> Features:
         simple = self.plain and self.column.decimal == "." and _PLAIN_NUMBER(text)
-        return (float(text),) if simple else self.as_batch(text)
+        return self.of_value(float(text)) if simple else self.as_batch(text)
 
 
 class _Booleans(_Reader):
     def of_value(self, value: Any) -> Features:
-        if (type(value) is float or type(value) in _NUMBERS) and value in (0, 1):
+        if (type(value) is float or type(value) in _NUMBERS) and value in (0, 1) and not self.missing:
             return [of_number(feature, float(value)) for feature in self.features]
         return self.as_batch(value)
 
@@ -174,13 +186,13 @@ class _Levels(_Reader):
         self.gap = self.of_code(GAP)
 
     def of_text(self, text: str) -> Features:
-        code = self.column.codes.get(text)
+        code = GAP if text.strip() in self.missing else self.column.codes.get(text)
         return self.of_code(self.code_of(text) if code is None else code)
 
     def of_value(self, value: Any) -> Features:
         whole = type(value) is int or (type(value) is float and value.is_integer())
         code = self.column.codes.get(str(int(value))) if whole and abs(value) < 2**63 else None
-        return self.as_batch(value) if code is None else self.of_code(code)
+        return self.as_batch(value) if code is None or value in self.missing else self.of_code(code)
 
     def code_of(self, text: str) -> int:
         return int(level_codes(self.column, _column_of_one(self.column.name, text))[0])
@@ -191,10 +203,14 @@ class _Levels(_Reader):
 
 class _Dates(_Reader):
     def of_text(self, text: str) -> Features:
-        moment = None
+        if text in self.missing:
+            return self.gap
+        moment: datetime | None = None
         with suppress(ValueError):
             if self.column.date_format and (self.column.date_format[:2] == "%Y" or not _PLAIN_DATE(text)):
                 moment = datetime.strptime(text, self.column.date_format)
+                if "%y" in self.column.date_format:
+                    moment = in_century(moment, self.column.first_year)
             elif _PLAIN_DATE(text):
                 moment = datetime.fromisoformat(text)
         return self.of_moment(moment, text) if moment else self.as_batch(text)
@@ -211,12 +227,17 @@ class _Dates(_Reader):
             return self.as_batch(given)
         days = moment.toordinal() - _DAYS_BEFORE_1970
         seconds = ((days * 24 + moment.hour) * 60 + moment.minute) * 60 + moment.second
+        column = self.column
         if (offset := moment.utcoffset()) is not None:
-            seconds -= int(offset.total_seconds())
-            changes, offsets = zone_offsets(self.column.zone)
-            seconds += offsets[bisect_right(changes, seconds)]
+            if not column.offsets:
+                seconds -= int(offset.total_seconds())
+                seconds += offset_at(column.zone, seconds, column.last_zone_year) if column.zone else 0
+            elif column.local_offsets is not None and offset.total_seconds() not in column.local_offsets:
+                return self.as_batch(given)
+        if self.missing and seconds in missing_seconds(column.missing_values):
+            return self.gap
         fraction = (moment.microsecond * 1000 + getattr(moment, "nanosecond", 0)) / 10**9
-        return [of_date(feature, seconds, fraction) for feature in self.features]
+        return (*[of_date(feature, seconds, fraction) for feature in self.of_values], *self.no_words)
 
 
 _READERS: dict[str, Callable[[Column, list[Feature]], _Reader]] = {

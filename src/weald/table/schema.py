@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from weald.errors import InputError
 from weald.table.frames import MOST_COLUMNS, Name, places_left
+from weald.table.zones import FIRST_YEAR, LAST_YEAR, zone_rules
 
 Kind = Literal["number", "boolean", "levels", "date"]
-Operation = Literal["number", "remainder", "code", "score", "unseen", "date"]
+Operation = Literal["number", "remainder", "code", "score", "unseen", "date", "word"]
 DatePart = Literal["year", "month", "day", "weekday", "dayofyear", "week", "hour", "minute", "elapsed"]
 Item = TypeVar("Item")
 
@@ -36,10 +37,53 @@ class Column(_Record):
     decimal: str = "."
     """The decimal mark of numbers written as text."""
     date_format: str | None = None
-    """How dates are written, where that could be in doubt, as in "%d/%m/%Y"."""
+    """How dates are written, where that could be in doubt, as in "%d/%m/%Y". Among durations, "%M:%S"."""
     zone: str | None = None
     """The time zone on whose clocks a date's parts are read."""
     reason: str = field(default="", compare=False)
+    unit: str = ""
+    """What is written with each number, such as "$" or "bhp". Times and durations are in "seconds"."""
+    words: tuple[str, ...] = ()
+    """The words that stand among numbers or dates. Each is a missing value that a model can tell from others."""
+    missing_values: tuple[str, ...] = ()
+    """What the user declared to be missing."""
+    first_year: int = 1969
+    """A year of two digits is in the century that starts here."""
+    short_years: bool = field(default=False, compare=False)
+    """Whether any year was written with two digits."""
+    offsets: tuple[int, ...] = ()
+    """The seconds from UTC that dates in text gave. If there are any, parts are read on the local clock."""
+
+    # The rules of models that were saved in format 1.
+    whole_percents: bool = False
+    """12% is 12, and not 0.12."""
+    exact_match: bool = False
+    """A value in another letter case, Unicode form or kind of space is an unseen category."""
+    last_zone_year: int = LAST_YEAR
+    """After this year the zone's clocks no longer change."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return _to_record(self)
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> "Column":
+        return _read_column(record)
+
+    @cached_property
+    def of_words(self) -> "Column":
+        """The words, as a column of categories."""
+        return Column(self.name, "levels", self.words)
+
+    @cached_property
+    def local_offsets(self) -> list[int] | None:
+        """The offsets at which a later date is on its local clock, or None for any, if training had many places.
+
+        Training may have seen only summer or only winter. An offset of zero is more likely to be UTC.
+        """
+        if self.offsets[-1] - self.offsets[0] > 3600:
+            return None
+        seasons = {self.offsets[0] - 3600, self.offsets[0] + 3600} - {0} if len(self.offsets) == 1 else ()
+        return sorted({*self.offsets, *seasons})
 
     @cached_property
     def codes(self) -> dict[str, int]:
@@ -51,7 +95,7 @@ class Column(_Record):
         return pa.array(self.levels, pa.large_string())
 
     @cached_property
-    def aliases(self) -> dict[bool, dict[object, int]]:
+    def aliases(self) -> dict[object, dict[object, int]]:
         """Where `levels.level_codes` keeps the other forms that the levels may take."""
         return {}
 
@@ -67,6 +111,7 @@ class Feature(_Record):
     score      the target encoding: `scores[code]`, `otherwise` for an unseen category, and `missing_score`, or
                without one `otherwise`, for a missing value
     unseen     1 for an unseen level, and 0 for any other or a gap. Only networks use it
+    word       1 where the value is `Column.words[word]`, and 0 for any other or a missing value
     date       `part` on the clocks of `Column.zone`. Monday is weekday 0; months and days count from 1;
                "week" is ISO 8601's; "elapsed" is (seconds since 1970 on those clocks - `origin`) / `step`
     """
@@ -82,6 +127,7 @@ class Feature(_Record):
     missing_score: float | None = None
     rare: tuple[int, ...] = field(default=(), repr=False)
     unseen_code: int | None = None
+    word: int = 0
 
     def __post_init__(self) -> None:
         if self.operation == "score":  # A learner may hand over NumPy's floats.
@@ -100,6 +146,8 @@ class Feature(_Record):
             if self.operation == "score":
                 missing = self.otherwise if self.missing_score is None else self.missing_score
                 values = np.array([*self.scores, self.otherwise, missing])
+            elif self.operation == "word":
+                values = (np.arange(n_categories + 2) == self.word).astype(np.float64)
             elif self.operation == "unseen":
                 values = np.append(np.zeros(n_categories), [1, 0])
             else:
@@ -245,7 +293,12 @@ _FIELD_TYPES: dict[str, tuple[type, ...] | list[type]] = {
     **dict.fromkeys(("kind", "decimal", "date_format", "zone", "reason", "operation", "part"), (str,)),
     **dict.fromkeys(("source", "origin", "step", "unseen_code"), (int,)),
     "name": (str, int),
-    "ordered": (bool,),
+    **dict.fromkeys(("ordered", "short_years", "whole_percents", "exact_match"), (bool,)),
+    **dict.fromkeys(("first_year", "last_zone_year", "word"), (int,)),
+    "unit": (str,),
+    "words": [str],
+    "missing_values": [str],
+    "offsets": [int],
     "otherwise": (float,),
     "missing_score": (float,),
     "rare": [int],
@@ -259,6 +312,7 @@ _SOURCE_KINDS = {
     "score": ("levels",),
     "unseen": ("levels",),
     "date": ("date",),
+    "word": ("number", "date"),
 }
 
 
@@ -290,11 +344,14 @@ def _read_column(record: dict[str, Any]) -> Column:
     where = f"column {column.name!r}"
     _require(column.kind in get_args(Kind) and column.decimal in (".", ","), where)
     _require(len(set(column.levels)) == len(column.levels) <= MOST_LEVELS, f"the levels of {where}")
+    _require(len(set(column.words)) == len(column.words), f"the words of {where}")
+    _require(not column.words or column.kind in ("number", "date"), f"the words of {where}")
+    _require(0 < column.first_year <= 9900 and FIRST_YEAR <= column.last_zone_year <= LAST_YEAR, where)
+    in_order = list(column.offsets) == sorted(set(column.offsets))
+    _require(in_order and all(abs(offset) < 86_400 for offset in column.offsets), f"the offsets of {where}")
     if column.zone is not None:
-        try:
-            pa.scalar(0, pa.timestamp("s", column.zone)).cast(pa.string())
-        except (pa.ArrowException, ValueError):
-            _require(False, f"the time zone of {where}")
+        _require(not column.offsets, f"the time zone of {where}")
+        zone_rules(column.zone)
     return column
 
 
@@ -309,5 +366,6 @@ def _read_feature(record: dict[str, Any], columns: Sequence[Column]) -> Feature:
     n_categories = len(column.levels)
     _require(all(0 <= code < n_categories for code in feature.rare), where)
     _require(0 <= (feature.unseen_code or 0) <= n_categories, where)
+    _require(0 <= feature.word < (len(column.words) if feature.operation == "word" else 1), where)
     _require(0 < feature.step < 2**31 and -(2**63) <= feature.origin < 2**64, where)
     return feature

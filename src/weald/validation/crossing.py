@@ -9,6 +9,7 @@ from sklearn.base import clone, is_classifier
 from weald.errors import InputError
 from weald.learn import holdout
 from weald.learn.labels import as_classes
+from weald.table.as_read import noting_words
 from weald.table.frames import as_table
 from weald.table.keys import group_codes, time_key
 from weald.validation import answers
@@ -42,6 +43,7 @@ def cross_validate(
         raise InputError(f"`folds` must be a whole number, 2 or more, not {folds!r}.")
     table = as_table(X)
     table.require_cells()
+    y = table.resolve(y)
     settings = model.get_params() if answers.is_ours(model) else {}
     time = settings.get("time") if time is None else time
     group = settings.get("group") if group is None else group
@@ -68,6 +70,8 @@ def cross_validate(
         features = table.without([sample_weight])
     values = actual if classes is None else classes[actual]
     answered, guesses = [], []
+    if answers.is_ours(model):
+        features = noting_words(as_table(features))
     for train, held in splits:
         weighted = {} if weights is None else {"sample_weight": weights[train]}
         by_name = answers.is_ours(model) and is_name(y)

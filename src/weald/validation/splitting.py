@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing
 from weald.errors import InputError
 from weald.learn.holdout import hold_out
 from weald.learn.labels import columns_of
-from weald.table.frames import Name, Table, as_table
+from weald.table.frames import Name, Table, as_table, take_arrow
 from weald.table.keys import group_codes, time_key
 
 _MOST_NUMBERED_CLASSES = 100
@@ -63,8 +63,10 @@ def split(
 
 def take_rows(table: Any, rows: np.ndarray) -> Any:
     """Some rows of a frame, an array or a list, as the same kind of thing."""
-    if isinstance(table, Table | pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
+    if isinstance(table, Table):
         return table.take(rows)
+    if isinstance(table, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
+        return take_arrow(table, rows)
     return _safe_indexing(table.tocsr() if hasattr(table, "tocsr") else table, rows)
 
 
@@ -74,7 +76,7 @@ def is_name(given: Any) -> bool:
 
 def column_of(table: Table, given: Any, role: str) -> tuple[Table, Name]:
     """A table and a name in it, for an argument that is either a column's name or one value a row."""
-    if is_name(given):
+    if is_name(given := table.resolve(given)):
         return table, table.labels[table.position(given)]
     columns = columns_of(table, given, role)[1]
     if len(columns) > 1:

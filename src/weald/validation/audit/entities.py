@@ -15,6 +15,7 @@ from weald.validation.audit.findings import Finding, percent
 _FEWEST_ENTITIES = 20
 _MOST_COLUMNS_TRIED = 16
 _MOST_ROWS = 2**16
+_MOST_EMPTY = 0.05
 _ROWS_OF_A_SMALL_ENTITY = 12
 
 
@@ -23,7 +24,7 @@ class _Repeats(NamedTuple):
     memory: float
     """The share of the target's variation between neighbouring values that vanishes within one value."""
     share: float
-    """Of the rows, those whose value another row has."""
+    """Of all the rows, with those that lack a value, the share whose value another row has."""
     small: bool
     """Whether the values all have only a few rows."""
 
@@ -76,6 +77,8 @@ def check_columns(evidence: Evidence) -> list[Finding]:
     leaks = _is_memorised(worst) and known >= 0.05 and not timing.in_order(evidence)
     message = f"{cause}, and {effect} is better than it would be for new values of {name!r}."
     remedy = _remedy(name) if leaks else f"If new ones are what matters, split and fit with group={name!r}."
+    if (empty := float(np.isnan(evidence.train.X[:, worst.at]).mean())) > _MOST_EMPTY:
+        remedy += f" First fill in the {percent(empty)} of rows that lack a value, or they form one group."
     return [Finding("leak" if leaks else "caution", "entities", (name,), message, remedy)]
 
 
@@ -91,6 +94,7 @@ def _is_memorised(repeats: _Repeats) -> bool:
 def _repeats(evidence: Evidence, at: int) -> _Repeats | None:
     values, y = evidence.train.X[:, at], evidence.y
     kept = ~np.isnan(values)
+    filled = float(kept.mean())
     if len(values) > _MOST_ROWS:  # Whole entities are sampled, or their repeats would be lost.
         ranked = evidence.train.sorted_sample[at]
         ranked = np.unique(ranked[~np.isnan(ranked)])
@@ -101,7 +105,7 @@ def _repeats(evidence: Evidence, at: int) -> _Repeats | None:
     rows = rows[np.argsort(values[rows])]
     same = values[rows[1:]] == values[rows[:-1]]
     sizes = np.diff(np.flatnonzero(np.concatenate([[True], ~same, [True]])))
-    share = float(sizes[sizes > 1].sum() / len(rows))
+    share = filled * float(sizes[sizes > 1].sum() / len(rows))
     if share < 0.2 or np.count_nonzero(sizes > 1) < _FEWEST_ENTITIES:
         return None
     y = evidence.comparable(y[rows])

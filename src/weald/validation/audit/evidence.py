@@ -140,6 +140,7 @@ def gather(
     train = as_table(train)
     if train.matrix is not None and not isinstance(train.matrix, np.ndarray):
         raise InputError("audit needs a frame or a dense array, but the table is a sparse matrix.")
+    target = train.resolve(target)
     if not isinstance(target, str | int | np.integer):
         raise InputError("`target` must be the name of a column of the training table.")
     target_types = {name: kind for name, kind in (column_types or {}).items() if name == target}
@@ -156,7 +157,7 @@ def gather(
     slots = [
         slot
         for slot, feature in enumerate(schema.features)
-        if feature.part in (None, "elapsed") and feature.operation != "remainder"
+        if feature.part in (None, "elapsed") and feature.operation not in ("remainder", "word")
     ]
     kept = slice(None) if len(slots) == X.shape[1] else slots
 
