@@ -205,3 +205,43 @@ def test_columns_of_one_byte_and_of_two_give_the_tree_of_an_exhaustive_search(mo
     expected = y.mean() + slow_tree(X, y - y.mean(), np.ones(len(y)), 12, 7, 0.0)
     np.testing.assert_allclose(ensemble.raw(X, 1)[:, 0], expected, atol=1e-4)
     assert layout.byte_cells.size == 2 * len(X)
+
+
+def test_held_out_rows_are_in_no_leaf_and_their_loss_is_weighted():
+    X, y = table("dense")
+    weights = np.random.default_rng(1).uniform(1, 9, len(y))
+    booster, ensemble, _ = boost(X, y, weights=weights, held=slice(300))
+    assert ensemble.trees.sizes.sum() == 1200
+    expected = np.average((y - ensemble.raw(X, 1)[:, 0])[:300] ** 2, weights=weights[:300])
+    assert booster.curves(up_to_date=True)[-1, 1] == pytest.approx(expected, rel=1e-4)
+
+
+def test_stages_are_the_same_in_one_call_or_in_several():
+    X, y = table("dense")
+    settings = {"subsample": 0.5, "column_share": 0.5, "learning_rate": 0.3}
+    booster = boost(X, y, n_stages=2, **settings)[0]
+    booster.advance(3)
+    assert (booster.ensemble(5).raw(X, 1) == boost(X, y, n_stages=5, **settings)[1].raw(X, 1)).all()
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5])
+def test_a_split_tries_its_share_of_the_columns(share):
+    """The column that matters wins whenever it is tried, wherever it lies."""
+    X = np.random.default_rng(0).normal(size=(300, 8))
+    for column in (0, 7):
+        trees = boost(X, X[:, column], n_stages=600, learning_rate=1e-4, max_leaves=2, column_share=share)[
+            1
+        ].trees
+        assert np.mean(trees.splits["test"] >> 1 == column) == pytest.approx(share, abs=0.06)
+
+
+@pytest.mark.parametrize("n_low", [30, 170])
+def test_a_missing_value_that_training_never_met_goes_with_most_rows(n_low):
+    x = np.arange(200.0)[:, None]
+    ensemble = boost(x, 1.0 * (x[:, 0] >= n_low), max_leaves=2)[1]
+    assert ensemble.raw(np.array([[np.nan]]), 1)[0, 0] == pytest.approx(float(n_low < 100), abs=1e-5)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_a_tree_stops_at_its_greatest_depth(depth):
+    assert boost(*table("dense"), max_depth=depth, max_leaves=50)[1].nodes(0).depth.max() == depth

@@ -140,3 +140,81 @@ def test_values_that_shared_a_rank_are_still_told_apart():
     settings = {"bootstrap": False, "refine": False, "min_samples_leaf": 1, "max_features": 1}
     assert (weald.RandomForestRegressor(1, **settings).fit(X, y).predict(X) == y).all()
     assert weald.RandomForestRegressor(1, max_depth=17, **settings).fit(X, y)[0].get_depth() == 17
+
+
+@pytest.mark.parametrize("splitter", ["sampled", "best"])
+def test_a_node_that_met_no_missing_value_sends_one_with_most_of_its_rows(splitter):
+    X, y, _ = random_table(2, "squared_error", 400)
+    X[::40, 0] = np.nan
+    settings = {"splitter": splitter, "bootstrap": False, "refine": False, "min_samples_leaf": 1}
+    tree = weald.RandomForestRegressor(1, random_state=0, **settings).fit(X, y)[0]
+    nodes, passed = tree.tree_, tree.decision_path(X).toarray().astype(bool).T
+    splits = [
+        at
+        for at in np.flatnonzero(nodes.feature >= 0)
+        if not np.isnan(X[passed[at], nodes.feature[at]]).any()
+    ]
+    left, right = (nodes.n_node_samples[side[splits]] for side in (nodes.children_left, nodes.children_right))
+    assert len(splits) > 100
+    assert (nodes.missing_go_to_left[splits] == (left > right)).all()
+
+
+def root_gain(task, splitter, X, y):
+    settings = {
+        "max_depth": 1,
+        "max_features": None,
+        "min_samples_leaf": 1,
+        "bootstrap": False,
+        "refine": False,
+    }
+    forest = getattr(weald, "RandomForest" + task)(20, splitter=splitter, random_state=0, **settings).fit(
+        X, y
+    )
+    return np.mean([forest.model_.ensemble.nodes(tree).gain[0] for tree in range(20)])
+
+
+@pytest.mark.parametrize("task", ["Regressor", "Classifier"])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_the_sample_of_a_large_node_is_fair_when_the_rows_are_sorted(task, direction):
+    random = np.random.default_rng(0)
+    x = np.sort(random.random(10_000))[::direction]
+    X, y = x[:, None], 1 * (random.random(10_000) < np.where(x > 0.6, 0.8, 0.2))
+    assert root_gain(task, "sampled", X, y) > 0.9 * root_gain(task, "best", X, y)
+
+
+def test_a_rare_class_is_weighted_back_after_it_is_sampled_more():
+    """The best threshold for the true shares lies far out, and for equal shares in the middle."""
+    random = np.random.default_rng(0)
+    x = random.random(20_000)
+    X, y = x[:, None], 1 * (random.random(20_000) < np.select([x > 0.98, x > 0.6], [0.6, 0.05], 0))
+    assert root_gain("Classifier", "sampled", X, y) > 0.8 * root_gain("Classifier", "best", X, y)
+
+
+@pytest.mark.parametrize("splitter", ["sampled", "best"])
+@pytest.mark.parametrize("max_features", [4, 12, 30])
+def test_a_split_tries_as_many_columns_as_it_is_told(splitter, max_features):
+    """The one column that matters wins whenever it is tried."""
+    X = np.random.default_rng(0).normal(size=(200, 48))
+    settings = {"max_depth": 1, "min_samples_leaf": 1, "bootstrap": False, "refine": False, "random_state": 0}
+    forest = weald.RandomForestRegressor(600, splitter=splitter, max_features=max_features, **settings)
+    share = np.mean([tree.tree_.feature[0] == 7 for tree in forest.fit(X, X[:, 7])])
+    assert share == pytest.approx(max_features / 48, abs=0.06)  # Three standard errors.
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_leaves_on_both_sides_have_their_least_share_of_the_weight(seed):
+    X, y, w = random_table(seed, "squared_error", 300)
+    nodes = weald.DecisionTreeRegressor(min_weight_fraction_leaf=0.06).fit(X, y, w).tree_
+    assert nodes.weighted_n_node_samples.min() >= 0.06 * w.sum()
+
+
+@pytest.mark.parametrize("missing_effect", [3, -3])
+def test_a_sparse_tree_with_missing_values_is_the_dense_tree(missing_effect):
+    random = np.random.default_rng(0)
+    X = np.where(random.random((600, 12)) < 0.3, random.normal(size=(600, 12)), 0)
+    X[random.random(X.shape) < 0.1] = np.nan
+    y = np.nan_to_num(X, nan=missing_effect).sum(axis=1) + random.normal(size=600)
+    tree = weald.DecisionTreeRegressor(min_samples_leaf=10, random_state=0)
+    expected = tree.fit(X, y).predict(X)
+    np.testing.assert_allclose(tree.fit(sparse.csr_array(X), y).predict(X), expected)
+    assert_matches_a_recount(tree, X, y, np.ones(600), "squared_error", 10)
