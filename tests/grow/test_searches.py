@@ -218,3 +218,22 @@ def test_a_sparse_tree_with_missing_values_is_the_dense_tree(missing_effect):
     expected = tree.fit(X, y).predict(X)
     np.testing.assert_allclose(tree.fit(sparse.csr_array(X), y).predict(X), expected)
     assert_matches_a_recount(tree, X, y, np.ones(600), "squared_error", 10)
+
+
+def test_large_sparse_nodes_that_read_by_column_split_their_own_rows_best():
+    """Only with few columns a split does a large node pick its rows out of each column."""
+    random = np.random.default_rng(0)
+    X = np.where(random.random((500, 10)) < 0.3, random.integers(-3, 4, (500, 10)), 0.0)
+    X[random.random(X.shape) < 0.15] = np.nan
+    y, w = np.nan_to_num(X, nan=4).sum(axis=1) + random.normal(size=500), np.ones(500)
+    tree = weald.DecisionTreeRegressor(max_features=1, max_depth=4, random_state=0).fit(
+        sparse.csr_array(X), y
+    )
+    nodes, passed = tree.tree_, tree.decision_path(X).toarray().astype(bool).T
+    impurities = nodes.impurity * nodes.n_node_samples
+    for at in np.flatnonzero(nodes.feature >= 0):
+        rows = passed[at]
+        best = least_impurity(X[rows][:, [nodes.feature[at]]], y[rows], w[rows], "squared_error", 1)
+        assert impurities[[nodes.children_left[at], nodes.children_right[at]]].sum() == pytest.approx(
+            best, rel=1e-5
+        )
