@@ -167,13 +167,40 @@ def plain_numbers(text: pa.Array, decimal: str = ".") -> pa.Array | None:
     return None
 
 
+def _unit_bytes(text: pa.Array) -> np.ndarray:
+    """Which bytes may belong to a unit: letters, those past ASCII, and the signs from " to %."""
+    characters = _bytes(text)
+    return (characters > ord("9")) | (characters - ord('"') <= ord("%") - ord('"'))
+
+
+def _split_shared_unit(text: pa.Array) -> _Quantities | None:
+    """The usual case, in which every value starts or ends as the first does, needs no pattern."""
+    first = text[int(is_present(text).argmax())].as_py()
+    parts = _PARTS(first)
+    if not parts or bool(parts["before"]) == bool(parts["after"]) or parts["close"]:
+        return None
+    if parts["before"]:
+        affix = first[parts.start("before") : parts.start("number")]
+        has_affix = pc.or_(pc.starts_with(text, affix), pc.starts_with(text, "-" + affix))
+    else:
+        affix = first[parts.end("number") :]
+        has_affix = pc.ends_with(text, affix)
+    if has_affix.false_count:
+        return None
+    bare = pc.replace_substring(text, affix, "", max_replacements=1)
+    if _unit_bytes(bare).any() or _holds(bare, " "):
+        return None
+    return _Quantities(bare, [affix.strip()], np.zeros(len(text), np.intp))
+
+
 def _split_units(text: pa.Array) -> _Quantities:
     """Text that is no number with a unit stays whole, and has the unit ""."""
-    characters, bounds = bytes_of(text)
-    marks = np.flatnonzero((characters > ord("9")) | (characters - ord('"') <= ord("%") - ord('"')))
     codes = np.zeros(len(text), np.intp)
-    if not len(marks):
+    if not _unit_bytes(text).any():
         return _Quantities(text, [""], codes)
+    if (shared := _split_shared_unit(text)) is not None:
+        return shared
+    marks, bounds = np.flatnonzero(_unit_bytes(text)), bytes_of(text)[1]
     marked = np.ones(len(text), bool)
     if len(marks) < len(text):  # A few words among bare numbers: only they meet the slow pattern.
         marked[:] = False
