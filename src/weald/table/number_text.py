@@ -11,7 +11,16 @@ import pyarrow.compute as pc
 
 from weald.table.cells import Unreadable, bytes_of, distinct, is_present, keeping, require_read, to_mask
 from weald.table.schema import Column
-from weald.table.units import CURRENCIES, PERCENT, is_currency, is_multiple, unit_fits, unit_key, wrong_unit
+from weald.table.units import (
+    CURRENCIES,
+    ONE_LETTER_UNITS,
+    PERCENT,
+    is_currency,
+    is_multiple,
+    unit_fits,
+    unit_key,
+    wrong_unit,
+)
 
 BOOLEAN_WORDS = {"no": False, "yes": True, "false": False, "true": True}
 
@@ -267,9 +276,10 @@ def _refuse_identifiers(text: pa.Array, bare: pa.Array, numbers: pa.Array, decim
         else:
             codes = to_mask(pc.match_substring_regex(bare, _CODE))
             require_read(bare, ~codes, "looks like a code, not a number with an exponent")
-    # 2WD and 4WD name categories, and a later AWD must not be an error.
-    if unit.isalpha() and unit.isupper() and len(pc.unique(numbers)) < _FEWEST_WITH_CAPITALS:
-        attached = to_mask(pc.match_substring_regex(text, "^[0-9]+[A-Z]+$"))
+    # A later AWD beside 2WD and 4WD must not be an error, and 17b is a name.
+    few_capitals = unit.isupper() and len(pc.unique(numbers)) < _FEWEST_WITH_CAPITALS
+    if unit.isalpha() and (few_capitals or (len(unit) == 1 and unit not in ONE_LETTER_UNITS)):
+        attached = to_mask(pc.match_substring_regex(text, "^[0-9]+[A-Za-z]+$"))
         if attached[is_present(bare)].all():
             require_read(bare, ~attached, "looks like a code, not a number with a unit")
 

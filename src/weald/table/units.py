@@ -4,7 +4,9 @@ import re
 
 CURRENCIES = "$€£¥₹₩₽₺₪₫₴₦₱฿"
 PERCENT = "%"
+ONE_LETTER_UNITS = "dghklmstyCFKLMVW"  # Any other letter, right after whole numbers, makes them codes.
 
+_INCH = ('"', "in", "inch", "inches")
 _CURRENCY = re.compile(f"[A-Z]{{0,2}}[{CURRENCIES}]").fullmatch
 _MULTIPLE = re.compile("(?i)[kmb]|[mb]n|(?:thousand|[mb]illion|lakh|lac|crore|cr)s?").fullmatch
 
@@ -23,12 +25,14 @@ def unit_key(unit: str) -> str:
     key = "".join(unit.split()).rstrip(".").replace("US$", "$")
     if len(key) > 3 or not (key.startswith(("m", "M")) or key.endswith(("b", "B"))):
         key = key.lower()
+    if key in _INCH:
+        return "inch"
     return key.removesuffix("s") if len(key) > 3 or key in ("hrs", "yrs", "lbs", "kgs", "kms") else key
 
 
 def unit_spellings(unit: str) -> set[str]:
     """The usual spellings of a unit, for engines that match letter for letter."""
-    forms = {unit, unit + "s", unit.removesuffix("s"), unit.rstrip(".")}
+    forms = {unit, unit + "s", unit.removesuffix("s"), unit.rstrip("."), *_INCH}
     forms = {form for one in forms for form in (one, one.lower(), one.upper(), one.title())}
     return {form for form in forms if form and unit_key(form) == unit_key(unit)}
 
