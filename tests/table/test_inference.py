@@ -160,6 +160,10 @@ def test_missing_values_by_column_in_an_array_and_in_the_target():
     for table, y in (column(1, 2).assign(y=["a", "ask"]), "y"), (column(1, 2), ["a", "ask"]):
         with pytest.raises(InputError, match="in 1 of the rows"):
             weald.DecisionTreeClassifier(missing_values="ask").fit(table, y)
+    model = weald.DecisionTreeRegressor(missing_values=-9999).fit(column(1, 2).assign(y=[1, 2]), "y")
+    for score in model.score, lambda table: weald.evaluate(model, table):
+        with pytest.raises(InputError, match="in 1 of the rows"):
+            score(column(3, 4).assign(y=[1, -9999]))
     with pytest.raises(InputError, match="Did you mean 'price'"):
         weald.TableEncoder(missing_values={"prise": 0}).fit(pd.DataFrame({"price": [1]}))
 

@@ -19,6 +19,7 @@ from weald.table.encode import encode
 from weald.table.frames import as_table
 from weald.table.keys import time_key
 from weald.table.levels import spell
+from weald.table.missing import declare_missing
 
 
 class Window(NamedTuple):
@@ -48,7 +49,8 @@ def encode_partition(part: pd.DataFrame, number: int, found: Survey, seed: int) 
     """The same tickets each time, so that work lost with a worker is done again alike."""
     if not len(part):
         return None
-    table, roles, target = as_table(part), found.roles, found.outcome.names[0]
+    roles, target = found.roles, found.outcome.names[0]
+    table = declare_missing(as_table(part), roles.missing_values)
     try:
         if found.outcome.classes:
             codes, labels = pd.factorize(read_labels(table.values(table.position(target)), target))

@@ -20,6 +20,7 @@ from weald.table.encode import declared_types, learn
 from weald.table.frames import Name, as_table
 from weald.table.kinds import learn_column
 from weald.table.levels import GAP
+from weald.table.missing import blank, missing_for
 from weald.table.schema import Column, Schema
 from weald.table.stored import read_column
 
@@ -62,7 +63,8 @@ def survey(frame: dd.DataFrame, target: Name, roles: Roles) -> Survey:
     # Numbers, booleans and dates that are stored as such need no second look.
     stored = {name: column.dtype.kind for name, column in frame._meta.items()}
     unsure = [c for c in found.schema.columns if c.kind == "levels" or stored[c.name] not in "biufM"]
-    counts = [dask.delayed(_count_classes)(part, target) for part in parts] if roles.classify else []
+    missing = missing_for(roles.missing_values, target)
+    counts = [dask.delayed(_count_classes)(part, target, missing) for part in parts] if roles.classify else []
     while unsure or counts:
         columns = shared(unsure)
         distinct = _reduce(_merge, [dask.delayed(_unexplained)(part, columns) for part in parts])
@@ -160,11 +162,13 @@ def _correct(found: Survey, glance: pd.DataFrame, distinct: _Distinct) -> Schema
     return replace(found.schema, columns=tuple(columns), features=features)
 
 
-def _count_classes(part: pd.DataFrame, target: Name) -> tuple[np.ndarray, np.ndarray] | None:
+def _count_classes(
+    part: pd.DataFrame, target: Name, missing: tuple[str, ...]
+) -> tuple[np.ndarray, np.ndarray] | None:
     table = as_table(part)
     if not table.n_rows:
         return None
-    codes, labels = pd.factorize(read_labels(table.values(table.position(target)), target))
+    codes, labels = pd.factorize(read_labels(blank(table.values(table.position(target)), missing), target))
     return _add_counts((labels, np.bincount(codes)))
 
 

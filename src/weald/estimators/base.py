@@ -20,6 +20,7 @@ from weald.model.model import Model, Transform
 from weald.runtime.threads import thread_count
 from weald.table.encode import ColumnTypes, unseen_counts
 from weald.table.frames import Name, Table, as_table
+from weald.table.missing import declare_missing, missing_for
 from weald.table.schema import Schema
 
 Settings = TypeVar("Settings")
@@ -178,9 +179,19 @@ class Estimator(BaseEstimator):
         """Writes one file of arrays and JSON, which `weald.load` reads."""
         save_estimator(self, self._whole_model, path)
 
+    def _scored_table(self, X: Any) -> Table:
+        """The table with the declared missing values of its targets blank, so that none is scored as an answer."""
+        table = as_table(X)
+        if self.missing_values is None:
+            return table
+        targets = [name for name in self._model.outcome.names if table.find(name) is not None]
+        return declare_missing(
+            table, {name: missing_for(self.missing_values, name) for name in targets} or None
+        )
+
     def _actual(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[np.ndarray, np.ndarray | None]:
         """The targets and weights to score against. With no `y`, the model's own target is read from `X`."""
-        table, outcome = as_table(X), self._model.outcome
+        table, outcome = self._scored_table(X), self._model.outcome
         if y is None and not outcome.names:
             raise InputError("The model does not know its target's name. Pass y.")
         y = y if y is not None else outcome.names[0] if len(outcome.names) == 1 else list(outcome.names)

@@ -244,7 +244,8 @@ class RandomForestRegressor(ForestRegressor):
 
     A parameter left at "auto" is chosen while fitting. The other limits on a tree (`max_depth`, `criterion`,
     `monotonic_cst` and so on) are those of `DecisionTreeRegressor`. It also takes `target_transform`, `time`,
-    `group`, `ignore`, `column_types`, `n_jobs` and `random_state`, as every `weald.estimators.base.Estimator` does.
+    `group`, `ignore`, `column_types`, `missing_values`, `n_jobs` and `random_state`, as every
+    `weald.estimators.base.Estimator` does.
 
     Parameters
     ----------

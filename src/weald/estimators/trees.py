@@ -72,7 +72,8 @@ class DecisionTree(OneTree, Grown):
 class DecisionTreeRegressor(Regressor, DecisionTree):
     """One exact CART tree that predicts numbers from a raw table.
 
-    It also takes `target_transform`, `time`, `group`, `ignore`, `column_types`, `n_jobs` and `random_state`,
+    It also takes `target_transform`, `time`, `group`, `ignore`, `column_types`, `missing_values`, `n_jobs` and
+    `random_state`,
     as every `weald.estimators.base.Estimator` does.
 
     Parameters

@@ -108,6 +108,7 @@ def partial_dependence(
     """
     grids.require_predictor(model)
     table = subject.table_of(X)
+    columns = subject.table_of(X).resolve(columns) if isinstance(columns, tuple) else columns
     names = list(columns) if isinstance(columns, list | tuple) else [columns]
     if len(names) not in _POINTS or len(set(map(str, names))) < len(names):
         raise InputError(f"Partial dependence is on one column or two different ones, not on {columns!r}.")

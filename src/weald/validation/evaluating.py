@@ -47,7 +47,7 @@ def evaluate(
     _require_usable(model, rows)
     fitted = model.model_ if answers.is_ours(model) else None
     classes = np.asarray(model.classes_) if is_classifier(model) else None
-    table = None if X is None else as_table(X)
+    table = None if X is None else model._scored_table(X) if answers.is_ours(model) else as_table(X)
 
     if table is None or rows == "out-of-bag":
         if by_trees:
