@@ -17,5 +17,5 @@ def read(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(delimited, "_HEAD_BYTES", 64)
-    monkeypatch.setattr(delimited, "_block_bytes", lambda width: 297)
+    monkeypatch.setattr(delimited, "_block_bytes", lambda width: 97)
     monkeypatch.setattr(json_lines, "BLOCK_BYTES", 10)

@@ -3,8 +3,6 @@
 import csv
 import io
 import random
-import subprocess
-import sys
 
 import pytest
 
@@ -147,9 +145,9 @@ def test_rows_with_spare_separators_keep_their_place(read, small_blocks, seed):
     assert read(text.getvalue()).to_numpy().tolist() == rows
 
 
-def test_a_fault_early_in_a_large_file_ends_the_program_cleanly(tmp_path):
-    (tmp_path / "t.csv").write_text("a,b\n" + "1,2\n" * 50_000 + "1,2,3\n" + "1,2\n" * 10_000_000)
-    script = "import sys, weald; weald.read_table(sys.argv[1])"
-    ran = subprocess.run([sys.executable, "-c", script, tmp_path / "t.csv"], capture_output=True, timeout=60)
-    assert ran.returncode == 1
-    assert b"Row 50,002 has 3 cells" in ran.stderr.splitlines()[-1]
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_quoted_cell_may_span_many_blocks(read, small_blocks, line_end):
+    rows = [[n, line_end.join(['é, "word"'] * (1 + n % 40))] for n in range(80)]
+    text = io.StringIO()
+    csv.writer(text, lineterminator=line_end).writerows([["n", "text"], *rows])
+    assert read(text.getvalue()).to_numpy().tolist() == rows

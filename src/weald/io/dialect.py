@@ -28,17 +28,12 @@ class Dialect:
     padded: bool = False
     """Whether a space follows each separator."""
 
-    def arrow_options(
-        self,
-        width: int,
-        block_size: int,
-        on_invalid: Callable[[Any], str] | None = None,
-        threads: bool = False,
-    ) -> tuple[Any, ...]:
-        """For Arrow to give every row, even an empty one, as `width` columns of text."""
+    def parse(self, text: bytes, width: int, on_invalid: Callable[[Any], str] | None = None) -> pa.Table:
+        """Every row, even an empty one, as `width` columns of text. Rows of other widths go to `on_invalid`."""
         names = list(map(str, range(width)))
-        return (
-            pyarrow.csv.ReadOptions(use_threads=threads, block_size=block_size, column_names=names),
+        return pyarrow.csv.read_csv(
+            pa.py_buffer(text),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
                 quote_char=self.quotes is not False and '"',
@@ -47,15 +42,12 @@ class Dialect:
                 invalid_row_handler=on_invalid,
             ),
             pyarrow.csv.ConvertOptions(
-                check_utf8=False,  # The stream has checked it.
+                check_utf8=False,  # `TextBlocks` has checked it.
                 default_column_type=pa.large_string(),
                 null_values=[""],
                 strings_can_be_null=True,
             ),
         )
-
-    def parse(self, text: bytes, width: int, on_invalid: Callable[[Any], str] | None = None) -> pa.Table:
-        return pyarrow.csv.read_csv(pa.py_buffer(text), *self.arrow_options(width, len(text) + 1, on_invalid))
 
     def without_padding(self, text: bytes) -> bytes:
         """Drops the spaces before quoted cells, where Arrow would take the quotes for text."""

@@ -19,7 +19,7 @@ def json_batches(stream: BufferedReader) -> Iterator[pa.Table]:
     """A key that a record lacks is a missing value. Each batch has the columns of all those before it."""
     text, lines_above = TextBlocks(stream), 0
     names: dict[str, None] = {}
-    while block := text.next(4 * BLOCK_BYTES):
+    while block := text.next(2 * BLOCK_BYTES):
         batch = _uniform(block) or _mixed(block, lines_above)
         names |= dict.fromkeys(batch.column_names)
         check_names(list(names))

@@ -40,7 +40,7 @@ class TypedTable(NamedTuple):
 
 def read_raw(source: Source, options: ReadOptions) -> pa.Table:
     """The whole file with its text still text."""
-    table = _stack(list(raw_batches(source, options, whole=True)))
+    table = _stack(list(raw_batches(source, options)))
     # Columns with neither a name nor a value are left out.
     spare = [
         name

@@ -31,15 +31,12 @@ _CODECS = {
 _NO_TABLE = rb"(?i)%PDF|\x89PNG|\xff\xd8\xff|\xfd7zXZ|SQLite format|\s*<(!doctype|html|\?xml)|[^\n]*\0"
 
 
-def raw_batches(source: Source, options: ReadOptions, *, whole: bool = False) -> Iterator[pa.Table]:
-    """The file's rows in order, in at least one batch. Text stays text. The source "-" is standard input.
-
-    A caller that keeps the `whole` table anyway lets a CSV file be parsed on all cores.
-    """
+def raw_batches(source: Source, options: ReadOptions) -> Iterator[pa.Table]:
+    """The file's rows in order, in at least one batch. Text stays text. The source "-" is standard input."""
     label = "Standard input" if source == "-" else os.fspath(source)
     try:
         with ExitStack() as stack:
-            yield from _batches(source, options, stack, whole)
+            yield from _batches(source, options, stack)
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
     except UnicodeError as error:
@@ -51,7 +48,7 @@ def raw_batches(source: Source, options: ReadOptions, *, whole: bool = False) ->
         raise InputError(f"{label}: The file cannot be read. {cause}.") from None
 
 
-def _batches(source: Source, options: ReadOptions, stack: ExitStack, whole: bool) -> Iterator[pa.Table]:
+def _batches(source: Source, options: ReadOptions, stack: ExitStack) -> Iterator[pa.Table]:
     stream = _open(source, stack)
     magic = stream.peek()[:512]
     if magic.startswith(b"PAR1\x15"):
@@ -75,11 +72,7 @@ def _batches(source: Source, options: ReadOptions, stack: ExitStack, whole: bool
         from weald.io.json_lines import json_batches
 
         return json_batches(stream)
-    can_reopen = whole and source != "-" and Path(source).expanduser().is_file()
-
-    return csv_batches(
-        stream, options, (lambda: _as_utf8(_open(source, stack), options.encoding)) if can_reopen else None
-    )
+    return csv_batches(stream, options)
 
 
 def _open(source: Source, stack: ExitStack) -> io.BufferedReader:
