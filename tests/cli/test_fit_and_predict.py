@@ -210,3 +210,20 @@ def test_the_options_for_quotes_and_header_rows_reach_the_reader(run):
     Path("t.tsv").write_text('title\tsize\n\tcm\n"Best\t1\nPan 12"\t2\nLoud\t3\n')
     assert "size cm" in run("describe t.tsv --no-quotes --header-row 1 --header-row 2").out
     assert "--no-quotes" in run("describe t.tsv --header-row 1 --header-row 2", status=1).err
+
+
+def test_declared_missing_values_reach_the_target_and_later_files(run):
+    Path("t.csv").write_text("x,z,y\n" + "1,0,0.5\n9,0,10.5\n,0,10.5\n-9999,0,10.5\n1,0,withheld\n" * 30)
+    assert "'withheld'" in run("fit t.csv --target y --task regression", status=1).err
+    ran = run("fit t.csv --target y --trees 5 --no-refine --missing withheld --missing x=-9999 -o m.weald")
+    assert "Left out 30 rows" in ran.err
+    Path("new.csv").write_text("x,z\n-9999,0\n1,0\n-1,0\n")
+    assert run("predict m.weald new.csv").out.split()[1:] == ["10.5", "0.5", "0.5"]
+    assert run("predict m.weald new.csv --missing -1 --keep x").out.split()[-1] == "-1,10.5"
+    assert "Left out 30 rows" in run("explain m.weald t.csv").err
+    assert "Did you mean 'x'" in run("describe t.csv --missing X=0", status=1).err
+
+
+def test_a_word_in_a_numeric_target_is_named(run):
+    Path("t.csv").write_text("x,y\n" + "".join(f"{n},{n / 7}\n" for n in range(99)) + "2,withheld\n")
+    assert "--missing 'withheld'" in run("fit t.csv --target y", status=1).err

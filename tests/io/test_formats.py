@@ -101,3 +101,27 @@ def test_durations_and_times_are_written_as_a_clock_shows_them(tmp_path, unit):
     weald.write_table(table, tmp_path / "t.csv")
     lines = (tmp_path / "t.csv").read_text().splitlines()
     assert lines[1:] == ["30:15:00,08:30:00", "-0:00:01.5,", ",00:00:00"]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_declared_missing_values_are_missing_and_a_model_keeps_them(tmp_path, name):
+    table = pd.DataFrame({"x": [1.0, -9999, 2], "kind": ["a", "b", "none given"], "y": [0, 1, 2]})
+    weald.write_table(table, tmp_path / name)
+    found = weald.read_table(tmp_path / name, missing_values=[-9999, "none given"])
+    assert found.isna().sum().tolist() == [1, 1, 0]
+    assert weald.read_table(tmp_path / name, missing_values={"y": 0}).isna().sum().tolist() == [0, 0, 1]
+    assert weald.TableEncoder().set_output(transform="pandas").fit(found).transform(table)["x"].isna()[1]
+
+
+def test_words_among_numbers_stay_in_the_frame_until_they_are_declared(read):
+    text = "a,b\n" + "".join(f"{n},2\n" for n in range(99)) + "withheld,2\n"
+    with pytest.warns(UserWarning, match="'withheld'.*missing_values"):
+        assert read(text)["a"].iloc[-1] == "withheld"
+    assert read(text, missing_values="withheld")["a"].max() == 98
+
+
+def test_durations_and_percentages_are_the_same_in_csv_and_in_a_workbook(read):
+    book = read(workbook(["took", "share"], [timedelta(hours=30), 0.12], [timedelta(seconds=5), 0.05]))
+    text = read("took,share\n30:00:00,12%\n0:00:05,5%\n")
+    assert text["took"].tolist() == book["took"].dt.total_seconds().tolist()
+    assert text["share"].tolist() == book["share"].tolist()

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 
 from weald.cli.predictions import Predictor, match_names
-from weald.cli.training import with_target
+from weald.cli.training import with_target, words_in_target
 from weald.errors import InputError
 from weald.io.decimals import file_decimal
 from weald.io.options import ReadOptions
@@ -13,7 +13,6 @@ from weald.io.reading import read_raw
 from weald.model.model import Model
 from weald.table.frames import as_table
 from weald.table.kinds import convert, guess
-from weald.table.schema import Column
 from weald.validation.answers import read_classes
 
 
@@ -25,7 +24,7 @@ def read_examples(
         raise InputError("The model does not know the name of its one target. Fit it on a column's name.")
     roles = [str(name) for name in (model.target, model.origin.time, model.origin.group) if name is not None]
     raw, reader = match_names(read_raw(file, read_options), roles), Predictor(model, [], False, None)
-    reader.respell(read_options.decimal, date_formats)
+    reader.respell(read_options, date_formats)
     try:
         if answered:
             as_table(raw).position(roles[0])
@@ -43,7 +42,11 @@ def _with_answers(model: Model, table: pa.Table, decimal: str, file: str) -> pa.
     name = str(model.target)
     at, raw = table.column_names.index(name), table[name]
     textual = model.classes is not None and model.classes.dtype.kind in "OU"
-    kind = Column(name, "levels") if textual else guess(name, raw, None, decimal)
+    # What was declared missing in every feature was declared for the whole file.
+    missing = tuple(set.intersection(*(set(column.missing_values) for column in model.schema.columns)))
+    kind = guess(name, raw, "text" if textual else None, decimal, missing)
+    if kind.words:
+        raise InputError(words_in_target(kind))
     table = with_target(table.set_column(at, name, convert(kind, raw)), name, file)
     if model.classes is None:
         return table

@@ -44,6 +44,12 @@ DateFormats = Annotated[
     Option("--type", metavar="COLUMN=FORMAT", help="A date format, if not that of the training file."),
 ]
 _READ_OPTIONS = {
+    "missing": Annotated[
+        list[str] | None,
+        Option(
+            metavar="[COLUMN=]VALUE", help="A word or number that stands for a missing value. Repeatable."
+        ),
+    ],
     "encoding": Annotated[str | None, Option(metavar="NAME", help="The encoding of text that is not UTF-8.")],
     "separator": Annotated[str | None, Option(metavar="MARK", help="The character between cells, or 'tab'.")],
     "decimal": Annotated[
@@ -72,6 +78,7 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
         said = {name: given.pop(name, None) for name in _READ_OPTIONS}
         if said["separator"] in ("tab", "\\t"):
             said["separator"] = "\t"
+        said["missing_values"] = _missing_values(said.pop("missing") or [])
         command(*arguments, **given, read_options=ReadOptions(**said))
 
     *own, read_options = signature(command).parameters.values()
@@ -81,6 +88,19 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     with_read_options.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
     with_read_options.__name__, with_read_options.__doc__ = command.__name__, command.__doc__
     return with_read_options
+
+
+def _missing_values(options: list[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """The values of --missing: those for all columns, and those by column."""
+    everywhere: list[str] = []
+    by_column: dict[str, list[str]] = {}
+    for option in options:
+        name, equals, value = option.partition("=")
+        if equals and name.strip():
+            by_column.setdefault(name.strip(), []).append(value)
+        else:
+            everywhere.append(option)
+    return everywhere, by_column
 
 
 def task_of(task: Task | None, *, transformed: bool) -> Task | None:

@@ -41,7 +41,7 @@ def predict(
     if output != "-":
         options.check_output(output, file, model)
     predictor = Predictor(load_model(model), keep or [], probabilities, interval)
-    predictor.respell(read_options.decimal, options.column_types(types))
+    predictor.respell(read_options, options.column_types(types))
     with announcing_compilation():
         write_batches(map(predictor, raw_batches(file, read_options)), output)
     predictor.summarise(output)

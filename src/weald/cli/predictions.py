@@ -13,11 +13,13 @@ from weald.cli.messages import counted, note
 from weald.cli.options import column_list
 from weald.errors import InputError, suggestion
 from weald.io.decimals import check_decimal, file_decimal
+from weald.io.options import ReadOptions
 from weald.runtime.threads import thread_count
 from weald.table.cells import is_text
 from weald.table.encode import encode, match_columns
 from weald.table.frames import as_table
 from weald.table.kinds import convert, guess
+from weald.table.missing import blank
 from weald.table.schema import Column, Schema
 
 if TYPE_CHECKING:
@@ -52,11 +54,12 @@ class Predictor:
         self._model, self._keep, self._probabilities, self._coverage = model, keep, probabilities, coverage
         self._schema: Schema = model.schema
         self._columns: list[Column] = list(model.schema.columns)
+        self._options = ReadOptions()
         self._decimal_settled = False
         self._rows = 0
         self._unseen: Counter[Any] = Counter()
 
-    def respell(self, decimal: str | None, date_formats: dict[str, Any]) -> None:
+    def respell(self, options: ReadOptions, date_formats: dict[str, Any]) -> None:
         """Read a file that is spelled otherwise than the training file was."""
         dates = {str(column.name): at for at, column in enumerate(self._columns) if column.kind == "date"}
         for name, date_format in date_formats.items():
@@ -67,7 +70,8 @@ class Predictor:
                 )
             declared = guess(name, pa.array([], pa.string()), date_format)
             self._columns[dates[name]] = replace(self._columns[dates[name]], date_format=declared.date_format)
-        if decimal:
+        self._options = options
+        if decimal := options.decimal:
             self._decimal_settled = True
             self._columns = [replace(c, decimal=decimal) if c.kind == "number" else c for c in self._columns]
 
@@ -78,26 +82,34 @@ class Predictor:
         }
         if not self._schema.named and batch.num_columns > len(self._columns):
             batch = batch.drop_columns(list(kept))
-        features = encode(self._schema, self.features(batch), thread_count(), unseen=self._unseen)
+        raw = self._matched(batch)
+        if not self._rows:
+            self._schema = replace(self._schema, columns=tuple(self._columns))
+        features = encode(self._schema, raw, thread_count(), self._rows + 1, unseen=self._unseen)
         self._rows += len(batch)
         outputs = self._outputs(features)
         return pa.table(
             kept | {f"predicted_{name}" if name in kept else name: values for name, values in outputs.items()}
         )
 
-    def features(self, batch: pa.Table) -> pa.Table:
-        """Converted here and not by the model, so that an error counts rows from the top of the file."""
-        view = as_table(match_names(batch, self._schema.names))
-        places = match_columns(self._schema, view)
+    def features(self, table: pa.Table) -> pa.Table:
+        """The model's columns of a whole file, with numbers and dates converted."""
+        raw = self._matched(table)
+        pairs = zip(self._columns, raw.columns, strict=True)
+        converted = [
+            values if column.kind == "levels" else convert(column, values) for column, values in pairs
+        ]
+        return pa.table(converted, names=raw.column_names)
+
+    def _matched(self, batch: pa.Table) -> pa.Table:
+        """The model's columns, in its order and under its names."""
+        places = match_columns(self._schema, as_table(match_names(batch, self._schema.names)))
         if not self._decimal_settled:
             self._settle_decimal(batch, places)
-        features = {}
-        for column, place in zip(self._columns, places, strict=True):
-            values = batch.column(place)
-            if column.kind != "levels":
-                values = convert(column, values, first_row=self._rows + 1)
-            features[str(column.name)] = values
-        return pa.table(features)
+        names = batch.column_names
+        missing = self._options.missing(names)
+        columns = [blank(batch.column(place), missing.get(names[place], ())) for place in places]
+        return pa.table(columns, names=list(map(str, self._schema.names)), metadata=batch.schema.metadata)
 
     def _settle_decimal(self, batch: pa.Table, places: Sequence[int]) -> None:
         """A column that was fitted as numbers, not as text, has no stored mark and takes the file's."""

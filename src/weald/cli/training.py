@@ -96,15 +96,24 @@ def _read_target(
         raise InputError(
             f"The target {name!r} holds dates. Predict a number, such as days elapsed, or a class."
         )
+    if column.words and task != "classification":
+        raise InputError(f"{words_in_target(column)} For classes, give --task classification.")
+    if column.words:
+        column = guess(name, raw, "text")
     if declared is None and is_text(raw.type):
         if task is None and (cause := nearly_typed(column, raw)):
-            raise InputError(f"{cause} Correct or blank such values, or give --task classification.")
+            raise InputError(f"{cause} Name such values with --missing, or give --task classification.")
         if column.kind == "boolean" and len(guess(name, raw, "text").levels) <= 2:
             column = replace(column, kind="levels")  # Predictions then say Yes and No, as the file does.
     column, values = guess_and_convert(name, raw, column)
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)
     return replace(column, ordered=False), as_arrow(values)
+
+
+def words_in_target(column: Column) -> str:
+    word = column.words[0]
+    return f"The target {column.name!r} has {word!r} among its numbers. To leave such rows out, give --missing {word!r}."
 
 
 def with_target(table: pa.Table, target: str, file: str) -> pa.Table:

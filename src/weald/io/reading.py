@@ -23,6 +23,7 @@ from weald.table.cells import GAP_WORDS, bytes_of, is_text, trimmed, whole
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import NOTE, Name, arrow_note, as_table
 from weald.table.kinds import guess, guess_and_convert, mostly_typed
+from weald.table.missing import MissingValues, blank
 from weald.table.schema import Column
 
 if TYPE_CHECKING:
@@ -39,8 +40,11 @@ class TypedTable(NamedTuple):
 
 
 def read_raw(source: Source, options: ReadOptions) -> pa.Table:
-    """The whole file with its text still text."""
+    """The whole file with its text still text, but for the values that are declared missing."""
     table = _stack(list(raw_batches(source, options)))
+    for name, words in options.missing(table.column_names).items():
+        at = table.schema.get_field_index(name)
+        table = table.set_column(at, table.field(at), blank(table[at], words))
     # Columns with neither a name nor a value are left out.
     spare = [
         name
@@ -107,13 +111,18 @@ def read_typed(
 
     places = sorted((guessed | declared.keys()) - left)
     columns: dict[Name, Column] = {}
+    missing = options.missing(names)
     for place, column in zip(places, thread_map(convert, places, n_threads), strict=True):
         if column is not None:
-            columns[names[place]] = column
+            columns[names[place]] = replace(column, missing_values=missing.pop(names[place], ()))
             if place in guessed and (cause := nearly_typed(column, arrays[place])):
-                remedy = "Correct or blank such values, or give the column the type 'text'."
+                remedy = (
+                    "Name such values in missing_values, correct them, or give the column the type 'text'."
+                )
                 warnings.warn(f"{cause} {remedy}", stacklevel=3)
-    metadata = {NOTE: note_of(columns.values(), note)}
+    # Columns that came with a type have only their missing values to be noted.
+    others = (Column(name, "levels", missing_values=words) for name, words in missing.items())
+    metadata = {NOTE: note_of([*columns.values(), *others], note)}
     return TypedTable(pa.table(arrays, names=names, metadata=metadata), columns, mark)
 
 
@@ -127,7 +136,11 @@ def _infer(name: str, text: pa.ChunkedArray, decimal: str) -> tuple[Column, pa.A
         )
         with suppress(InputError):  # Dates that other rows may settle.
             column = guess(name, sample, None, decimal)
-            if column.reason == "text" and len(trimmed(sample).drop_null()) > len(sample) // 100:
+            if (
+                column.kind == "levels"
+                and column.reason == "text"
+                and len(trimmed(sample).drop_null()) > len(sample) // 100
+            ):
                 return column, pa.chunked_array(map(_trim, text.chunks), text.type)
     return guess_and_convert(name, text, None, decimal)
 
@@ -175,6 +188,7 @@ def read_table(
     path: Source,
     *,
     column_types: ColumnTypes | None = None,
+    missing_values: MissingValues = None,
     encoding: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -194,6 +208,9 @@ def read_table(
     column_types
         By column: "number", "text", "date", "boolean", a date format such as "%d/%m/%Y", or a list of levels
         in their order.
+    missing_values
+        Words, numbers or dates that stand for a missing value, such as `["unknown", -9999]`, or a dict of them by
+        column. A model fitted on the frame keeps them.
     encoding
         The encoding of a text file that is not UTF-8.
     separator
@@ -208,5 +225,13 @@ def read_table(
     quotes
         False if quotes are plain text in a CSV or TSV file. True if quoted cells may hold lines that look like rows.
     """
-    options = ReadOptions(encoding, separator, decimal, header_row, sheet, quotes)
-    return _to_pandas(read_typed(path, options, column_types).table)
+    options = ReadOptions(encoding, separator, decimal, header_row, sheet, quotes, (missing_values,))
+    typed = read_typed(path, options, column_types)
+    for column in typed.columns.values():
+        if column.words:
+            warnings.warn(
+                f"Column {column.name!r} has words among its {column.kind}s, such as {column.words[0]!r}, so the "
+                f"frame holds it as text. A model reads both. For plain {column.kind}s, give missing_values.",
+                stacklevel=2,
+            )
+    return _to_pandas(typed.table)
