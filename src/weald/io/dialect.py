@@ -82,7 +82,7 @@ class Dialect:
 
 def _merit(rows: list[Row]) -> tuple[float, int]:
     """The share of rows, from the header on, that have the usual number of cells, and how early the header is."""
-    if not "".join(map("".join, rows)).strip() or len(rows[index := locate_header(rows)]) == 1:
+    if not any("".join(row).strip() for row in rows) or len(rows[index := locate_header(rows)]) == 1:
         return 0, 0
     widths = [len(row) for row in rows[index:] if any(row)]
     width = usual_width(rows[index:])

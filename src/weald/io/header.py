@@ -143,8 +143,8 @@ def _refuse_data_as_header(rows: Sequence[Row], index: int) -> None:
     row, number = rows[index], index + 1
     if row[0].startswith('{"'):
         raise InputError(f"Row {number} is JSON, but the rows above it are not. Delete those.")
-    below = set().union(*rows[number:]) - {""}
-    if not any(map(is_amount, map(str.strip, row))) and below.isdisjoint(row):  # The usual case, and quick.
+    names = {*row} - {""}
+    if not any(is_amount(name.strip()) for name in names) and all(map(names.isdisjoint, rows[number:])):
         return
     evidence = _judge(rows, index)
     if len(evidence.above_amounts) >= max(len(evidence.amounts), 1):

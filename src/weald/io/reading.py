@@ -22,7 +22,7 @@ from weald.table.as_read import note_of
 from weald.table.cells import GAP_WORDS, bytes_of, is_text, trimmed, whole
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import NOTE, Name, arrow_note, as_table
-from weald.table.kinds import guess, guess_and_convert, mostly_typed
+from weald.table.kinds import convert_unless_text, guess_and_convert, mostly_typed
 from weald.table.missing import MissingValues, blank
 from weald.table.schema import Column
 
@@ -107,14 +107,15 @@ def read_typed(
             if not (lenient and place in guessed):
                 raise
             return None
-        return column if column.ordered else replace(column, levels=())
+        return replace(column, levels=()) if column.levels and not column.ordered else column
 
     places = sorted((guessed | declared.keys()) - left)
     columns: dict[Name, Column] = {}
     missing = options.missing(names)
     for place, column in zip(places, thread_map(convert, places, n_threads), strict=True):
         if column is not None:
-            columns[names[place]] = replace(column, missing_values=missing.pop(names[place], ()))
+            words = missing.pop(names[place], ())
+            columns[names[place]] = replace(column, missing_values=words) if words else column
             if place in guessed and (cause := nearly_typed(column, arrays[place])):
                 remedy = (
                     "Name such values in missing_values, correct them, or give the column the type 'text'."
@@ -127,22 +128,18 @@ def read_typed(
 
 
 def _infer(name: str, text: pa.ChunkedArray, decimal: str) -> tuple[Column, pa.Array | pa.ChunkedArray]:
-    """`guess_and_convert`, but a long column that is plainly text is only trimmed: listing its categories is slow."""
+    """A column's type and values. A long column is not looked at whole if an even sample of it is plain text."""
+    column, values = None, None
     if len(text) > 4 * _SAMPLE_ROWS:
-        step = max(_SAMPLE_ROWS // text.num_chunks, 1)
+        step = len(text) // _SAMPLE_ROWS
         # From each chunk, since taking rows from the whole column would first join its chunks.
-        sample = pa.concat_arrays(
-            [chunk.take(np.arange(0, len(chunk), len(chunk) // step + 1)) for chunk in text.chunks]
-        )
+        sample = pa.concat_arrays([chunk.take(np.arange(0, len(chunk), step)) for chunk in text.chunks])
         with suppress(InputError):  # Dates that other rows may settle.
-            column = guess(name, sample, None, decimal)
-            if (
-                column.kind == "levels"
-                and column.reason == "text"
-                and len(trimmed(sample).drop_null()) > len(sample) // 100
-            ):
-                return column, pa.chunked_array(map(_trim, text.chunks), text.type)
-    return guess_and_convert(name, text, None, decimal)
+            if len(trimmed(sample).drop_null()) > len(sample) // 100:
+                column = convert_unless_text(name, sample, decimal)[0]
+    if column is None or column.reason != "text":
+        column, values = convert_unless_text(name, text, decimal)
+    return column, pa.chunked_array(map(_trim, text.chunks), text.type) if values is None else values
 
 
 def _trim(text: pa.Array) -> pa.Array:
@@ -159,8 +156,8 @@ def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
     """A sentence, if a stray word has turned a column of numbers or dates into text."""
     if column.kind != "levels":
         return None
-    words = [word.strip() for word in text[:200].to_pylist() if word]
-    found = mostly_typed(column, [word for word in words if word.lower() not in GAP_WORDS])
+    first = text[:100].to_pylist()
+    found = mostly_typed(column, [word for word in first if word and word.lower() not in GAP_WORDS])
     if found is None:
         return None
     kind, strays = found
@@ -172,8 +169,10 @@ def _to_pandas(table: pa.Table) -> "pd.DataFrame":
     """Missing values would turn booleans into objects, and long integers into floats that merge them."""
     import pandas as pd
 
-    pa.default_memory_pool().release_unused()  # What the reading threads freed is of no use to this one.
-    frame = table.to_pandas(date_as_object=False, use_threads=len(table) > _SAMPLE_ROWS)
+    is_long = len(table) > _SAMPLE_ROWS
+    if is_long:  # What the reading threads freed is of no use to this one.
+        pa.default_memory_pool().release_unused()
+    frame = table.to_pandas(date_as_object=False, use_threads=is_long)
     nullable = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     for name, column in zip(table.column_names, table.columns, strict=True):
         has_missing = column.null_count and column.type in nullable

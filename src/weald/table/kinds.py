@@ -96,6 +96,14 @@ def guess_and_convert(
     return column, cells.holding(levels.take(codes)).expand()
 
 
+def convert_unless_text(name: Name, text: Values, decimal: str) -> tuple[Column, pa.Array | None]:
+    """`guess_and_convert` for text. Categories give no values and are not listed, which saves most of the time."""
+    if _is_empty(text):
+        return Column(name, "levels", reason=_EMPTY), None
+    column, cells = infer_text(Column(name, decimal=decimal), fold(name, text))
+    return column, None if cells is None else _without_loss(column, text, cells)
+
+
 def learn_column(
     name: Name, values: Values, declared: Declared = None, decimal: str = ".", missing: tuple[str, ...] = ()
 ) -> tuple[Column, Cells]:
