@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 ENTRANTS = ["weald", "pandas", "pandas, pyarrow engine"]
@@ -57,6 +58,10 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
+        weald.write_table(weald.sample_table(100), path)
+        seconds = min(timeit.repeat(lambda: weald.read_table(path), number=1, repeat=50))
+        print(f"100 rows, warm: {1000 * seconds:.1f} ms")
+
         weald.write_table(weald.sample_table(100_000), path)
         tables = {"generated": (path.read_bytes(), "sold", "%Y-%m-%d")}
         if arguments.data and (raw := arguments.data / "raw/bulldozers_valid.csv.gz").exists():

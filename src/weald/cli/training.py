@@ -113,7 +113,9 @@ def _read_target(
 
 def words_in_target(column: Column) -> str:
     word = column.words[0]
-    return f"The target {column.name!r} has {word!r} among its numbers. To leave such rows out, give --missing {word!r}."
+    return (
+        f"The target {column.name!r} has {word!r} among its numbers. --missing {word!r} leaves such rows out."
+    )
 
 
 def with_target(table: pa.Table, target: str, file: str) -> pa.Table:
