@@ -152,9 +152,13 @@ def _trim(text: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(bare, ""), None, bare)
 
 
+def _has_digits(text: pa.Array) -> bool:
+    return bool((bytes_of(text)[0] - ord("0") <= 9).any())  # Smaller bytes wrap around.
+
+
 def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
     """A sentence, if a stray word has turned a column of numbers or dates into text."""
-    if column.kind != "levels":
+    if column.kind != "levels" or not any(_has_digits(chunk[:100]) for chunk in text.chunks[:1]):
         return None
     first = text[:100].to_pylist()
     found = mostly_typed(column, [word for word in first if word and word.lower() not in GAP_WORDS])
