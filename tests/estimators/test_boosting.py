@@ -82,7 +82,7 @@ def test_validation_rows_with_a_new_class_or_no_targets_are_refused():
 def test_repeated_entities_of_pure_noise_stop_at_once_if_they_are_grouped():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(200, 4)).repeat(4, axis=0), columns=list("abcy"))
-    table["entity"] = np.arange(800) // 4
+    table["entity"], table["y"] = np.arange(800) // 4, table["y"] + 0.01 * random.normal(size=800)
     assert quick(group="entity").fit(table, "y").n_estimators_ < 5
     assert quick(ignore="entity").fit(table, "y").n_estimators_ > 50
 

@@ -104,7 +104,7 @@ def test_intervals_cover_what_they_promise_and_widen_with_the_noise(uneven, sett
     forest = weald.RandomForestRegressor(random_state=0, **settings).fit(X[:6000], y[:6000])
     low, high = forest.predict_interval(X[6000:]).T
     assert np.mean((low <= y[6000:]) & (y[6000:] <= high)) == pytest.approx(0.9, abs=0.025)
-    assert (high - low)[X[6000:, 1] > 0.8].mean() > 2.5 * (high - low)[X[6000:, 1] < 0.2].mean()
+    assert (high - low)[X[6000:, 1] > 0.8].mean() > 3 * (high - low)[X[6000:, 1] < 0.2].mean()
 
     forest.save(tmp_path / "m.weald")
     quantiles = weald.load(tmp_path / "m.weald").predict_quantiles(X[6000:], [0.05, 0.5, 0.95])

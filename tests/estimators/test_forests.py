@@ -32,9 +32,10 @@ def test_out_of_bag_predictions_come_from_the_members_that_never_saw_the_row(tab
     unseen = np.array([~np.isin(np.arange(600), rows) for rows in forest.estimators_samples_]).T
     members = forest.predict_trees(X)
     assert {len(rows) for rows in forest.estimators_samples_} == {forest.max_samples_}
-    np.testing.assert_allclose(members.mean(axis=1), forest.predict(X))
+    np.testing.assert_allclose(members.mean(axis=1).clip(y.min(), y.max()), forest.predict(X))
     np.testing.assert_allclose(members[:, 7], forest.estimators_[7].predict(X))
-    np.testing.assert_allclose(forest.oob_prediction_, np.average(members, axis=1, weights=unseen))
+    expected = np.average(members, axis=1, weights=unseen).clip(y.min(), y.max())
+    np.testing.assert_allclose(forest.oob_prediction_, expected)
     assert forest.oob_score_ == pytest.approx(r2_score(y, forest.oob_prediction_))
     errors = np.sqrt(np.average((members - y[:, None]) ** 2, axis=0, weights=unseen))
     np.testing.assert_allclose(forest.oob_errors_, errors)

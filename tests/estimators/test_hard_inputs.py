@@ -79,10 +79,10 @@ def test_infinity_is_the_largest_or_smallest_value(regressor):
     assert model.predict([[-np.inf], [np.inf]]).tolist() == model.predict([[0], [299]]).tolist()
 
 
-def test_an_unseen_level_is_a_gap_whatever_its_spelling(regressor, sales):
+def test_an_unseen_category_is_the_same_whatever_its_spelling(regressor, sales):
     model = regressor().fit(sales, "price")
-    first, last, gap = (model.predict(sales.assign(kind=kind)) for kind in ("AAA", "zzz", None))
-    assert first.tolist() == last.tolist() == gap.tolist()
+    first, last = (model.predict(sales.assign(kind=kind)) for kind in ("AAA", "zzz"))
+    assert first.tolist() == last.tolist()
     assert model.unseen_counts(sales.assign(kind="AAA")) == {"kind": 600}
 
 
@@ -130,6 +130,7 @@ def test_with_group_repeated_noise_scores_nothing():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(500, 4)), columns=list("abcy")).assign(who=range(500))
     table = pd.concat([table] * 4, ignore_index=True)
+    table["y"] += 0.01 * random.normal(size=2000)  # Exact copies would be kept together without `group`.
     grouped = weald.RandomForestRegressor(group="who", random_state=0).fit(table, "y")
     assert (
         grouped.oob_score_ < 0.03 < 0.5 < weald.RandomForestRegressor(ignore="who").fit(table, "y").oob_score_

@@ -49,7 +49,7 @@ def test_the_page_leads_with_the_score_and_how_it_was_measured(prices, auctions,
     text, miss = text_of(report), np.abs(prices.predict(valid) - valid["price"]).mean()
     assert f"off by {round(miss, -1):,.0f} on average" in text
     parts = [
-        "guessing the average",
+        "guessing the median",
         f"{len(valid)} rows that the model never saw",
         "found none",
         "leans most on kind",

@@ -49,8 +49,9 @@ def test_a_shelf_that_guessed_too_small_loses_no_tree(fitted):
     forest, X = fitted
     stump = weald.DecisionTreeClassifier(max_depth=1).fit(X, np.arange(len(X)) % 4).model_.ensemble.trees
     grown, shelf = forest.model_.ensemble.trees, Shelf(7)
-    shelf.add(6, concatenate([stump]))
-    shelf.add(0, concatenate([grown]))
+    shelf.add(np.array([6]), concatenate([stump]))
+    shelf.add(np.arange(6), concatenate([grown]))
     assert all(
-        a.tobytes() == b.tobytes() for a, b in zip(shelf.trees(), concatenate([grown, stump]), strict=True)
+        a.tobytes() == b.tobytes()
+        for a, b in zip(concatenate([shelf.trees()]), concatenate([grown, stump]), strict=True)
     )

@@ -32,7 +32,7 @@ def cabs(sales):
     ).fit(sales[0], "has_cab")
 
 
-def test_held_out_scores_stand_beside_the_training_mean(frame, sales, prices):
+def test_held_out_scores_stand_beside_the_best_constants_of_training(frame, sales, prices):
     train, valid = sales
     found = weald.evaluate(prices, frame(valid))
     predicted = prices.predict(valid)
@@ -40,8 +40,12 @@ def test_held_out_scores_stand_beside_the_training_mean(frame, sales, prices):
     assert found["r2"] == pytest.approx(prices.score(valid))
     assert found["rmsle"] == pytest.approx(np.sqrt(np.mean(np.log(predicted / valid["price"]) ** 2)))
     assert found.table["baseline"]["mae"] == pytest.approx(
-        (valid["price"] - train["price"].mean()).abs().mean()
+        (valid["price"] - train["price"].median()).abs().mean()
     )
+    baselines = found.table["baseline"]
+    assert baselines["rmse"] == pytest.approx(np.sqrt(np.mean((valid["price"] - train["price"].mean()) ** 2)))
+    logs = np.log(valid["price"]) - np.log(train["price"]).mean()
+    assert baselines["rmsle"] == pytest.approx(np.sqrt(np.mean(logs**2)))
     assert (found.table["low"] < found.table["score"]).all()
     assert (found.table["score"] < found.table["high"]).all()
     assert "400 held-out rows" in repr(found)

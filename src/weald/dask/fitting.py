@@ -144,7 +144,11 @@ def _divide(plan: Plan, asked: ForestSettings, share: float, n_workers: int) -> 
     if is_auto(asked.bootstrap) and is_auto(asked.max_samples):
         of_table = DEFAULT_SHARE if is_auto(settings.max_samples) else settings.max_samples
         settings = replace(settings, bootstrap=False, max_samples=min(of_table / share, MOST_SHARE))
-    if settings.n_estimators < _FEWEST_MEMBERS_TO_CORRECT * n_groves and plan.trend is None:
+    if (
+        settings.n_estimators < _FEWEST_MEMBERS_TO_CORRECT * n_groves
+        and plan.trend is None
+        and not plan.isolates_wild
+    ):
         plan = replace(plan, correction_leaf=None)
     return replace(plan, settings=settings), min(n_groves, settings.n_estimators)
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from weald.dask.survey import Survey
 from weald.errors import InputError
+from weald.learn.duplicates import find_copies
 from weald.learn.labels import read_labels
 from weald.learn.training import Training, read_targets
 from weald.table.encode import encode
@@ -103,5 +104,7 @@ def gather(pieces: list[Rows | None], found: Survey) -> tuple[Training, np.ndarr
         found.roles,
         found.given_columns,
         unit,
+        copies=find_copies(rows.features, rows.targets) if rows.groups is None else None,
+        class_factors=weights,
     )
     return training, rows.tickets

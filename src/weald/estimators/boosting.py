@@ -1,5 +1,6 @@
 """Gradient boosting."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from weald.estimators.parameters import RULES, Allowed, Rules
 from weald.estimators.structure import MadeOfTrees
 from weald.estimators.uncertain import Intervals, Sets
 from weald.learn.boost_settings import MOST_LEAVES, BoostSettings, SharedBoostSettings
-from weald.learn.boosting import Examples, learn_booster
+from weald.learn.boosting import learn_booster
 from weald.learn.settings import require_counts
 from weald.learn.training import Training, read_targets, read_weights
 from weald.table.encode import encode
@@ -87,7 +88,7 @@ class GradientBoosting(Staged, MadeOfTrees, SharedBoostSettings):
             "validation_loss_": boosted.validation_loss,
         }
 
-    def _validation_rows(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Examples:
+    def _validation_rows(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training:
         table = as_table(X)
         table.require_cells()
         outcome, targets = read_targets(table, y, training.roles)
@@ -97,12 +98,25 @@ class GradientBoosting(Staged, MadeOfTrees, SharedBoostSettings):
             targets = training.outcome.to_targets(outcome.classes[0])[targets[:, 0]]
         elif getattr(self, "loss", None) == "poisson" and targets.any():
             require_counts(targets)
-        weights = read_weights(table, sample_weight)
-        if weights is not None and not weights.any():
+        own, factors = read_weights(table, sample_weight), None
+        weights = np.ones(table.n_rows) if own is None else own
+        if training.class_factors is not None:
+            by_class = np.zeros(training.heads[0])
+            by_class[training.targets[:, 0]] = training.class_factors
+            factors = by_class[targets[:, 0]]
+            weights = weights * factors
+        if not (kept := weights > 0).any():
             raise InputError("Every row of X_val has a weight of zero.")
-        if weights is not None and not weights.all():
-            table, targets, weights = table.take(weights > 0), targets[weights > 0], weights[weights > 0]
-        return Examples(encode(training.schema, table, self._n_threads), targets[:, 0], weights)
+        return replace(
+            training,
+            features=encode(
+                training.schema.with_own_codes(), table if kept.all() else table.take(kept), self._n_threads
+            ),
+            targets=targets[kept],
+            weights=None if own is None and factors is None else weights[kept],
+            class_factors=None if factors is None else factors[kept],
+            copies=None,
+        )
 
     @property
     def train_score_(self) -> np.ndarray:

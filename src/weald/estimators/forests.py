@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import field, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -27,7 +27,7 @@ from weald.learn.choices import choices, continued
 from weald.learn.forest import extend_forest, learn_forest, with_uncertainty
 from weald.learn.members import Plan
 from weald.learn.revisit import Revisit, bags_of_model, revisit
-from weald.learn.settings import AUTO, ForestSettings, count_features, is_auto
+from weald.learn.settings import AUTO, ForestSettings, SharedForestSettings, count_features, is_auto
 from weald.learn.training import Roles, Training
 from weald.model.model import Model
 from weald.table.schema import Schema
@@ -46,20 +46,12 @@ _CHOSEN = ("n_estimators_", "max_features_", "min_samples_leaf_", "max_samples_"
 
 
 @parameters
-class Forest(Staged, Grown):
+class Forest(SharedForestSettings, Staged, Grown):
     _member_kind: ClassVar[type[Estimator]]
     _saved_attributes = (*Estimator._saved_attributes, *_CHOSEN, "oob_score_", "oob_errors_")
 
-    n_estimators: Any = field(default=AUTO, kw_only=False)
-    splitter: Splitter = "sampled"
-    max_features: Any = AUTO
-    min_samples_leaf: Any = AUTO
-    bootstrap: Any = AUTO
-    max_samples: Any = AUTO
     oob_score: Any = AUTO
-    refine: bool = True
     warm_start: bool = False
-    verbose: int = 0
 
     def _roles(self) -> Roles:
         roles = super()._roles()
@@ -78,7 +70,8 @@ class Forest(Staged, Grown):
         return self._settings(ForestSettings, balance_bags=self._balances_bags)
 
     def _kept_schema(self) -> Schema | None:
-        return self.model_.schema if self.warm_start and self.__sklearn_is_fitted__() else None
+        continues = self.warm_start and self.__sklearn_is_fitted__()
+        return self.model_.schema.with_own_codes() if continues else None
 
     def _learn(self, training: Training) -> dict[str, Any]:
         settings, score = self._forest_settings(), self._asks_for_score
@@ -94,6 +87,7 @@ class Forest(Staged, Grown):
 
         model, bags, grown = forest.model, forest.bags, forest.training
         fitted = self._chosen(model, forest.plan, bags) | {"_bags_": bags, "_jury_": forest.jury}
+        fitted["_groups_"] = grown.groups
         if forest.out_of_bag is not None:
             seen = Revisit(model, bags, grown.features, grown.targets, grown.weights)
             fitted |= self._out_of_bag_attributes(seen, forest.out_of_bag)
@@ -191,7 +185,9 @@ class Forest(Staged, Grown):
         """Rows by members: each member's own prediction. For classes, a last axis holds its probabilities."""
         model = self._model
         raw = model.ensemble.raw_by_member(model.encode(X, self.n_jobs), self._n_threads)
-        return replace(model.link, power=1.0)(raw) if model.link.heads else model.answers(raw)
+        return (
+            model.link.plain(raw) if model.link.heads else replace(model, link=model.link.plain).answers(raw)
+        )
 
     def __len__(self) -> int:
         return self._model.ensemble.n_members

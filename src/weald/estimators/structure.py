@@ -1,6 +1,5 @@
 """What any model made of trees tells of its structure, in the forms that scikit-learn uses."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -71,7 +70,7 @@ class MadeOfTrees(Estimator):
         member = kind(
             **{name: own[name] for name in kind()._parameters() if name in own and name != "splitter"}
         )
-        link = replace(model.link, power=1.0)
+        link = model.link.plain
         member.__dict__.update(
             {name: vars(self)[name] for name in Estimator._saved_attributes if name in vars(self)},
             model_=Model(

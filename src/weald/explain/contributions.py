@@ -147,7 +147,15 @@ def contributions(
         ensemble.trees, features, players, int(player_of_column.max()) + 1, ensemble.n_outputs, n_threads
     )
     values *= ensemble.scale
-    return values, ensemble.base + ensemble.scale * expected
+    base = ensemble.base + ensemble.scale * expected
+    if model.link.kind != "identity" or model.link.bounds is None:
+        return values, base
+    # Where a bound holds a prediction back, the row's contributions shrink in proportion.
+    sums = base + values.sum(axis=1)
+    bounded, start = model.link.bounds(sums), model.link.bounds(base)
+    changed = ((bounded != sums) | (start != base)) & (sums != base)
+    values *= np.divide(bounded - start, sums - base, out=np.ones_like(sums), where=changed)[:, None]
+    return values, start
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:

@@ -1,6 +1,6 @@
 """`trust`: for each row, the reasons to doubt its prediction."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -65,14 +65,14 @@ def trust(model: Any, X: Any) -> Trust:
 
 
 def _disagreement(model: Model, features: Any, raw: np.ndarray, n_threads: int) -> np.ndarray:
-    ensemble, link, found = model.ensemble, replace(model.link, power=1.0), np.empty(len(raw))
+    ensemble, link, found = model.ensemble, model.link.plain, np.empty(len(raw))
     step = max(256, _CHUNK_CELLS // (ensemble.n_members * ensemble.n_outputs))
     for rows in (slice(start, start + step) for start in range(0, len(raw), step)):
         members = ensemble.raw_by_member(features[rows], n_threads)
         if link.heads:
-            found[rows] = (link(members).argmax(axis=2) != link(raw[rows]).argmax(axis=1)[:, None]).mean(
-                axis=1
-            )
+            found[rows] = (
+                link(members).argmax(axis=2) != model.link(raw[rows]).argmax(axis=1)[:, None]
+            ).mean(axis=1)
         else:
             found[rows] = model.answers(members).std(axis=1)
     return found

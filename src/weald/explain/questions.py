@@ -97,7 +97,7 @@ class Questions:
         nodes, model = self.nodes, self.model
         if self.is_addend:
             return nodes.value * nodes.weight
-        linked = replace(model.link, power=1.0)(nodes.value + self._ensemble.base)
+        linked = model.link.plain(nodes.value + self._ensemble.base)
         return model.outcome.to_own_units(linked)
 
     def verdict_at(self, node: int) -> str:

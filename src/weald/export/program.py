@@ -136,6 +136,8 @@ def predictions(engine: Engine, model: Model, sums: Sequence[Value]) -> list[lis
         return _probabilities(engine, link, raw)
     if link.kind == "exp":
         raw = [_exp(engine, one) for one in raw]
+    if link.bounds is not None:
+        raw = [_clip(engine, *some) for some in zip(raw, link.bounds.lows, link.bounds.highs, strict=True)]
     undo = {None: lambda _, value: value, "log": _exp, "log1p": _exp_minus_one}[model.transform]
     return [[undo(engine, one)] for one in raw]
 
@@ -150,7 +152,25 @@ def _probabilities(engine: Engine, link: Link, raw: list[Value]) -> list[list[Va
         floored = (engine.apply("max", one, 0.0) + float(link.floor) for one in raw)
         raw = [engine.share(engine.apply("log", one) * float(link.power)) for one in floored]
     heads = [raw[start:stop] for start, stop in pairwise(accumulate(link.heads, initial=0))]
-    return heads if plain else [_softmax(engine, head) for head in heads]
+    heads = heads if plain else [_softmax(engine, head) for head in heads]
+    if link.least:
+        return [
+            [
+                one * (1.0 - sum(link.least)) + float(least)
+                for one, least in zip(heads[0], link.least, strict=True)
+            ]
+        ]
+    return heads
+
+
+def _clip(engine: Engine, value: Value, low: float, high: float) -> Value:
+    if low > -np.inf:
+        value = engine.share(engine.apply("max", value, float(low)))
+    return (
+        engine.share(engine.apply("if_less", value, float(high), value, float(high)))
+        if high < np.inf
+        else value
+    )
 
 
 def _softmax(engine: Engine, scores: list[Value]) -> list[Value]:

@@ -18,12 +18,12 @@ from weald.grow.inputs import (
     room_for_weights,
     rows_from,
 )
-from weald.grow.partition import Sides, partition
+from weald.grow.partition import Sides, partition, ranks_at
 from weald.grow.ranks import cut_between
 from weald.grow.search import find_split, read_column
 from weald.runtime.draws import offspring
 from weald.runtime.jit import as_float, generic, implements, inner, kernel
-from weald.runtime.lanes import LANES, load, store
+from weald.runtime.lanes import LANES, bits, count_bits, lane_numbers, load, store
 from weald.runtime.pointers import Buffer, pointers
 from weald.trees.storage import SPLIT
 
@@ -42,7 +42,9 @@ class Shapes(NamedTuple):
 
 def new_shapes(n_trees: int, n_rows: int, limits: Limits, *, noting: bool, weighted: bool) -> Shapes:
     """Room for any `n_trees` trees that have `n_rows` rows between them."""
-    n_leaves = min(n_rows // limits.min_leaf, n_trees << min(limits.max_depth, 32)) + n_trees
+    n_leaves = min(n_rows // limits.min_leaf, n_trees << min(limits.max_depth, 32)) + (
+        n_trees << limits.n_forced
+    )
     return Shapes(
         np.empty(n_trees, np.int64),
         np.empty(n_leaves, SPLIT),
@@ -114,8 +116,22 @@ def _search_layer(search: Any, targets: Means | Classes, limits: Limits, work: W
         bud, found = work.layer[i], work.found[i]
         work.stream[0] = bud.seed
         paused = bud.size < limits.paused_below
-        split = NO_SPLIT if paused else find_split(search, targets, limits, _node(work, bud))
+        split = NO_SPLIT
+        if bud.depth < limits.n_forced and not paused:
+            split = _forced_split(search.ranks, limits, _node(work, bud), limits.forced + 3 * bud.depth)
+        if split.feature < 0 and not paused:
+            split = find_split(search, targets, limits, _node(work, bud))
         found.feature, found.cut, found.gaps_right = split.feature, split.cut, split.gaps_right
+
+
+@inner
+def _forced_split(ranks: Any, limits: Limits, node: Node, forced: Buffer) -> Split:
+    split, n_left = Split(0.0, forced[0], forced[1], forced[2] > 0), 0
+    column, missing_rank = read_column(ranks, split.feature, node), ranks.top if split.gaps_right else GAP
+    for start in range(0, node.size, LANES):
+        goes_left = ranks_at(column, node.rows.ids + start, missing_rank) <= split.cut
+        n_left += count_bits(bits(goes_left & (lane_numbers() < node.size - start)))
+    return split if min(n_left, node.size - n_left) >= limits.forced_min_leaf else NO_SPLIT
 
 
 @inner

@@ -12,6 +12,14 @@ GAP = 0  # The rank of a missing value. Present values count from one.
 PADDING = 2 * LANES  # Vectors read and write past the last element in use.
 
 
+class ForcedSplit(NamedTuple):
+    """A split that the nodes of one depth make without a search, if it leaves rows on both sides."""
+
+    feature: int
+    threshold: float
+    missing_right: bool
+
+
 class Limits(NamedTuple):
     max_features: int
     max_depth: int
@@ -22,6 +30,11 @@ class Limits(NamedTuple):
     monotonic: bool
     directions: Buffer  # For each feature: 1 if the prediction must rise with it, -1 if fall, else 0.
     paused_below: int = 0  # Nodes with fewer rows are left to be grown apart.
+    forced: Buffer = np.empty(
+        0, np.int64
+    )  # Each `ForcedSplit` as three numbers, with a rank for its threshold.
+    n_forced: int = 0
+    forced_min_leaf: int = 1
 
 
 class Means(NamedTuple):

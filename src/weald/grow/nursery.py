@@ -9,15 +9,16 @@ import numpy as np
 from weald.grow.buds import Roots, new_workspace
 from weald.grow.exact import exact_search, tiles_can_score
 from weald.grow.grower import Shapes, grow, new_shapes
-from weald.grow.inputs import Classes, Limits, Means, weights_at
+from weald.grow.inputs import Classes, ForcedSplit, Limits, Means, weights_at
 from weald.grow.leaves import finish
 from weald.grow.pruning import Pruning, affordable_splits, grown_splits
-from weald.grow.ranks import MOST_SHORT_RANKS, Ranks, arranged, most_ranks, rank_table
+from weald.grow.ranks import MOST_SHORT_RANKS, Ranks, arranged, most_ranks, rank_columns, rank_table
 from weald.grow.sampled import sampled_search
 from weald.grow.sapling import Sapling
 from weald.grow.sparse import sparse_search
 from weald.grow.sparse_ranks import SparseRanks, in_best_storage, rank_sparse
 from weald.runtime.threads import thread_map
+from weald.trees.matrix import as_matrix
 from weald.trees.nodes import Impurity, Nodes
 from weald.trees.storage import Trees
 
@@ -35,6 +36,7 @@ class Recipe:
     splitter: Splitter = "sampled"
     pruning: Pruning = Pruning()  # noqa: RUF009
     impurity: Impurity = Impurity()  # noqa: RUF009
+    forced: tuple[ForcedSplit, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,36 @@ class Ranked:
         if isinstance(self.ranks, SparseRanks):
             return replace(self, ranks=self.ranks._replace(features=remaining, n_places=len(remaining)))
         return replace(self, ranks=arranged(self.ranks, remaining, n_threads))
+
+    def with_columns(self, values: dict[int, np.ndarray], n_threads: int) -> "Ranked":
+        """Dense ranks in which some features have other values."""
+        ranks = self.ranks
+        assert isinstance(ranks, Ranks)
+        slots, n_rows = np.array(list(values)), ranks.n_rows
+        matrix, starts = as_matrix(np.array(list(values.values())).T), np.arange(len(slots) + 1)
+        limit = MOST_SHORT_RANKS if ranks.by_column.itemsize == 2 else n_rows
+        new, new_columns, new_values = rank_columns(
+            matrix, starts * matrix.feature_step, starts * n_rows, limit, n_threads
+        )
+        by_column, columns = ranks.by_column.copy(), ranks.columns.copy()
+        by_column[: len(columns) * n_rows].reshape(-1, n_rows)[slots] = new[: len(slots) * n_rows].reshape(
+            -1, n_rows
+        )
+        new_columns["first_value"] += len(ranks.values)
+        columns[slots] = new_columns
+        ranks = ranks._replace(
+            by_column=by_column, columns=columns, values=np.concatenate([ranks.values, new_values])
+        )
+        return replace(self, ranks=arranged(ranks, ranks.features, n_threads))
+
+    def as_ranks(self, forced: tuple[ForcedSplit, ...]) -> np.ndarray:
+        """Forced splits as `Limits` holds them."""
+        numbers = []
+        for feature, threshold, missing_right in forced:
+            column = self.ranks.columns[feature]
+            values = self.ranks.values[column["first_value"] + 1 :][: column["n_ranks"]]
+            numbers += [feature, values.searchsorted(threshold, side="right"), missing_right]
+        return np.array(numbers, np.int64)
 
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's least and greatest value."""
@@ -77,6 +109,11 @@ class Nursery:
     def __init__(
         self, ranked: Ranked, targets: Means | Classes, recipe: Recipe, most_rows: int, n_threads: int = 0
     ) -> None:
+        if recipe.forced:
+            limits = recipe.limits._replace(
+                forced=ranked.as_ranks(recipe.forced), n_forced=len(recipe.forced)
+            )
+            recipe = replace(recipe, limits=limits)
         self._ranked, self._targets, self._recipe, self._most_rows = ranked, targets, recipe, most_rows
         cells, deep = most_rows * recipe.limits.max_features, recipe.limits.max_depth > _TRUNK_DEPTH + 2
         self._n_threads = n_threads if deep and cells >= _CELLS_WORTH_THREADS else 0
@@ -180,7 +217,7 @@ class Nursery:
         if not unsplit.any():
             return sapling
         buds, leaves = shapes.noted_buds[:n_noted][unsplit], shapes.noted_leaves[:n_noted][unsplit]
-        shoots, n_splits = [], []
+        shoots, n_splits, limits = [], [], limits._replace(n_forced=0)
         # Each lot is small enough for every value in it to get a rank of its own.
         lots = buds["size"].cumsum() // (MOST_SHORT_RANKS // 2)
         for lot in np.split(buds, np.flatnonzero(np.diff(lots)) + 1):
@@ -188,7 +225,9 @@ class Nursery:
             lot["start"], ids = lot["size"].cumsum() - lot["size"], shapes.ids[at]
             features = self._ranked.features[ids]
             ranked = Ranked(features, rank_table(features, len(ids), 0, 1), merged=False)
-            nursery = Nursery(ranked, self._targets.take(ids), replace(self._recipe, limits=limits), len(ids))
+            nursery = Nursery(
+                ranked, self._targets.take(ids), replace(self._recipe, limits=limits, forced=()), len(ids)
+            )
             roots = Roots(lot, np.arange(len(ids), dtype=np.uint32), weights_at(shapes.weights, at))
             grown, n_bounded = nursery._grow_shapes(roots, limits)
             shoot = Sapling.of(grown, len(lot), n_bounded)

@@ -14,11 +14,13 @@ from weald.learn.boost_settings import BoostSettings, trial_splits
 from weald.learn.boosting import rehearse_booster, require_one_target
 from weald.learn.forest import learn_forest, with_uncertainty
 from weald.learn.holdout import Split
-from weald.learn.level_scores import for_new_rows
+from weald.learn.jury import Jury
+from weald.learn.sampling import sample_rows
 from weald.learn.settings import ForestSettings
 from weald.learn.sizing import first_plan
+from weald.learn.target_encoding import apply_encoding
 from weald.learn.training import Training
-from weald.learn.uncertainty import calibrate, features_for_widths
+from weald.learn.uncertainty import calibrate
 from weald.model.link import Link
 from weald.model.model import Model
 from weald.runtime.progress import Progress
@@ -27,7 +29,7 @@ from weald.trees.matrix import by_rows
 # In the order in which they get their turn under a time limit.
 _MEMBERS: dict[str, BoostSettings | ForestSettings] = {
     "boosting": BoostSettings(),
-    "forest": ForestSettings(splitter="sampled"),
+    "forest": ForestSettings(),
     "extra trees": ForestSettings(splitter="random"),
     "shallow boosting": BoostSettings(max_leaf_nodes=8, max_features=0.3),
 }
@@ -55,7 +57,8 @@ class _Contest:
     splits: list[Split]
     seed: int
     n_threads: int
-    rows: Any = None  # The judging rows, which the first booster settles.
+    jury: Any = None  # The first booster settles which rows judge,
+    rows: Any = None  # and their positions.
 
     def attempt(self, settings: BoostSettings | ForestSettings, seconds: float) -> _Tried | None:
         if isinstance(settings, BoostSettings):
@@ -68,8 +71,10 @@ class _Contest:
             self.training, settings, self.splits, self.seed, self.n_threads, seconds
         )
         assert trial is not None
-        self.rows = trial.rows
-        link = Link("softmax", self.training.heads) if self.training.heads else Link()
+        self.rows, self.jury = trial.rows, Jury.of(self.training, trial.rows, trial.features)
+        link = (
+            Link("softmax", self.training.heads) if self.training.heads else Link(bounds=self.training.bounds)
+        )
         return _Tried(link, trial.raw, lambda: finish().model)
 
     def _try_forest(self, settings: ForestSettings, seconds: float) -> _Tried | None:
@@ -82,7 +87,7 @@ class _Contest:
             model, raw = forest.model, forest.out_of_bag
             return None if raw is None else _Tried(model.link, raw[self.rows], lambda: model)
         past = fit(self.training.take(self.splits[0][0])).model
-        features = for_new_rows(past.schema, by_rows(self.training.features)[self.rows])
+        features = apply_encoding(past.schema, by_rows(self.training.features)[self.rows])
         return _Tried(past.link, past.core.raw(features, self.n_threads), lambda: fit(self.training).model)
 
     def _within(self, settings: ForestSettings, seconds: float) -> ForestSettings | None:
@@ -90,7 +95,7 @@ class _Contest:
         if seconds == inf:
             return settings
         training, plain = self.training, first_plan(settings, self.training).settings
-        sample = training.take(np.arange(0, training.n_rows, -(-training.n_rows // _TIMED_ROWS)))
+        sample = training.take(sample_rows(training.n_rows, _TIMED_ROWS))
         start, n_timed = monotonic(), 4 * self.n_threads
         timed = replace(plain, n_estimators=n_timed, refine=False)
         learn_forest(replace(sample, times=None), timed, self.seed, self.n_threads, score=False)
@@ -131,26 +136,27 @@ def learn_auto(
                 if time_limit:  # Its final fit is paid for now, so that the time left is known.
                     tried[name].finish()
             progress.advance(note=name)
-    return _blend(training, contest.rows, tried)
+    return _blend(training, contest.jury, tried)
 
 
-def _blend(training: Training, rows: np.ndarray, tried: dict[str, _Tried]) -> tuple[Model, list[Standing]]:
+def _blend(training: Training, jury: Jury, tried: dict[str, _Tried]) -> tuple[Model, list[Standing]]:
     raws, links = np.array([one.raw for one in tried.values()]), [one.link for one in tried.values()]
     judged = ~np.isnan(raws).any(axis=(0, 2))
-    raws, rows = raws[:, judged], rows[judged]
-    targets, weights = training.targets[rows, 0], None if training.weights is None else training.weights[rows]
+    raws, jury = raws[:, judged], jury.take(np.flatnonzero(judged))
+    targets, weights = jury.targets[:, 0], jury.weights
     counts = (
         np.bincount(training.targets[:, 0], training.weights, *training.heads)
         if training.heads
         else np.ones(1)
     )
-    blend = choose_blend(links, raws, targets, weights, counts / counts.sum())
+    counts = np.where(counts > 0, counts, counts.sum() / (2 * training.n_rows))  # As a booster starts.
+    blend = choose_blend(links, raws, jury.tame_targets[:, 0], weights, counts / counts.sum())
+    blend = replace(blend, link=replace(blend.link, bounds=blend.link.bounds or training.bounds))
 
     models = [
         one.finish() if weight else None for one, weight in zip(tried.values(), blend.weights, strict=True)
     ]
-    seen_by_widths = features_for_widths(training, training.features, rows)
-    uncertainty = calibrate(blend.link(blend.raw(raws)), targets[:, None], blend.link, seen_by_widths)
+    uncertainty = calibrate(jury, blend.link(blend.raw(raws)))
     errors = [error_of(raw, link, targets, weights) for raw, link in zip(raws, links, strict=True)]
     standings = [
         *map(Standing, tried, blend.shares.tolist(), errors),

@@ -15,21 +15,48 @@ _NONE = np.empty(0, np.uint32)
 
 
 class Bags(NamedTuple):
-    """Each bag is `n_draws` of the units, which are rows or else groups of rows."""
+    """Each bag is `n_draws` of the units, which are rows or else groups of rows.
+
+    With folds, the units lie in `n_folds` equal stretches. A bag draws from outside the one that its seed names,
+    and only that one's rows count as out of bag.
+    """
 
     n_rows: int
     n_units: int
     n_draws: int
     replace: bool
     unit_of_row: Buffer = _NONE
+    n_folds: int = 1
+
+    @classmethod
+    def of(
+        cls, n_rows: int, units: np.ndarray | None, n_draws: int, n_folds: int = 1, *, replace: bool
+    ) -> "Bags":
+        n_units = n_rows if units is None else int(units.max()) + 1
+        if (
+            n_folds > 1
+        ):  # The legacy generator's stream is frozen, so a saved model's folds can be dealt again.
+            shuffled = np.random.RandomState(1).permutation(n_units)
+            units = shuffled if units is None else shuffled[units]
+        return cls(
+            n_rows, n_units, n_draws, replace, _NONE if units is None else units.astype(np.uint32), n_folds
+        )
 
     @property
     def leaves_rows_out(self) -> bool:
         return self.n_units > 1 and (self.replace or self.n_draws < self.n_units)
 
     @property
+    def share(self) -> float:
+        return self.n_draws / self.n_units
+
+    @property
     def most_rows(self) -> int:
-        return self.n_rows if len(self.unit_of_row) else min(self.n_rows, self.n_draws)
+        return self.n_rows if self.n_units < self.n_rows else min(self.n_rows, self.n_draws)
+
+    def fold_of_row(self) -> np.ndarray:
+        ends = np.arange(1, self.n_folds) * self.n_units // self.n_folds
+        return np.asarray(ends.searchsorted(self.unit_of_row, side="right"))
 
 
 def draw_roots(
@@ -47,7 +74,7 @@ def draw_roots(
 
 
 def out_of_bag_bits(bags: Bags, seeds: np.ndarray, n_threads: int) -> np.ndarray:
-    """Seeds by words of 64 bits, with a bit set for each row that the bag leaves out."""
+    """Seeds by words of 64 bits, with a bit set for each row that is out of the bag."""
     words = np.empty((len(seeds), -(-bags.n_rows // 64)), np.int64)
     step = max(1, 200_000 // bags.n_rows)
     thread_map(
@@ -84,23 +111,31 @@ def _new_counts(bags: Bags) -> _Counts:
 
 
 @inner
+def _fold(bags: Bags, seed: int) -> tuple[int, int]:
+    """The first unit that a bag may not draw, and the number of such units."""
+    fold = seed % bags.n_folds
+    first = fold * bags.n_units // bags.n_folds
+    return first, ((fold + 1) * bags.n_units // bags.n_folds - first) * (bags.n_folds > 1)
+
+
+@inner
 def _count_draws(bags: Bags, seed: int, grouped: bool, counts: _Counts) -> None:
     """Sets how often each row is in the bag."""
     counts.stream[0] = scramble(seed)
+    first_held, n_held = _fold(bags, seed)
+    n_units = bags.n_units - n_held
+    n_draws = bags.n_draws if bags.replace else min(bags.n_draws, n_units)
     # Without replacement, the smaller of the bag and the rest is drawn, so that few draws are repeats.
-    inverted = not bags.replace and 2 * bags.n_draws > bags.n_units
+    inverted = not bags.replace and 2 * n_draws > n_units
     for unit in range(bags.n_units):
-        counts.of_units[unit] = inverted
-    if bags.replace:
-        for _ in range(bags.n_draws):
-            counts.of_units[draw(counts.stream, bags.n_units)] += 1
-    else:
-        remaining = bags.n_units - bags.n_draws if inverted else bags.n_draws
-        while remaining:
-            for _ in range(remaining):
-                unit = draw(counts.stream, bags.n_units)
-                remaining -= counts.of_units[unit] == inverted
-                counts.of_units[unit] = not inverted
+        counts.of_units[unit] = inverted & ((unit < first_held) | (unit >= first_held + n_held))
+    remaining = n_units - n_draws if inverted else n_draws
+    while remaining:
+        for _ in range(remaining):
+            unit = draw(counts.stream, n_units)
+            unit += n_held * (unit >= first_held)
+            remaining -= bags.replace | (counts.of_units[unit] == inverted)
+            counts.of_units[unit] = counts.of_units[unit] + 1 if bags.replace else not inverted
     for row in range(bags.n_rows if grouped else 0):
         counts.of_rows[row] = counts.of_units[bags.unit_of_row[row]]
 
@@ -128,7 +163,13 @@ def _draw_roots(
 def _mark_left_out(plan: Bags, seeds: Buffer, scratch: _Counts, result: Buffer) -> None:
     bags, counts, n_words = pointers(plan), pointers(scratch), result.shape[1]
     for tree in range(len(seeds)):
-        _count_draws(bags, seeds[tree], len(plan.unit_of_row) > 0, counts)
+        first_held, n_held = _fold(bags, seeds[tree])
+        for row in range(bags.n_rows if n_held else 0):
+            counts.of_rows[row] = (bags.unit_of_row[row] < first_held) | (
+                bags.unit_of_row[row] >= first_held + n_held
+            )
+        if not n_held:
+            _count_draws(bags, seeds[tree], len(plan.unit_of_row) > 0, counts)
         for row in range(bags.n_rows, 64 * n_words):
             counts.of_rows[row] = 1
         for word in range(n_words):

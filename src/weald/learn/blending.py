@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import minimize, nnls
 from scipy.special import log_softmax
 
+from weald.learn.harm import does_harm
 from weald.model.ensemble import Ensemble
 from weald.model.link import Link
 from weald.model.model import Model
@@ -57,6 +58,8 @@ def choose_blend(
         else:
             blend = _average(raws[:, :, 0], targets, mass, kept)
         if (blend.shares[kept] >= _LEAST_SHARE).all():
+            if not links[0].heads and does_harm(targets, raws[best, :, 0], blend.raw(raws)[:, 0], weights):
+                break
             excess = mass * (_squares(blend.raw(raws), blend.link, targets) - squares[best])
             if excess.sum() <= _STANDARD_ERRORS * np.sqrt(np.square(excess).sum()):
                 return blend

@@ -14,6 +14,7 @@ from weald.learn.training import Training
 
 MOST_LEAVES = 16_384
 _FEWEST_ROWS_TO_HOLD_OUT = 40
+_N_FOLDS = 4
 _MOST_ROWS_FOR_FOLDS = 10_000  # One split of fewer rows stops at a noisy place.
 _LARGE_TABLE_ROWS = 100_000
 _WIDE_TABLE_FEATURES = 500
@@ -121,7 +122,7 @@ def trial_splits(settings: BoostSettings, training: Training, seed: int) -> list
     n_rows, size = training.n_rows, settings.validation_fraction
     if not settings.early_stopping or (is_auto(size) and n_rows < _FEWEST_ROWS_TO_HOLD_OUT):
         return []
-    keys: dict[str, Any] = {"times": training.times, "groups": training.groups, "seed": seed}
+    keys: dict[str, Any] = training.split_keys | {"seed": seed}
     if training.heads:
         codes = training.targets[:, 0]
         keys["strata"] = losses.order_of_appearance(codes, training.heads[0]).argsort()[codes]
@@ -130,7 +131,8 @@ def trial_splits(settings: BoostSettings, training: Training, seed: int) -> list
     wide = training.n_features > _WIDE_TABLE_FEATURES
     try:
         if training.times is None and n_rows < (_MOST_WIDE_ROWS_FOR_FOLDS if wide else _MOST_ROWS_FOR_FOLDS):
-            return folds(n_rows, 4, **keys)
+            n_units = n_rows if training.units is None else int(training.units.max()) + 1
+            return folds(n_rows, int(np.clip(n_units, 2, _N_FOLDS)), **keys)
         return [hold_out(n_rows, n_rows // 7, **keys)]
     except InputError:
         return []

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from weald.learn.members import Plan
+from weald.grow.inputs import ForcedSplit
+from weald.learn.members import FORCED_MIN_LEAF, Plan
 from weald.learn.settings import ForestSettings, is_auto
 from weald.model.model import Model
 
@@ -23,6 +24,8 @@ def choices(plan: Plan, model: Model) -> dict[str, Any]:
         "probability_power": model.link.power,
         "scored_columns": [model.schema.columns[feature.source].name for feature in scores],
         "features_left_out": [features[slot].name for slot in plan.left_out.tolist()],
+        "forced_splits": [(features[slot].name, *rest) for slot, *rest in plan.forced],
+        "isolates_wild_targets": plan.isolates_wild,
         "follows_trend": plan.trend is not None,
     }
 
@@ -32,7 +35,19 @@ def continued(asked: ForestSettings, chosen: dict[str, Any], earlier: Model) -> 
     settings = replace(asked, **{name: chosen[name] for name in _OF_A_TREE if is_auto(getattr(asked, name))})
     if is_auto(asked.bootstrap) and is_auto(asked.max_samples):
         settings = replace(settings, bootstrap=chosen["bootstrap"], max_samples=chosen["max_samples"])
-    names = earlier.schema.feature_names if chosen["features_left_out"] else []
+    forced_splits = chosen.get("forced_splits", ())
+    names = earlier.schema.feature_names if chosen["features_left_out"] or forced_splits else []
+    forced = tuple(ForcedSplit(names.index(name), *rest) for name, *rest in forced_splits)
     left_out = np.array([names.index(name) for name in chosen["features_left_out"]], np.int64)
     trend = earlier.ensemble.trees.select([2]) if chosen["follows_trend"] else None
-    return Plan(settings, chosen["correction_leaf"], chosen["correction_weight"], left_out, trend)
+    forced_min_leaf = FORCED_MIN_LEAF if is_auto(asked.min_samples_leaf) else None
+    return Plan(
+        settings,
+        chosen["correction_leaf"],
+        chosen["correction_weight"],
+        left_out,
+        trend,
+        forced,
+        forced_min_leaf,
+        chosen.get("isolates_wild_targets", False),
+    )

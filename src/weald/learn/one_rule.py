@@ -8,6 +8,7 @@ import numpy as np
 from weald.learn.bags import Bags
 from weald.learn.planting import Ground, tree_seeds
 from weald.learn.settings import TreeSettings, make_recipe
+from weald.learn.target_encoding import with_unseen_codes
 from weald.learn.training import Training
 from weald.model.model import Model
 from weald.runtime.threads import thread_map
@@ -22,6 +23,7 @@ def learn_one_rule(
     training: Training, settings: TreeSettings, n_threads: int
 ) -> tuple[Model, dict[str, list[Any]]]:
     """The model, and the columns of a table of scores."""
+    training = with_unseen_codes(training, n_threads)
     schema, recipe = training.schema, make_recipe(settings, training)
     ground = Ground.of(training, settings, 0, n_threads)
     every_row = Bags(training.n_rows, training.n_rows, training.n_rows, replace=False)

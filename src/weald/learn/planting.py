@@ -2,22 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from weald.grow.buds import Roots
 from weald.grow.inputs import Classes, Means
 from weald.grow.nursery import Nursery, Ranked, Recipe, rank
+from weald.grow.ranks import Ranks
 from weald.grow.targets import as_classes, as_means
 from weald.learn.bags import Bags, draw_roots
-from weald.learn.settings import TreeSettings
-from weald.learn.training import Training, indicators
+from weald.learn.settings import ForestSettings, TreeSettings, count_folds, make_bags, make_recipe
+from weald.learn.target_encoding import CategoryEncoder, apply_encoding
+from weald.learn.training import Roles, Training, indicators
 from weald.model.ensemble import Ensemble
-from weald.model.model import Origin
+from weald.model.model import Origin, Outcome
 from weald.runtime.pointers import ones
 from weald.runtime.progress import Progress
 from weald.runtime.threads import thread_map
+from weald.table.schema import Schema
 from weald.trees.shelf import Shelf
+from weald.trees.storage import concatenate
 
 # A batch of small trees is one call into the grower, and so holds the GIL once.
 _FEWEST_ROWS_A_BATCH, _MOST_ROWS_A_BATCH = 12_000, 100_000
@@ -34,6 +40,10 @@ class Ground:
     weights: np.ndarray
     order: np.ndarray  # The rows, grouped by class.
     n_threads: int
+    # With folds: the ranks that each one's trees grow on, whose categories were encoded without its rows;
+    fold_ranks: tuple[Ranked, ...] = ()
+    fold_encodings: tuple[np.ndarray, ...] = ()  # those encodings, as in `Bagging`;
+    fold_features: Any = None  # and every row as its own fold's trees see it.
 
     @classmethod
     def of(cls, training: Training, settings: TreeSettings, seed: int, n_threads: int) -> "Ground":
@@ -56,6 +66,53 @@ class Ground:
             n_threads,
         )
 
+    @classmethod
+    def encoded(
+        cls, encoder: CategoryEncoder, settings: ForestSettings, seed: int, n_threads: int
+    ) -> "Ground":
+        """Cross-fitted scores would let a tree read an out-of-bag row's target from its neighbours' values.
+
+        So where there are such scores, each tree holds out one fold, from the encoder too.
+        """
+        given, ground = encoder.given, cls.of(encoder.training(encoder.fit()), settings, seed, n_threads)
+        n_folds = count_folds(settings, given) if encoder.is_cross_fitted else 1
+        if n_folds == 1:
+            return ground
+        folds, ranks, tables = (
+            Bags.of(given.n_rows, given.units, 1, n_folds, replace=False).fold_of_row(),
+            [],
+            [],
+        )
+        for fold in range(n_folds):
+            encoded = encoder.fit(np.flatnonzero(folds != fold))
+            tables.append(encoder.schema(encoded).lookup_tables())
+            if isinstance(ground.ranked.ranks, Ranks):
+                ranks.append(ground.ranked.with_columns(encoded.values, n_threads))
+            else:
+                ranks.append(
+                    rank(encoder.training(encoded).features, settings.splitter, ground.order, seed, n_threads)
+                )
+        stacked = {slot: np.array([one[slot] for one in tables], np.float32) for slot in tables[0]}
+        features = apply_encoding(ground.training.schema, given.features, stacked, folds)
+        return replace(
+            ground, fold_ranks=tuple(ranks), fold_encodings=tuple(stacked.values()), fold_features=features
+        )
+
+    @cached_property
+    def out_of_bag(self) -> Training:
+        """The table as trees see the rows that are out of their bags."""
+        return (
+            self.training
+            if self.fold_features is None
+            else replace(self.training, features=self.fold_features)
+        )
+
+    def bags(self, bootstrap: Any, max_samples: Any) -> Bags:
+        training = self.training
+        return make_bags(
+            bootstrap, max_samples, training.n_rows, training.units, max(1, len(self.fold_ranks))
+        )
+
     @property
     def n_outputs(self) -> int:
         if isinstance(self.targets, Means):
@@ -69,7 +126,8 @@ class Ground:
         if not len(features):
             return self
         others = np.delete(np.arange(self.training.n_features), features)
-        return replace(self, ranked=self.ranked.only(others, self.n_threads))
+        ranked, *fold_ranks = (one.only(others, self.n_threads) for one in (self.ranked, *self.fold_ranks))
+        return replace(self, ranked=ranked, fold_ranks=tuple(fold_ranks))
 
     def origin(self) -> Origin:
         return self.training.origin(*self.ranked.ranges())
@@ -89,29 +147,32 @@ class Ground:
 
         If `balance`, the classes weigh alike within each bag. Given a `shelf`, the trees join those on it.
         """
-        nursery = Nursery(
-            self.ranked, self.targets, recipe, bags.most_rows, self.n_threads if len(seeds) == 1 else 0
-        )
+        n_threads = self.n_threads if len(seeds) == 1 else 0
+        nurseries = [
+            Nursery(ranked, self.targets, recipe, bags.most_rows, n_threads)
+            for ranked in self.fold_ranks or [self.ranked]
+        ]
         shelf = Shelf(len(seeds)) if shelf is None else shelf
-        first = len(shelf)
+        first, folds = len(shelf), seeds % len(nurseries)
 
-        def grow_batch(batch: slice) -> None:
+        def grow_batch(batch: np.ndarray) -> None:
             roots = draw_roots(bags, seeds[batch], self.weights, self.order, weighted=balance)
             roots.buds["seed"] ^= variant
             if balance:
                 self._balance(roots)
-            shelf.add(first + batch.start, nursery.grow(roots))
+            shelf.add(first + batch, nurseries[folds[batch[0]]].grow(roots))
             if progress:
                 progress.advance(len(roots.buds))
 
-        batches = _batches(
-            len(seeds), bags.most_rows if nursery.takes_batches else _MOST_ROWS_A_BATCH, self.n_threads
-        )
+        rows_a_tree = bags.most_rows if all(one.takes_batches for one in nurseries) else _MOST_ROWS_A_BATCH
+        by_fold = (np.flatnonzero(folds == fold) for fold in range(len(nurseries)))
+        batches = [own[batch] for own in by_fold for batch in _batches(len(own), rows_a_tree, self.n_threads)]
         brief = bags.most_rows * recipe.limits.max_features < _BRIEF_CELLS
         try:
             thread_map(grow_batch, batches, self.n_threads, brief=brief)
         finally:
-            nursery.halt()
+            for nursery in nurseries:
+                nursery.halt()
         return Ensemble(
             shelf.trees().select(slice(first, None)), np.zeros(self.n_outputs), impurity=recipe.impurity
         )
@@ -124,6 +185,21 @@ class Ground:
                 totals = np.bincount(codes, weights)
                 factors *= totals.max() / totals[codes]
             weights *= factors
+
+
+def small_forest(
+    features: Any, targets: list[np.ndarray], min_leaf: int, bags: Bags, seeds: np.ndarray
+) -> Ensemble:
+    """A plain regression forest on one thread. The seeds are shared out among the targets, in order."""
+    schema, roles = Schema.of_numbers(features.shape[1]), Roles(classify=False)
+    training = Training(schema, features, targets[0][:, None], None, None, None, Outcome(), roles, ())
+    settings = TreeSettings(splitter="sampled", max_features=0.7, min_samples_leaf=min_leaf)
+    ground, recipe = Ground.of(training, settings, 0, 1), make_recipe(settings, training)
+    parts = [
+        ground.with_targets(target[:, None]).plant(recipe, bags, own)
+        for target, own in zip(targets, np.array_split(seeds, len(targets)), strict=True)
+    ]
+    return replace(parts[0], trees=concatenate([part.trees for part in parts]))
 
 
 def _grouped_by_class(codes: np.ndarray, n_classes: int, *, by_name: bool) -> np.ndarray:

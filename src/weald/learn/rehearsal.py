@@ -8,15 +8,15 @@ import numpy as np
 from weald.errors import InputError
 from weald.learn.holdout import hold_out
 from weald.learn.jury import Jury
-from weald.learn.level_scores import for_new_rows, with_level_scores
 from weald.learn.members import Plan, best_weight, grow_members
 from weald.learn.pilots import JURY_CELLS, Pilots, has_choices
 from weald.learn.planting import Ground, tree_seeds
-from weald.learn.settings import ForestSettings, make_bags
+from weald.learn.sampling import sample_rows
+from weald.learn.settings import ForestSettings
 from weald.learn.sharpening import sharpened
 from weald.learn.sizing import first_plan, sized
-from weald.learn.training import Training
-from weald.learn.trends import staircase, time_feature
+from weald.learn.target_encoding import CategoryEncoder, apply_encoding
+from weald.learn.trends import fit_trend, time_feature
 from weald.learn.uncertainty import MOST_ROWS, calibrate
 from weald.learn.voting import with_hard_votes
 from weald.model.link import Link
@@ -32,32 +32,32 @@ class Lessons(NamedTuple):
     uncertainty: Uncertainty | None
 
 
-def rehearse(
-    training: Training, whole: Training, asked: ForestSettings, seed: int, n_threads: int
-) -> Lessons | None:
-    """`whole` is `training` with its level scores. Gives None if the rows cannot be split by time."""
-    size = max(1, min(_MOST_LATE_ROWS, round(_LATE_SHARE * training.n_rows)))
+def rehearse(encoder: CategoryEncoder, whole: Ground, asked: ForestSettings, seed: int) -> Lessons | None:
+    """`whole` is the table as `encoder` encodes it. Gives None if the rows cannot be split by time."""
+    given, n_threads = encoder.given, whole.n_threads
+    size = max(1, min(_MOST_LATE_ROWS, round(_LATE_SHARE * given.n_rows)))
     try:
-        early_rows, late_rows = hold_out(training.n_rows, size, times=training.times, groups=training.groups)
+        early_rows, late_rows = hold_out(given.n_rows, size, **given.split_keys)
     except InputError:
         return None
-    early, late = training.take(early_rows), training.take(late_rows)
-    early = with_level_scores(early, n_threads) if asked.refine else early
-    late = replace(late, features=for_new_rows(early.schema, late.features))
-    ground = Ground.of(early, asked, seed, n_threads)
-    jury = Jury.of(late, min(MOST_ROWS, max(1000, JURY_CELLS // ground.n_outputs)), trained_on=False)
+    ground = Ground.encoded(
+        CategoryEncoder(given.take(early_rows), n_threads).using(encoder.columns), asked, seed, n_threads
+    )
+    early, most = ground.training, min(MOST_ROWS, max(1000, JURY_CELLS // ground.n_outputs))
+    jury = Jury.of(given, late_rows[sample_rows(len(late_rows), most)])
+    jury = replace(jury, features=apply_encoding(early.schema, jury.features))
 
     plan, verdict = first_plan(asked, early), None
     if has_choices(asked, early):
         pilots = Pilots(ground, jury, asked, seed)
         pilots.choose()
         plan, verdict = pilots.plan, pilots.verdict
-    plan = sized(plan, asked, whole, verdict)
+    plan = sized(plan, asked, whole.training, verdict)
 
     # A smaller forest of the same kind shows how much correcting and sharpening help, and how wrong it is.
-    settings, link = plan.settings, training.plain_link
-    drawn = make_bags(settings.bootstrap, settings.max_samples, whole.n_rows, whole.groups)
-    bags = make_bags(drawn.replace, drawn.n_draws / drawn.n_units, early.n_rows, early.groups)
+    settings, link = plan.settings, plan.link(early)
+    drawn = whole.bags(settings.bootstrap, settings.max_samples)
+    bags = ground.bags(drawn.replace, drawn.share)
     n_members = min(
         settings.n_estimators, int(np.clip(settings.n_estimators // 3, _FEWEST_MEMBERS, _MOST_MEMBERS))
     )
@@ -72,19 +72,19 @@ def rehearse(
             forest, trees=forest.trees.select(slice(1, None, forest.trees_per_member)), trees_per_member=1
         )
         corrected = corrections.raw(jury.features, n_threads)
-        residuals = jury.targets - forest.raw(jury.features, n_threads) + corrected
-        plan = replace(plan, correction_weight=best_weight(residuals, corrected, jury.weights, 0))
+        raw = forest.raw(jury.features, n_threads) - corrected
+        plan = replace(
+            plan, correction_weight=best_weight(jury.tame_targets, raw, corrected, jury.weights, link, 0)
+        )
         forest.trees.index["weight"][1 :: forest.trees_per_member] = plan.correction_weight
-        if plan.trend is None and not plan.correction_weight:
+        if plan.trend is None and not (plan.correction_weight or plan.isolates_wild):
             plan = replace(plan, correction_leaf=None)
     elif asked.sharpens:
         link = sharpened(link, forest.raw(jury.features, n_threads), jury.targets[:, 0], jury.weights)
     # How far members spread past the end of their rows differs between forests, so widths here do without it.
-    # The whole table may also score other columns than its early rows did.
-    features = early.schema.unscored(jury.features) if jury.independent else None
-    uncertainty = calibrate(link(forest.raw(jury.features, n_threads)), jury.targets, link, features)
+    uncertainty = calibrate(jury, link(forest.raw(jury.features, n_threads)))
 
-    feature = time_feature(whole)
-    trend = staircase(whole, feature) if plan.trend is not None and feature is not None else None
-    left_out = plan.left_out[plan.left_out < training.n_features]
-    return Lessons(replace(plan, trend=trend, left_out=left_out), link, uncertainty)
+    feature = time_feature(given)
+    if plan.trend is not None and feature is not None:
+        plan = replace(plan, trend=fit_trend(whole, asked.splitter, feature))
+    return Lessons(plan, link if given.heads else plan.link(whole.training), uncertainty)

@@ -1,17 +1,19 @@
 """A forest beside its own training rows, which is what every out-of-bag figure needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from weald.errors import InputError
 from weald.learn.bags import Bags
-from weald.learn.level_scores import as_grown
+from weald.learn.duplicates import units_of
 from weald.learn.out_of_bag import out_of_bag_by_member, out_of_bag_raw
-from weald.learn.settings import bags_of
+from weald.learn.target_encoding import CategoryEncoder, apply_encoding
+from weald.learn.training import Roles, Training
 from weald.model.model import Model
+from weald.table.encode import encode
 from weald.table.frames import as_table
 from weald.table.keys import group_codes
 
@@ -20,7 +22,7 @@ from weald.table.keys import group_codes
 class Revisit:
     model: Model
     bags: Bags
-    features: Any  # As the trees grew on them.
+    features: Any  # As trees see the rows that are out of their bags.
     targets: np.ndarray  # As in `Training`.
     weights: np.ndarray | None = None
 
@@ -68,7 +70,7 @@ class Revisit:
 
     def member_errors(self, n_threads: int) -> np.ndarray:
         """Each member's RMSE, or share of wrong classes, on the rows outside its own bag."""
-        errors, model = [], self.model
+        errors, model = [], replace(self.model, link=self.model.link.plain)
         actual = self._as_given(self.targets).reshape(len(self.targets), 1, -1)
         weights = 1.0 if self.weights is None else self.weights[:, None]
         for raw, left_out in out_of_bag_by_member(
@@ -102,7 +104,9 @@ def bags_of_model(model: Model, groups: np.ndarray | None) -> Bags:
             "This model has no out-of-bag rows: only a forest grown on one table, on one machine, does. "
             "Score it on rows that it was not trained on."
         )
-    bags = bags_of(model.origin.n_rows, groups, model.bagging.n_draws, replace=model.bagging.replace)
+    bagging, n_rows = model.bagging, model.origin.n_rows
+    units = groups if bagging.copies is None else units_of(bagging.copies, n_rows)
+    bags = Bags.of(n_rows, units, bagging.n_draws, bagging.n_folds, replace=bagging.replace)
     if not bags.replace and bags.n_draws > bags.n_units:
         raise InputError(
             f"Column {model.origin.group!r} does not hold the groups that the model was trained on."
@@ -125,6 +129,16 @@ def revisit(model: Model, X: Any, actual: np.ndarray, n_threads: int) -> Revisit
     if not bags.leaves_rows_out:
         raise InputError("Every tree saw every row, so none is out of bag. Pass a table of other rows.")
     targets = model.outcome.to_targets(actual)
-    return Revisit(
-        model, bags, as_grown(model.schema, features, targets, sum(model.link.heads), groups), targets
-    )
+    schema, tables = model.schema, model.bagging.fold_encodings  # type: ignore[union-attr]
+    scores = schema.features[schema.n_unscored :]
+    if tables or any(score.missing_score is None for score in scores):
+        plain = schema.with_own_codes()
+        features = encode(plain, table, n_threads)
+        if tables:
+            by_slot = dict(zip(schema.lookup_tables(), tables, strict=True))
+            features = apply_encoding(schema, features, by_slot, bags.fold_of_row())
+        else:  # A model of format 1 grew on scores that were cross-fitted once, and does not hold them.
+            given = Training(plain, features, targets, None, None, groups, model.outcome, Roles(False), ())
+            encoder = CategoryEncoder(given, n_threads).like(schema)
+            features = encoder.training(encoder.fit()).features
+    return Revisit(model, bags, features, targets)

@@ -1,7 +1,7 @@
 """The settings of trees and forests as users give them, and what they come to on one table."""
 
-from dataclasses import dataclass
-from math import ceil, log, log2, sqrt
+from dataclasses import dataclass, field
+from math import ceil, exp, log, log2, sqrt
 from numbers import Integral
 from typing import Any
 
@@ -19,6 +19,8 @@ from weald.trees.nodes import Impurity
 
 AUTO = "auto"
 DEFAULT_SHARE = 0.8  # Of the rows, drawn without replacement. It errs less than the bootstrap's 63%.
+BOOTSTRAP_SHARE = 0.632
+_FEWEST_FOLDS, _MOST_FOLDS = 4, 32
 _UNLIMITED = 2**31
 
 
@@ -40,14 +42,23 @@ class TreeSettings:
 
 
 @dataclass(eq=False, kw_only=True)
-class ForestSettings(TreeSettings):
-    n_estimators: Any = AUTO
+class SharedForestSettings(TreeSettings):
+    """Those of any forest. The estimators inherit these fields as their parameters."""
+
+    n_estimators: Any = field(default=AUTO, kw_only=False)
+    splitter: Splitter = "sampled"
+    max_features: Any = AUTO
+    min_samples_leaf: Any = AUTO
     bootstrap: Any = AUTO
     max_samples: Any = AUTO
     refine: bool = True
+    verbose: int = 0
+
+
+@dataclass(eq=False, kw_only=True)
+class ForestSettings(SharedForestSettings):
     voting: str = "soft"
     balance_bags: bool = False
-    verbose: int = 0
     planned_rows: int | None = None  # That the forest will grow on, if its choices are made on a sample.
 
     @property
@@ -107,26 +118,37 @@ def is_auto(setting: object) -> bool:
     return isinstance(setting, str) and setting == AUTO
 
 
-def make_bags(bootstrap: Any, max_samples: Any, n_rows: int, groups: np.ndarray | None) -> Bags:
-    """With groups, a bag draws the same share of them as `max_samples` is of the rows."""
-    n_units = n_rows if groups is None else int(groups.max()) + 1
-    if is_auto(bootstrap) and is_auto(max_samples):
-        return bags_of(
-            n_rows, groups, max(1, min(n_units - 1, round(DEFAULT_SHARE * n_units))), replace=False
-        )
-    replace = is_auto(bootstrap) or bool(bootstrap)
-    if max_samples is None or is_auto(max_samples):
-        return bags_of(n_rows, groups, n_units, replace=replace)
-    n_draws = int(
-        int(max_samples) * n_units // n_rows if isinstance(max_samples, Integral) else max_samples * n_units
+def make_bags(
+    bootstrap: Any, max_samples: Any, n_rows: int, units: np.ndarray | None, n_folds: int = 1
+) -> Bags:
+    """With groups or copies, a bag draws the same share of those `units` as `max_samples` is of the rows."""
+    n_units, replace = (
+        n_rows if units is None else int(units.max()) + 1,
+        is_auto(bootstrap) or bool(bootstrap),
     )
+    if is_auto(bootstrap) and is_auto(max_samples):
+        n_draws, replace = (
+            min(n_units - 1, round((BOOTSTRAP_SHARE if n_folds > 1 else DEFAULT_SHARE) * n_units)),
+            False,
+        )
+    elif max_samples is None or is_auto(max_samples):
+        n_draws = n_units
+    else:
+        n_draws = int(
+            int(max_samples) * n_units // n_rows
+            if isinstance(max_samples, Integral)
+            else max_samples * n_units
+        )
     if n_draws > n_units * (MOST_DRAWS_A_ROW if replace else 1):
         limit = f"{MOST_DRAWS_A_ROW} times the" if replace else "with bootstrap=False, the"
         raise InputError(f"max_samples is {max_samples}, but it can be at most {limit} {n_rows:,} rows.")
-    return bags_of(n_rows, groups, max(1, n_draws), replace=replace)
+    return Bags.of(n_rows, units, max(1, n_draws), n_folds, replace=replace)
 
 
-def bags_of(n_rows: int, groups: np.ndarray | None, n_draws: int, *, replace: bool) -> Bags:
-    if groups is None:
-        return Bags(n_rows, n_rows, n_draws, replace)
-    return Bags(n_rows, int(groups.max()) + 1, n_draws, replace, groups.astype(np.uint32))
+def count_folds(settings: ForestSettings, training: Training) -> int:
+    """The fewest folds, from four, such that the rest of the table is well over a bag. One if there is no room."""
+    bags = make_bags(settings.bootstrap, settings.max_samples, training.n_rows, training.units)
+    chosen = is_auto(settings.bootstrap) and is_auto(settings.max_samples)
+    share = BOOTSTRAP_SHARE if chosen else 1 - exp(-bags.share) if bags.replace else bags.share
+    n_folds = max(_FEWEST_FOLDS, ceil(1.4 / max(1 - share, 1e-9)))
+    return min(n_folds, bags.n_units) if n_folds <= _MOST_FOLDS else 1

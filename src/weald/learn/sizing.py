@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.learn.members import Plan
-from weald.learn.settings import ForestSettings, count_rows, is_auto, make_bags
+from weald.learn.members import FORCED_MIN_LEAF, Plan
+from weald.learn.settings import BOOTSTRAP_SHARE, ForestSettings, count_rows, is_auto, make_bags
 from weald.learn.training import Training
 
 FEWEST_ROWS = 200  # On fewer, a pilot measures only noise.
 WIDE = 200  # Columns. From here the time of a split grows with the columns tried.
-BOOTSTRAP_SHARE = 0.632
 USUAL_TREES = 100
 _FEWEST_TREES, _MOST_TREES = 24, 200
 _NOISE_OF_THE_FOREST = 0.01  # Trees are added until their own noise is this share of the squared error.
@@ -26,22 +25,27 @@ class Verdict(NamedTuple):
     error: float  # The squared error of a forest of the usual size.
     noise: float  # The variance of one tree.
     nodes_a_row: float
+    predicted: np.ndarray  # The first output, for each of the jury's rows.
 
 
 def first_plan(asked: ForestSettings, training: Training) -> Plan:
     """What is left open set to where the search starts, which is also what a tiny table gets."""
     n_features, tiny = training.n_features, training.n_rows < FEWEST_ROWS
+    tried = ceil(sqrt(n_features) if n_features >= WIDE else n_features / (2 if tiny else 3))
     usual: dict[str, Any] = {
-        "max_features": ceil(sqrt(n_features) if n_features >= WIDE else n_features / (2 if tiny else 3)),
+        "max_features": min(n_features, max(2, tried)),  # With one, a split could not choose between columns.
         "min_samples_leaf": 1 if tiny or training.heads else 3,
     }
     left_open = {name: value for name, value in usual.items() if is_auto(getattr(asked, name))}
-    return Plan(replace(asked, **left_open))
+    return Plan(
+        replace(asked, **left_open),
+        forced_min_leaf=FORCED_MIN_LEAF if is_auto(asked.min_samples_leaf) else None,
+    )
 
 
 def can_correct(settings: ForestSettings, training: Training) -> bool:
     """A Poisson mean must stay positive, and a correction does not know that."""
-    bags = make_bags(settings.bootstrap, settings.max_samples, training.n_rows, training.groups)
+    bags = make_bags(settings.bootstrap, settings.max_samples, training.n_rows, training.units)
     return settings.refine and not training.heads and settings.criterion != "poisson" and bags.leaves_rows_out
 
 
@@ -58,8 +62,8 @@ def sized(plan: Plan, asked: ForestSettings, training: Training, verdict: Verdic
             settings = replace(settings, bootstrap=False, max_samples=BOOTSTRAP_SHARE)
     corrects = can_correct(asked, training) and n_rows >= FEWEST_ROWS // 4
 
-    bags = make_bags(settings.bootstrap, settings.max_samples, n_rows, training.groups)
-    rows_a_tree = min(1, bags.n_draws / bags.n_units) * n_rows
+    bags = make_bags(settings.bootstrap, settings.max_samples, n_rows, training.units)
+    rows_a_tree = min(1, bags.share) * n_rows
     nodes_a_member = (
         (verdict.nodes_a_row if verdict else 2) * rows_a_tree * (_NODES_WITH_CORRECTION if corrects else 1)
     )
@@ -73,4 +77,7 @@ def sized(plan: Plan, asked: ForestSettings, training: Training, verdict: Verdic
             leaf = ceil(leaf * _FEWEST_TREES / affordable)
             settings = replace(settings, min_samples_leaf=leaf)
     correction_leaf = max(leaf + 5, 2 * leaf) if is_auto(asked.min_samples_leaf) else asked.min_samples_leaf
-    return replace(plan, settings=settings, correction_leaf=correction_leaf if corrects else None)
+    wild = corrects and is_auto(asked.min_samples_leaf) and training.tame_targets is not training.targets
+    return replace(
+        plan, settings=settings, correction_leaf=correction_leaf if corrects else None, isolates_wild=wild
+    )

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from weald.errors import InputError, suggestion
+from weald.learn.duplicates import copies_in, find_copies, units_of
 from weald.learn.labels import as_classes, as_numbers, columns_of, names_in, require_transformable
-from weald.model.link import Link
+from weald.learn.outliers import natural_bounds, without_dominant_weights, without_wild_values
+from weald.learn.sampling import sample_rows, weighted_median
+from weald.model.link import Bounds, Link
 from weald.model.model import Origin, Outcome, Transform
 from weald.model.seen import sketch
 from weald.table.encode import ColumnTypes, encode, learn
@@ -17,8 +21,12 @@ from weald.table.frames import Name, Table
 from weald.table.keys import group_codes, time_key
 from weald.table.missing import blank, declare_missing, missing_in_target
 from weald.table.schema import Schema
+from weald.trees.matrix import by_rows, dense
 
 MOST_ROWS = 2**31 - 1
+_ROWS_TO_COMPARE = 1000
+_COUNTS_TIME = 0.98  # The share of pairs of rows, far apart in time, in which a clock feature moves one way.
+_LARGEST_TARGET = 1e100
 _LIGHTEST = 1e-20  # Of the heaviest weight, so that sums of squares stay within single precision.
 
 
@@ -63,6 +71,53 @@ class Training:
     given_columns: Any  # The names of X's columns, but for targets and weights.
     weight_unit: float = 1.0
     kept: np.ndarray | None = None  # Which of the given rows these are, unless they are all.
+    copies: np.ndarray | None = None  # As `find_copies` gives them. Groups take their place.
+    class_factors: np.ndarray | None = None  # The part of each row's weight that is its class's.
+
+    @cached_property
+    def units(self) -> np.ndarray | None:
+        """A code from 0 that rows share if no bag or split may part them: a group, or a row and its copies."""
+        return self.groups if self.copies is None else units_of(self.copies, self.n_rows)
+
+    @property
+    def split_keys(self) -> dict[str, Any]:
+        """For `hold_out` and `folds`. Copies share their time, so a split by time keeps them together anyway."""
+        return {"times": self.times, "groups": self.units if self.times is None else self.groups}
+
+    @cached_property
+    def tame_targets(self) -> np.ndarray:
+        """The targets by which to compare models. This is `targets` itself unless some are wild."""
+        return self.targets if self.heads else without_wild_values(self.targets)
+
+    @cached_property
+    def tame_weights(self) -> np.ndarray | None:
+        return without_dominant_weights(self.weights)
+
+    @property
+    def sample_weights(self) -> np.ndarray | None:
+        """Without the classes' weights: how often rows like each one are expected to arrive."""
+        if self.class_factors is None:
+            return self.tame_weights
+        weights = (1 if self.weights is None else self.weights) / self.class_factors
+        return None if np.ptp(weights) <= 1e-9 * weights[0] else without_dominant_weights(weights)
+
+    @cached_property
+    def clock_features(self) -> np.ndarray:
+        """The features that only rise, or only fall, with time. Later rows lie outside their range."""
+        if self.times is None:
+            return np.empty(0, np.int64)
+        sample = sample_rows(self.n_rows, _ROWS_TO_COMPARE)
+        values = dense(by_rows(self.features)[sample[self.times[sample].argsort(kind="stable")]])
+        lag = max(1, len(values) // 10)
+        rises, falls = (values[lag:] > values[:-lag]).sum(axis=0), (values[lag:] < values[:-lag]).sum(axis=0)
+        moves = rises + falls
+        return np.flatnonzero((np.maximum(rises, falls) > _COUNTS_TIME * moves) & (moves > len(values) / 20))
+
+    @cached_property
+    def bounds(self) -> Bounds | None:
+        if self.heads:
+            return None
+        return natural_bounds(self.targets, self.outcome.transform, drifts=self.times is not None)
 
     @property
     def n_rows(self) -> int:
@@ -82,23 +137,40 @@ class Training:
         return Link("shares", self.heads) if self.heads else Link()
 
     def take(self, rows: np.ndarray) -> "Training":
-        weights, times, groups = (
-            None if one is None else one[rows] for one in (self.weights, self.times, self.groups)
+        weights, times, groups, factors = (
+            None if one is None else one[rows]
+            for one in (self.weights, self.times, self.groups, self.class_factors)
         )
         groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
-        features, targets = self.features[rows], self.targets[rows]
-        return replace(self, features=features, targets=targets, weights=weights, times=times, groups=groups)
+        return replace(
+            self,
+            features=by_rows(self.features)[rows],
+            targets=self.targets[rows],
+            weights=weights,
+            times=times,
+            groups=groups,
+            copies=None if self.copies is None else copies_in(self.units[rows]),  # type: ignore[index]
+            class_factors=factors,
+        )
 
     def origin(self, lows: np.ndarray, highs: np.ndarray) -> Origin:
         """What a model should remember of this table, given each feature's range."""
         actual, unscored = self.outcome.to_own_units(self.targets), self.schema.unscored(self.features)
+        weights, median, fitted_mean = (
+            self.weights if self.class_factors is None else self.sample_weights,
+            None,
+            None,
+        )
         if self.heads:
-            counts = [
-                np.bincount(codes, self.weights, n) for codes, n in zip(actual.T, self.heads, strict=True)
-            ]
+            counts = [np.bincount(codes, weights, n) for codes, n in zip(actual.T, self.heads, strict=True)]
             baseline = np.concatenate(counts) / counts[0].sum()
         else:
-            baseline = np.average(actual, axis=0, weights=self.weights)
+            baseline = np.average(actual, axis=0, weights=weights)
+            if len(baseline) == 1:
+                median = weighted_median(actual[:, 0], weights)
+                fitted_mean = float(
+                    self.outcome.to_own_units(np.average(self.targets[:, 0], weights=weights))
+                )
         return Origin(
             self.n_rows,
             self.n_rows if self.kept is None else len(self.kept),
@@ -111,6 +183,8 @@ class Training:
             None if self.kept is None else np.packbits(self.kept),
             self.roles.time,
             self.roles.group,
+            median,
+            fitted_mean,
         )
 
 
@@ -136,10 +210,10 @@ def prepare(
     table = declare_missing(table, roles.missing_values)
     outcome, targets = read_targets(table, y, roles)
     weights = read_weights(table, sample_weight)
+    factors = None
     if roles.class_weight is not None:
-        weights = class_weights(roles.class_weight, outcome, targets, weights) * (
-            1 if weights is None else weights
-        )
+        factors = class_weights(roles.class_weight, outcome, targets, weights)
+        weights = factors if weights is None else factors * weights
     table = table.without([*names_in(table, y), *names_in(table, sample_weight)])
     given_columns = table.labels
 
@@ -152,6 +226,7 @@ def prepare(
         if not weights.all():
             kept = weights > 0
             table, targets, weights = table.take(kept), targets[kept], weights[kept]
+            factors = None if factors is None else factors[kept]
         unit = max(float(weights.min()), float(weights.max()) * _LIGHTEST)
         weights = None if weights.min() == weights.max() else np.maximum(weights / unit, _LIGHTEST)
 
@@ -163,8 +238,21 @@ def prepare(
         schema, features = learn(table, roles.column_types, n_threads)
     else:
         features = encode(schema, table, n_threads)
+    copies = find_copies(features, targets) if groups is None else None
     return Training(
-        schema, features, targets, weights, times, groups, outcome, roles, given_columns, unit, kept
+        schema,
+        features,
+        targets,
+        weights,
+        times,
+        groups,
+        outcome,
+        roles,
+        given_columns,
+        unit,
+        kept,
+        copies,
+        factors,
     )
 
 
@@ -183,6 +271,14 @@ def read_targets(table: Table, y: Any, roles: Roles) -> tuple[Outcome, np.ndarra
     numbers = list(map(as_numbers, columns, called))
     for column, name in zip(numbers, called, strict=True):
         require_transformable(column, roles.transform, name)
+        if (
+            roles.transform is None
+            and (size := max(-column.min(initial=0), column.max(initial=0))) > _LARGEST_TARGET
+        ):
+            raise InputError(
+                f"{name!r} reaches {size:.3g}, and past {_LARGEST_TARGET:g} its squares cannot be added up. "
+                "Divide it by a constant, or use target_transform='log'."
+            )
     outcome = Outcome(tuple(names), transform=roles.transform)
     return outcome, outcome.to_fitted_scale(
         numbers[0][:, None] if len(numbers) == 1 else np.column_stack(numbers)

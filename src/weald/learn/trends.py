@@ -1,25 +1,24 @@
-"""What a forest can do about time: do without columns that only count it, or follow a trend past its end."""
+"""What a forest can do about time: follow each series' trend past the end of the table."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from weald.learn.bags import Bags
+from weald.learn.planting import Ground, tree_seeds
+from weald.learn.settings import TreeSettings, make_recipe
 from weald.learn.training import Training
+from weald.model.ensemble import Ensemble
 from weald.trees.matrix import dense
-from weald.trees.storage import TREE, Trees, allocate, pack_index
+from weald.trees.nodes import Nodes
+from weald.trees.routing import find_leaves
+from weald.trees.storage import SPLIT, TREE, Trees, allocate, pack_index
 
-_ROWS_TO_COMPARE = 1000
-_COUNTS_TIME = 0.98  # The share of pairs of rows, far apart in time, in which such a column moves one way.
-_DEPTH = 9  # A staircase has 2**depth steps.
-
-
-def clock_features(training: Training) -> np.ndarray:
-    """The features that only rise, or only fall, with time."""
-    assert training.times is not None
-    sample = np.arange(0, training.n_rows, -(-training.n_rows // _ROWS_TO_COMPARE))
-    values = dense(training.features[sample[training.times[sample].argsort(kind="stable")]])
-    lag = max(1, len(values) // 10)
-    rises, falls = (values[lag:] > values[:-lag]).sum(axis=0), (values[lag:] < values[:-lag]).sum(axis=0)
-    moves = rises + falls
-    return np.flatnonzero((np.maximum(rises, falls) > _COUNTS_TIME * moves) & (moves > len(values) / 20))
+_MOST_ROWS = 100_000  # For each of the two trees that find the series.
+_LEVEL_LEAF, _SLOPE_LEAF, _SLOPE_DEPTH = 25, 40, 6
+_DIFFERENT_SLOPES = 25.0  # The F statistic of a split: five standard errors, since it is the best of many.
+_SIGNIFICANT = 3.0  # Standard errors of a slope.
+_MOST_STEPS, _FEWEST_STEPS, _STEPS_IN_ALL = 512, 64, 1024
 
 
 def time_feature(training: Training) -> int | None:
@@ -32,31 +31,102 @@ def time_feature(training: Training) -> int | None:
     return None
 
 
-def staircase(training: Training, feature: int) -> Trees | None:
-    """The target's straight trend in time, as a tree: so a model that follows it is still a sum of trees.
+def fit_trend(ground: Ground, splitter: str, feature: int) -> Trees | None:
+    """A straight trend in time for each series, as a tree: so a model that follows it is still a sum of trees.
 
-    It runs on for as long again as the table spans, and then stays level.
+    The tree first parts the rows whose slopes clearly differ, and then climbs each part's slope in steps. A trend
+    runs on for as long again as the table spans, and then stays level. Gives None if nothing has a clear slope.
     """
+    training = ground.training
     times = dense(training.features[:, [feature]])[:, 0].astype(np.float64)
-    first, span, n_steps = times.min(), np.ptp(times), 2**_DEPTH
+    first, span = times.min(), np.ptp(times)
     if not 0 < span < np.inf:
         return None
-    along = (times - first) / span
-    along_mean = np.average(along, weights=training.weights)
-    weighted = (along - along_mean) * (1 if training.weights is None else training.weights)
-    slope = weighted @ (training.targets[:, 0] - training.targets[0, 0]) / (weighted @ along)
+    along, weights = (times - first) / span, training.tame_weights
+    weights = np.ones(training.n_rows) if weights is None else weights
+    timely = np.union1d(
+        training.clock_features, training.schema.slots[training.schema.features[feature].source]
+    )
+    ground = replace(ground, fold_ranks=()).without(timely)
 
+    def grow(targets: np.ndarray, settings: TreeSettings) -> tuple[Ensemble, np.ndarray]:
+        bags = Bags(training.n_rows, training.n_rows, min(training.n_rows, _MOST_ROWS), replace=False)
+        recipe = make_recipe(replace(settings, splitter=splitter), training)  # type: ignore[arg-type]
+        tree = ground.with_targets(targets[:, None]).plant(recipe, bags, tree_seeds(0, 0, 1))
+        return tree, find_leaves(tree.trees, training.features, ground.n_threads)[:, 0]
+
+    def mean_by(leaves: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return np.bincount(leaves, weights * values) / np.maximum(np.bincount(leaves, weights), 1e-300)
+
+    # Measured within leaves of like rows, a slope is not mistaken for a change in the mix of series.
+    targets = training.tame_targets[:, 0]
+    _, levels = grow(targets, TreeSettings(min_samples_leaf=_LEVEL_LEAF))
+    rise, run = (one - mean_by(levels, one)[levels] for one in (targets, along))
+    tree, leaves = grow(rise * run, TreeSettings(min_samples_leaf=_SLOPE_LEAF, max_depth=_SLOPE_DEPTH))
+    nodes = tree.nodes(0)
+    ends = _series_ends(nodes, float(nodes.cover[0] / nodes.size[0]))
+    series = ends[nodes.node_of_leaf][leaves]
+
+    spread = np.maximum(mean_by(series, run**2), 1e-12)
+    slopes = mean_by(series, rise * run) / spread
+    scatter = np.bincount(series, (weights * run * (rise - slopes[series] * run)) ** 2)
+    slopes *= np.abs(slopes) * spread * np.bincount(series, weights) > _SIGNIFICANT * np.sqrt(scatter)
+    if not slopes.any():
+        return None
+    trend = _as_tree(nodes, ends, slopes, mean_by(series, along), feature, first, span)
+    reached = find_leaves(trend, training.features, ground.n_threads)[:, 0]
+    trend.sizes[:] = np.bincount(reached, minlength=len(trend.sizes))
+    trend.covers[:], trend.impurities[:] = np.maximum(trend.sizes, 1e-6), 0
+    return trend
+
+
+def _series_ends(nodes: Nodes, row_weight: float) -> np.ndarray:
+    """For each node, itself or its highest ancestor that makes no split between clearly different slopes."""
+    ends = np.arange(nodes.n_nodes)
+    clear = nodes.gain > _DIFFERENT_SLOPES * row_weight * nodes.impurity
+    for node, parent in enumerate(nodes.parent.tolist()):
+        if node and (ends[parent] != parent or not clear[parent]):
+            ends[node] = ends[parent]
+    return ends
+
+
+def _as_tree(
+    nodes: Nodes,
+    ends: np.ndarray,
+    slopes: np.ndarray,
+    middles: np.ndarray,
+    feature: int,
+    first: float,
+    span: float,
+) -> Trees:
+    n_steps = int(np.clip(_STEPS_IN_ALL // np.count_nonzero(slopes), _FEWEST_STEPS, _MOST_STEPS))
+    splits: list[tuple[float, list[int], int]] = []
+    values: list[float] = []
+
+    def leaf(value: float) -> int:
+        values.append(value)
+        return ~(len(values) - 1)
+
+    def steps(node: int, start: int, stop: int) -> int:
+        if stop - start == 1:
+            return leaf(slopes[node] * ((start + stop) / n_steps - middles[node]))
+        number, middle, children = len(splits), (start + stop) // 2, list[int]()
+        # A missing time ends at the table's last.
+        splits.append((first + 2 * span * middle / n_steps, children, 2 * feature + (stop - start < n_steps)))
+        children += [steps(node, start, middle), steps(node, middle, stop)]
+        return number
+
+    def branch(node: int) -> int:
+        if nodes.is_leaf[node] or ends[nodes.left[node]] == node:
+            return steps(node, 0, n_steps) if node < len(slopes) and slopes[node] else leaf(0.0)
+        number, children = len(splits), list[int]()
+        splits.append((nodes.cut[node], children, 2 * nodes.feature[node] + nodes.gaps_right[node]))
+        children += [branch(nodes.left[node]), branch(nodes.right[node])]
+        return number
+
+    branch(0)
     index = np.zeros(1, TREE)
-    index["n_splits"], index["n_values"], index["width"], index["weight"] = n_steps - 1, n_steps, 1, 1
+    index["n_splits"], index["n_values"], index["width"], index["weight"] = len(splits), len(values), 1, 1
     tree = allocate(index, pack_index(index))
-    # Numbered as a heap from 1, node k of level d parts its 2**d-th of the steps in the middle.
-    heap = np.arange(1, n_steps)
-    levels = 2 ** np.floor(np.log2(heap))
-    children = 2 * heap[:, None] + np.arange(2)
-    tree.splits["cut"] = first + 2 * span * (heap - levels + 0.5) / levels
-    tree.splits["children"] = np.where(children < n_steps, children - 1, ~(children - n_steps))
-    tree.splits["test"] = 2 * feature + (heap > 1)  # A gap ends at the table's last time.
-    tree.values[:] = slope * (2 * (np.arange(n_steps) + 0.5) / n_steps - along_mean)
-    tree.sizes[:] = np.bincount((along * n_steps / 2).astype(np.int64), minlength=n_steps)
-    tree.covers[:], tree.impurities[:] = np.maximum(tree.sizes, 1e-6), 0
+    tree.splits[:], tree.values[:] = np.array(splits, SPLIT), values
     return tree

@@ -1,5 +1,6 @@
 """From a model's raw score to a mean on the fitted scale, or to probabilities."""
 
+import operator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,11 +10,30 @@ from weald.errors import require_intact
 
 
 @dataclass(frozen=True)
+class Bounds:
+    """The least and the greatest value of each target, on the fitted scale. Either may be infinite."""
+
+    lows: tuple[float, ...]
+    highs: tuple[float, ...]
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.clip(values, self.lows, self.highs)
+
+    def union(self, other: "Bounds") -> "Bounds":
+        return Bounds(tuple(map(min, self.lows, other.lows)), tuple(map(max, self.highs, other.highs)))
+
+    def check(self, n_outputs: int) -> None:
+        sized = len(self.lows) == len(self.highs) == n_outputs
+        require_intact(sized and all(map(operator.le, self.lows, self.highs)), "the bounds")
+
+
+@dataclass(frozen=True)
 class Link:
-    """identity  the raw score itself
+    """identity  the raw score itself, kept within `bounds`
     exp       its exponential
     shares    the raw scores are probabilities. If `power` is not 1, each is raised by `floor`, then to that
-              power, and they are scaled to add up to one
+              power, and they are scaled to add up to one. Each class then gets at least its share in `least`,
+              and the rest is divided as before
     softmax   the raw scores are logarithms of probabilities, up to a constant
 
     `heads` is the number of classes of each target. A lone target with two classes has one raw score, the
@@ -24,6 +44,13 @@ class Link:
     heads: tuple[int, ...] = ()
     power: float = 1.0
     floor: float = 0.0
+    least: tuple[float, ...] = ()
+    bounds: Bounds | None = None
+
+    @property
+    def plain(self) -> "Link":
+        """Without calibration or bounds: the link of one member."""
+        return Link(self.kind, self.heads)
 
     @property
     def has_one_score(self) -> bool:
@@ -32,7 +59,8 @@ class Link:
     def __call__(self, raw: np.ndarray) -> np.ndarray:
         """Outputs are along the last axis. For classes, each target's probabilities follow the last's."""
         if not self.heads:
-            return np.exp(raw) if self.kind == "exp" else raw
+            values = np.exp(raw) if self.kind == "exp" else raw
+            return values if self.bounds is None else self.bounds(values)
         if self.heads == (1,):
             return np.ones_like(raw)
         if self.has_one_score:
@@ -41,7 +69,8 @@ class Link:
             return raw
         scores = self.power * np.log(np.maximum(raw, 0) + self.floor) if self.kind == "shares" else raw
         heads = [np.exp(head - head.max(axis=-1, keepdims=True)) for head in self.by_target(scores)]
-        return np.concatenate([head / head.sum(axis=-1, keepdims=True) for head in heads], axis=-1)
+        shares = np.concatenate([head / head.sum(axis=-1, keepdims=True) for head in heads], axis=-1)
+        return shares * (1 - sum(self.least)) + self.least if self.least else shares
 
     def by_target(self, probabilities: np.ndarray) -> list[np.ndarray]:
         if len(self.heads) == 1:
@@ -54,6 +83,12 @@ class Link:
         require_intact(
             0 < self.power < 1e3 and 0 <= self.floor <= 1 and (self.floor or self.power == 1), "the link"
         )
+        sized = len(self.least) in (0, *self.heads[:1]) and len(self.heads) <= 1
+        require_intact(
+            not self.least or (sized and min(self.least) >= 0 and sum(self.least) <= 1), "the link"
+        )
+        if self.bounds is not None:
+            self.bounds.check(0 if for_classes else n_outputs)
         require_intact(
             not for_classes or n_outputs == (1 if self.has_one_score else sum(self.heads)), "the outputs"
         )

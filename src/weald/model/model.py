@@ -88,6 +88,8 @@ class Origin:
     kept: np.ndarray | None = None  # Packed bits for the rows that had weight, if some had none.
     time: Name | None = None
     group: Name | None = None
+    median: float | None = None  # Of a lone target, in its own units.
+    fitted_mean: float | None = None  # Its mean on the fitted scale, turned back into its own units.
 
     def kept_rows(self) -> np.ndarray | None:
         return None if self.kept is None else np.flatnonzero(np.unpackbits(self.kept))
@@ -95,11 +97,18 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Bagging:
-    """Enough to draw each member's bag again: `n_draws` of the training rows or groups."""
+    """Enough to draw each member's bag again, `n_draws` of the training rows or groups, and to score it out of bag."""
 
     seeds: np.ndarray
     n_draws: int
     replace: bool
+    copies: np.ndarray | None = None  # Each later copy of a row, and below it the row that it repeats.
+    # If each member holds out a fold: for every learned categorical feature, folds by codes of its values.
+    fold_encodings: tuple[np.ndarray, ...] = ()
+
+    @property
+    def n_folds(self) -> int:
+        return len(self.fold_encodings[0]) if self.fold_encodings else 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,14 +196,12 @@ class Model:
 
     def quantiles(self, features: Any, quantiles: Any, n_threads: int) -> np.ndarray:
         uncertainty, features = self.calibration(for_classes=False), by_rows(features)
-        errors = uncertainty.error_quantiles(quantiles)
+        shares = uncertainty.checked_quantiles(quantiles)
         if uncertainty.by_spread:
             predicted, spread = mean_and_spread(self.ensemble, features, n_threads)
         else:
             predicted, spread = self.link(self.core.raw(features, n_threads))[:, 0], np.zeros(1)
-        values = (
-            predicted[:, None] + uncertainty.width(features, predicted, spread, n_threads)[:, None] * errors
-        )
+        values = uncertainty.quantiles(features, predicted, spread, shares, n_threads)
         values = self.outcome.to_own_units(np.maximum(values, 0) if self.link.kind == "exp" else values)
         return values if np.ndim(quantiles) else values[:, 0]
 
@@ -271,6 +278,17 @@ class Model:
             require_intact(seeds.dtype == np.int64 and seeds.shape == (self.ensemble.n_members,), "the seeds")
             most_draws = origin.n_rows * (MOST_DRAWS_A_ROW if self.bagging.replace else 1)
             require_intact(0 < self.bagging.n_draws <= most_draws, "the bags")
+            copies, tables = self.bagging.copies, self.bagging.fold_encodings
+            if copies is not None:
+                paired = copies.dtype == np.int32 and copies.ndim == 2 and len(copies) == 2
+                ordered = paired and (copies[1] >= 0).all() and (copies[1] < copies[0]).all()
+                require_intact(
+                    ordered and (copies < origin.n_rows).all() and not np.isin(*copies).any(), "the bags"
+                )
+            if tables:
+                n_folds = len(tables[0]) if tables[0].ndim else 0
+                shapes = [(n_folds, len(table)) for table in self.schema.lookup_tables().values()]
+                require_intact(n_folds > 1 and [table.shape for table in tables] == shapes, "the folds")
 
 
 MOST_DRAWS_A_ROW = 1000  # So that a row's count in a bag fits in 16 bits.

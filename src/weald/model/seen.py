@@ -38,6 +38,21 @@ def sketch(matrix: Any, target: np.ndarray) -> np.ndarray:
     return np.concatenate(parts, dtype=np.uint32, casting="unsafe")
 
 
+def merged(first: np.ndarray, matrix: Any, target: np.ndarray) -> np.ndarray:
+    """A sketch of an earlier sketch's rows together with more."""
+    n_rows, n_twins, n_columns = first[:_HEADER].tolist()
+    columns, known = np.split(first[_HEADER:], [n_columns])
+    hashes = np.union1d(known, _hashes(matrix, columns, target))[:_MOST_HASHES]
+    size = n_rows * len(hashes) // len(known)
+    parts = [np.array([size, n_twins * size // n_rows, n_columns]), columns, hashes]
+    return np.concatenate(parts, dtype=np.uint32, casting="unsafe")
+
+
+def quick_hashes(matrix: Any, target: np.ndarray) -> np.ndarray:
+    """32 bits for each row. Equal rows have equal hashes, and a few others do too."""
+    return _hashes(matrix, _varied_columns(matrix), target)
+
+
 def is_sketch(seen: np.ndarray, n_columns: int) -> bool:
     """Whether stored data can be a sketch of a matrix this wide."""
     if seen.dtype != np.uint32 or seen.ndim != 1 or len(seen) <= _HEADER:

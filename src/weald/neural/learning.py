@@ -65,7 +65,13 @@ class Learner:
         losses = np.array(list(trainer.cycle(np.arange(self.training.n_rows), epochs, "Training")))
         table, core = self.table, Network((self._frozen(trainer), *others), self.objective.output)
         lows, highs = (pick.reduce(table.features).astype(np.float64) for pick in (np.fmin, np.fmax))
-        model = Model(table.schema, core, self.objective.link, table.outcome, table.origin(lows, highs))
+        model = Model(
+            table.schema,
+            core,
+            replace(self.objective.link, bounds=table.bounds),
+            table.outcome,
+            table.origin(lows, highs),
+        )
         return Learned(model, epochs, curves[:, 0] if split else losses, curves[:, 1]), trainer
 
     def _frozen(self, trainer: Trainer) -> Member:
@@ -80,8 +86,7 @@ class Learner:
             return hold_out(
                 training.n_rows,
                 int(size) if isinstance(size, Integral) else ceil(size * training.n_rows),
-                times=training.times,
-                groups=training.groups,
+                **training.split_keys,
                 strata=training.targets[:, 0] if training.heads else None,
                 seed=self.random,
             )

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from weald.errors import InputError
+from weald.learn.sampling import sample_rows
 from weald.learn.training import Training
 from weald.neural.devices import has_fast_bfloat16
 from weald.neural.inputs import UNKNOWN, Inputs
@@ -55,7 +56,7 @@ class Trainer:
         self.half = has_fast_bfloat16(device)
         targets, weights = training.targets[:, 0], training.weights
         numbers, levels = _read(inputs, training.features)
-        sample = numbers[:: ceil(len(numbers) / 2000)]
+        sample = numbers[sample_rows(len(numbers), 2000)]
         self.module = Module(inputs, sample, settings.layers, settings.dropout, objective.start, random)
         self.module.to(device, torch.float32)
 

@@ -127,7 +127,7 @@ def _headline(study: Study) -> tuple[str, str]:
             f"Always guessing “{guess}”, the commonest answer in training, gets {percent(plain)}.",
         )
     own, plain = evaluation.table.loc["mae", ["score", "baseline"]]
-    comparison = f"Always guessing the average is off by {amount(plain)}"
+    comparison = f"Always guessing the median is off by {amount(plain)}"
     if own < plain:
         comparison += f", so the model removes {percent(1 - own / plain)} of the error"
     if evaluation.actual.min() > 0:
@@ -139,7 +139,7 @@ def _headline(study: Study) -> tuple[str, str]:
 def _footnote(study: Study) -> str:
     classes, positive = study.evaluation.classes, study.evaluation.positive
     if classes is None:
-        return "The baseline predicts the average of the training rows."
+        return "The baseline predicts the constant that is best for each score on the training rows."
     whose = "means over the answers" if positive is None else f"those of “{classes[positive]}”"
     return f"The baseline predicts each answer's share in training. Precision, recall and areas are {whose}."
 

@@ -242,12 +242,25 @@ class Schema(_Record):
     def unscored(self, matrix: Any) -> Any:
         return matrix if matrix.shape[1] == self.n_unscored else matrix[:, : self.n_unscored]
 
-    def without_target_encoding(self) -> "Schema":
-        """The schema as inferred from the columns alone: every category has its own code."""
+    def lookup_tables(self) -> dict[int, np.ndarray]:
+        """`Feature.by_code` of each categorical feature, by slot."""
+        return {
+            slot: feature.by_code(len(self.columns[feature.source].levels))
+            for slot, feature in enumerate(() if self.is_identity else self.features)
+            if feature.operation in ("code", "score")
+        }
+
+    def with_own_codes(self) -> "Schema":
+        """Before anything is learned from the target: each category has its own code, and unseen ones the next."""
         if self.is_identity:
             return self
-        features = self.features[: self.n_unscored]
-        return replace(self, features=tuple(replace(one, rare=(), unseen_code=None) for one in features))
+        features = (
+            replace(one, rare=(), unseen_code=len(self.columns[one.source].levels))
+            if one.operation == "code"
+            else one
+            for one in self.features[: self.n_unscored]
+        )
+        return replace(self, features=tuple(features))
 
     def with_features(self, extra: Iterable[Feature]) -> "Schema":
         """This schema with more features after its own."""

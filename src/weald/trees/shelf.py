@@ -15,14 +15,14 @@ class Shelf:
         self._lock = threading.Lock()
         self._trees: Trees | None = None
         self._used = dict.fromkeys(ARRAYS, 0)
-        self._batches: dict[int, Trees] = {}
+        self._batches: list[tuple[np.ndarray, Trees]] = []
         self._overflowed = False
 
     def __len__(self) -> int:
-        return sum(len(batch.index) for batch in self._batches.values())
+        return sum(len(places) for places, _ in self._batches)
 
-    def add(self, first_tree: int, batch: Trees) -> None:
-        """Copies in a batch of trees that fill their arrays."""
+    def add(self, places: np.ndarray, batch: Trees) -> None:
+        """Copies in a batch of trees that fill their arrays, to be the trees at `places`."""
         lengths = {name: len(getattr(batch, name)) for name in ARRAYS}
         with self._lock:
             if self._trees is None:
@@ -31,22 +31,24 @@ class Shelf:
             trees, starts = self._trees, self._used
             ends = {name: starts[name] + lengths[name] for name in ARRAYS}
             if any(ends[name] > len(getattr(trees, name)) for name in ARRAYS):
-                self._batches[first_tree], self._overflowed = copy(batch), True
+                self._batches.append((places, copy(batch)))
+                self._overflowed = True
                 return
             self._used = ends
 
-        index = self._index[first_tree : first_tree + len(batch.index)]
-        as_bytes(index)[:] = as_bytes(batch.index)
+        index = as_bytes(batch.index).copy().view(TREE)
         for field, start in {field: starts[name] for name, (_, field) in ARRAYS.items()}.items():
             index[field] += start
         for name in ARRAYS:
             as_bytes(getattr(trees, name)[starts[name] : ends[name]])[:] = as_bytes(getattr(batch, name))
-        self._batches[first_tree] = trees._replace(index=index)
+        self._index[places] = index
+        self._batches.append((places, trees._replace(index=index)))
 
     def trees(self) -> Trees:
         assert self._trees is not None
         if self._overflowed:
-            return concatenate([self._batches[first] for first in sorted(self._batches)])
+            places, batches = zip(*self._batches, strict=True)
+            return concatenate(batches).select(np.concatenate(places).argsort())
         arrays = {name: getattr(self._trees, name)[: self._used[name]] for name in ARRAYS}
         return Trees(self._index[: len(self)], **arrays)
 

@@ -10,6 +10,8 @@ from weald.errors import InputError
 from weald.estimators.base import Estimator
 from weald.learn import training
 from weald.learn.labels import as_numbers
+from weald.learn.sampling import weighted_median
+from weald.model.model import TRANSFORMS
 from weald.table.cells import whole
 from weald.table.frames import Name, Table, as_arrow, as_values
 from weald.table.kinds import learn_column, read_column
@@ -103,12 +105,19 @@ def as_column(values: Any) -> Table:
     return Table(len(values), ["y"], named=True, sources=[np.asarray(values)])
 
 
-def plain_guess(actual: np.ndarray, classes: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray:
-    """The mean, or the classes' shares."""
-    if classes is None:
-        return np.asarray(np.average(actual, weights=weights))
-    counts = np.bincount(actual, weights, len(classes))
-    return counts / counts.sum()
+def best_constants(
+    actual: np.ndarray, classes: np.ndarray | None, weights: np.ndarray | None, transform: str | None
+) -> dict[str, Any]:
+    """The fields of an `Evaluation` that give its baselines."""
+    if classes is not None:
+        counts = np.bincount(actual, weights, len(classes))
+        return {"guess": counts / counts.sum()}
+    found = {"guess": np.average(actual, weights=weights), "median": weighted_median(actual, weights)}
+    if transform:
+        forward, back = TRANSFORMS[transform]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found["log_mean"] = back(np.average(forward(actual), weights=weights))
+    return {name: np.asarray(value) for name, value in found.items()}
 
 
 def require_one_target(holds: bool) -> None:

@@ -117,14 +117,32 @@ def compare(
         if sample_weight is not None and not has_fit_parameter(model, "sample_weight"):
             raise InputError(f"{name} takes no sample_weight, so it cannot be compared on weighted rows.")
 
-    rungs = {}
+    rungs, constants = {}, _best_constants(train, classify, target_transform)
+    if not classify:
+        best = {"mae": "median", "rmsle": "log_mean", "r2_log": "log_mean"}.get(metric, "guess")
+        ladder["mean"] = DummyRegressor(
+            strategy="constant", constant=constants.get(best, constants["guess"]).item()
+        )
     with Progress("Comparing models", len(ladder) + len(extras)) as progress:
         for name, model in (ladder | extras).items():
-            rungs[name] = _climb(clone(model), train, held, classify, shared)
+            rung = _climb(clone(model), train, held, classify, shared)
+            if (classes := rung.evaluation.classes) is not None:  # The held-out rows may have further ones.
+                constants["guess"] = np.pad(constants["guess"], (0, len(classes) - len(constants["guess"])))
+            rungs[name] = replace(rung, evaluation=replace(rung.evaluation, **constants))
             if metric not in (known := rungs["mean"].evaluation.scores):
                 raise InputError(f"There is no score {metric!r} here. {suggestion(metric, known)}")
             progress.advance(note=name)
     return Comparison(rungs, metric, how)
+
+
+def _best_constants(train: _Side, classify: bool, transform: str | None) -> dict[str, Any]:
+    """From the training rows, so that every model has the baselines that `evaluate` gives weald's own."""
+    actual, classes = _targets(train, classify), None
+    if classify:
+        classes, actual = np.unique(actual, return_inverse=True)
+    return answers.best_constants(
+        actual, classes, answers.read_weights(as_table(train.X), train.weights), transform
+    )
 
 
 def _named(models: Any) -> dict[str, Any]:
@@ -231,6 +249,7 @@ def _fit_foreign(model: Any, train: _Side, classify: bool, shared: dict[str, Any
     fills = not model.__sklearn_tags__().input_tags.allow_nan
     if transform := shared["target_transform"]:
         require_transformable(y, transform, train.y if is_name(train.y) else "y")
+    if transform and not (isinstance(model, DummyRegressor) and model.strategy == "constant"):
         func, inverse = TRANSFORMS[transform]
         model = TransformedTargetRegressor(model, func=func, inverse_func=inverse, check_inverse=False)
     if encodes:

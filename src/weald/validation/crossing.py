@@ -69,7 +69,7 @@ def cross_validate(
     if answers.is_ours(model) and is_name(sample_weight):
         features = table.without([sample_weight])
     values = actual if classes is None else classes[actual]
-    answered, guesses = [], []
+    answered, guesses, transform = [], [], settings.get("target_transform")
     if answers.is_ours(model):
         features = noting_words(as_table(features))
     for train, held in splits:
@@ -77,7 +77,9 @@ def cross_validate(
         by_name = answers.is_ours(model) and is_name(y)
         fitted = clone(model).fit(take_rows(features, train), y if by_name else values[train], **weighted)
         answered.append(answers.predictions(fitted, take_rows(features, held), classes))
-        guesses.append(answers.plain_guess(actual[train], classes, weighted.get("sample_weight")))
+        guesses.append(
+            answers.best_constants(actual[train], classes, weighted.get("sample_weight"), transform)
+        )
 
     scored = np.concatenate([held for _, held in splits])
     order = scored.argsort()
@@ -90,11 +92,11 @@ def cross_validate(
         "held-out",
         actual[scored],
         np.concatenate(predicted)[order],
-        np.array(guesses),
-        classes,
-        None if probabilities[0] is None else np.concatenate(probabilities)[order],
+        **{name: np.array([one[name] for one in guesses]) for name in guesses[0]},
+        classes=classes,
+        probabilities=None if probabilities[0] is None else np.concatenate(probabilities)[order],
         positive=1 if classes is not None and len(classes) == 2 else None,
-        transform=settings.get("target_transform"),
+        transform=transform,
         weights=None if weights is None else weights[scored],
         groups=None if groups is None else groups[scored],
         folds=np.repeat(np.arange(len(splits)), [len(held) for _, held in splits])[order],

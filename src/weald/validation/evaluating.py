@@ -66,8 +66,10 @@ def evaluate(
         confidence=confidence,
     )
     if not fitted:
-        guess = answers.plain_guess(evaluation.actual, evaluation.classes, evaluation.weights)
-        evaluation = replace(evaluation, guess=guess)
+        constants = answers.best_constants(
+            evaluation.actual, evaluation.classes, evaluation.weights, evaluation.transform
+        )
+        evaluation = replace(evaluation, **constants)
     if evaluation.rows == "out-of-bag":
         evaluation = _without_unscored(evaluation)
     if by_trees:
@@ -155,7 +157,7 @@ def _groups_of_bags(forest: Any) -> np.ndarray:
     """The training rows' groups. Rows that had no weight are never scored, so any group will do for them."""
     origin = forest.model_.origin
     groups, kept = np.zeros(origin.n_given, np.int64), origin.kept_rows()
-    groups[slice(None) if kept is None else kept] = forest._bags_.unit_of_row
+    groups[slice(None) if kept is None else kept] = forest._groups_
     return groups
 
 
@@ -169,7 +171,15 @@ def _as_fitted(evaluation: Evaluation, fitted: Any, rows: Rows, *remarks: str) -
     """With what a weald model remembers of its training."""
     guess = np.asarray(fitted.baseline, np.float64)
     if evaluation.classes is None:
-        guess = guess.reshape(())
+        # A model of format 1 remembers only its mean, so the others come from these rows.
+        guess, origin = guess.reshape(()), fitted.origin
+        constants: dict[str, Any] = {
+            "median": np.asarray(origin.median),
+            "log_mean": np.asarray(origin.fitted_mean),
+        }
+        if origin.median is None:
+            constants = answers.best_constants(evaluation.actual, None, None, fitted.transform)
+        evaluation = replace(evaluation, **constants)
     elif n_new := len(evaluation.classes) - len(guess):
         guess = np.pad(guess, (0, n_new))
         remarks += (

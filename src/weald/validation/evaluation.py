@@ -45,6 +45,10 @@ class Evaluation(Result):
     by_trees: pd.DataFrame | None = None
     """The scores after each number of trees, if they were asked for."""
     remarks: tuple[str, ...] = ()
+    median: np.ndarray | None = None
+    """The baseline of `mae`, in place of `guess`."""
+    log_mean: np.ndarray | None = None
+    """The baseline of `rmsle`: the mean of the logs, in the target's own units."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.confidence, numbers.Real) and 0 < self.confidence < 1):
@@ -61,10 +65,16 @@ class Evaluation(Result):
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row for each metric: its label, score and interval, and the score of `guess`."""
+        """A row for each metric: its label, score and interval, and the score of the best constant."""
         table = pd.DataFrame.from_dict(self._figures, "index", columns=["score", "low", "high"])
         table.insert(0, "rows", self.rows)
-        table["baseline"] = pd.Series({name: found.value for name, found in self._baseline()._estimates()})
+        baselines = {name: found.value for name, found in self._baseline(self.guess)._estimates()}
+        for guess, names in ((self.median, ["mae"]), (self.log_mean, ["rmsle", "r2_log"])):
+            if guess is not None:
+                baselines |= {
+                    name: found.value for name, found in self._baseline(guess)._estimates() if name in names
+                }
+        table["baseline"] = pd.Series(baselines)
         return table.rename_axis("metric")
 
     @property
@@ -127,16 +137,19 @@ class Evaluation(Result):
             for name, found in self._estimates()
         }
 
-    def _baseline(self) -> Self:
-        def for_each_row(guess: np.ndarray) -> np.ndarray:
-            if self.folds is not None:
-                return guess[self.folds]
-            return np.broadcast_to(guess, (len(self.actual), *guess.shape))
-
+    def _baseline(self, guess: np.ndarray) -> Self:
+        by_row = (
+            np.broadcast_to(guess, (len(self.actual), *guess.shape))
+            if self.folds is None
+            else guess[self.folds]
+        )
         if self.classes is None:
-            return replace(self, predicted=for_each_row(self.guess))
-        probabilities = None if self.probabilities is None else for_each_row(self.guess)
-        return replace(self, predicted=for_each_row(self.guess.argmax(axis=-1)), probabilities=probabilities)
+            return replace(self, predicted=by_row)
+        return replace(
+            self,
+            predicted=by_row.argmax(axis=-1),
+            probabilities=None if self.probabilities is None else by_row,
+        )
 
     def only(self, kept: np.ndarray) -> Self:
         """The evaluation of some of the rows, given as a mask or as positions."""
@@ -156,7 +169,7 @@ class Evaluation(Result):
 
     def notes(self) -> list[str]:
         whole = "" if self.groups is None else ", counting each group as one"
-        guess = "the mean" if self.classes is None else "the commonest class"
+        guess = "the commonest class" if self.classes is not None else "the best constant for each score"
         notes = [
             f"low to high is a {100 * self.confidence:g}% interval{whole}. The baseline predicts {guess}."
         ]
