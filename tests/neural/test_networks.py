@@ -151,6 +151,7 @@ def test_early_stopping_holds_out_whole_groups(quick):
     random = np.random.default_rng(0)
     people = pd.DataFrame(random.normal(size=(100, 6))).add_prefix("x").assign(who=range(100))
     table = people.rename(columns={"x0": "noise"}).loc[people.index.repeat(6)]
+    table["noise"] += 0.01 * random.normal(size=600)  # Exact copies would be kept together without `group`.
     settings = quick | {"epochs": 16, "early_stopping": True, "n_iter_no_change": 4}
     fooled = NetworkRegressor(**settings, ignore="who").fit(table, "noise")
     honest = NetworkRegressor(**settings, group="who").fit(table, "noise")

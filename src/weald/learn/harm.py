@@ -29,7 +29,8 @@ def does_harm(
         actual.min() > 0 and _median_is_worse(old / actual, new / actual, weights)
     ):
         return True
-    bands = np.quantile(before, np.arange(1, _N_BANDS) / _N_BANDS).searchsorted(before)
+    middle = (before + after) / 2
+    bands = np.quantile(middle, np.arange(1, _N_BANDS) / _N_BANDS).searchsorted(middle)
     return any(_a_segment_is_worse(old, new, weights, codes) for codes in (bands, *segments))
 
 

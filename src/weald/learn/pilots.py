@@ -87,9 +87,10 @@ class Pilots:
         if is_auto(asked.min_samples_leaf):
             start = self.plan.settings.min_samples_leaf
             worth = _WORTH_SMALLER_CORRECTED_LEAVES if can_correct(asked, training) else _WORTH_SMALLER_LEAVES
-            if not self._climb(
-                "min_samples_leaf", [leaf for leaf in _LEAVES if leaf < start], worth, finer=True
-            ):
+            before = self.verdict.error
+            self._climb("min_samples_leaf", [leaf for leaf in _LEAVES if leaf < start], worth, finer=True)
+            # A gain within the noise of a pilot must not hide a real one from larger leaves.
+            if 0 <= before - self.verdict.error <= _NOISE_OF_A_PILOT * before:
                 larger = [leaf for leaf in _LEAVES if start < leaf <= self._largest_leaf()]
                 self._climb("min_samples_leaf", larger, -_WORTH_SMALLER_LEAVES, _NOISE_OF_A_PILOT)
         if self._jury.rows is None and asked.refine:

@@ -142,6 +142,10 @@ class CategoryEncoder:
             column = scored
         if merge_rare and unordered and np.count_nonzero(self._n_units(slot, None) == 1) >= _FEWEST_RARE_ROWS:
             return column
+        if not merge_rare and codes.max() < n_categories:
+            return replace(
+                column, unseen_code=None
+            )  # With no missing value learned, it follows the most rows.
         # With no rare categories to stand for it, an unseen one is taken for the one nearest the average.
         distances = (sums / np.maximum(counts, 1e-30) - sums.sum() / (counts.sum() or 1)) ** 2
         return replace(column, unseen_code=int((distances + 1 / np.maximum(counts, 1e-30)).round(9).argmin()))
