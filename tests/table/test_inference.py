@@ -156,7 +156,10 @@ def test_missing_values_by_column_in_an_array_and_in_the_target():
     array = np.array([[-1, -1], [2, 3]], np.float32)
     encoder = weald.TableEncoder(missing_values={1: -1}).fit(array)
     assert_array_equal(encoder.transform(array), [[-1, nan], [2, 3]])
-    assert weald.DecisionTreeClassifier(missing_values=-1).fit(array, [-1, 1]).classes_.tolist() == [-1, 1]
+    tree = weald.DecisionTreeClassifier(missing_values={0: -1})
+    assert tree.fit(array, [-1, 1]).classes_.tolist() == [-1, 1]
+    with pytest.raises(InputError, match="in 1 of the rows"):
+        weald.DecisionTreeRegressor(missing_values=-9999).fit(array, [-9999, 1])
     for table, y in (column(1, 2).assign(y=["a", "ask"]), "y"), (column(1, 2), ["a", "ask"]):
         with pytest.raises(InputError, match="in 1 of the rows"):
             weald.DecisionTreeClassifier(missing_values="ask").fit(table, y)

@@ -19,7 +19,7 @@ from weald.table.encode import ColumnTypes, encode, learn
 from weald.table.fingerprint import fingerprint
 from weald.table.frames import Name, Table
 from weald.table.keys import group_codes, time_key
-from weald.table.missing import blank, declare_missing, missing_in_target
+from weald.table.missing import blank, declare_missing, missing_for
 from weald.table.schema import Schema
 from weald.trees.matrix import by_rows, dense
 
@@ -260,8 +260,7 @@ def read_targets(table: Table, y: Any, roles: Roles) -> tuple[Outcome, np.ndarra
     names, columns = columns_of(table, y, "target")
     called = names or ["y"] * len(columns)
     columns = [
-        blank(one, missing_in_target(roles.missing_values, name))
-        for one, name in zip(columns, called, strict=True)
+        blank(one, missing_for(roles.missing_values, name)) for one, name in zip(columns, called, strict=True)
     ]
     if roles.classify:
         classes, codes = zip(*map(as_classes, columns, called), strict=True)

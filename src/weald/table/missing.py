@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
-from itertools import filterfalse
 from numbers import Real
 from typing import Any
 
@@ -39,12 +38,6 @@ def missing_for(missing_values: MissingValues, name: Name) -> tuple[str, ...]:
                 "or a dict of them by column."
             )
     return tuple(sorted({str(value).strip() for value in given}))
-
-
-def missing_in_target(missing_values: MissingValues, name: Name) -> tuple[str, ...]:
-    """Numbers count only if declared for the target by name: -1 may be both a placeholder and a class."""
-    declared = missing_for(missing_values, name)
-    return declared if isinstance(missing_values, Mapping) else tuple(filterfalse(_NUMBER, declared))
 
 
 @lru_cache(256)
