@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from weald.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from weald.estimators.forests import RandomForestClassifier as RandomForestClassifier
     from weald.estimators.forests import RandomForestRegressor as RandomForestRegressor
+    from weald.estimators.loading import load as load
     from weald.estimators.one_rule import OneRClassifier as OneRClassifier
     from weald.estimators.one_rule import OneRRegressor as OneRRegressor
-    from weald.estimators.saving import load as load
     from weald.estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
     from weald.estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
     from weald.impurity import cross_entropy as cross_entropy
@@ -58,7 +58,7 @@ _HOMES = {
     "AutoClassifier": "weald.estimators.auto",
     "AutoRegressor": "weald.estimators.auto",
     "compare": "weald.validation.comparing",
-    "load": "weald.estimators.saving",
+    "load": "weald.estimators.loading",
     "report": "weald.reporting",
     "OneRClassifier": "weald.estimators.one_rule",
     "OneRRegressor": "weald.estimators.one_rule",

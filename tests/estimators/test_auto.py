@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import weald
-from weald.learn.blending import choose_blend
+from weald.automl.blending import choose_blend
 from weald.model.link import Link
 
 
@@ -95,8 +95,8 @@ def test_with_time_members_are_judged_on_the_latest_rows():
 
 def test_a_time_limit_that_is_spent_leaves_one_short_booster(sales, monkeypatch):
     ticks = iter(range(10**6))
-    for module in ("auto", "boosting"):
-        monkeypatch.setattr(f"weald.learn.{module}.monotonic", lambda: next(ticks))
+    for module in ("automl.candidates", "boosting.fit", "boosting.early_stopping"):
+        monkeypatch.setattr(f"weald.{module}.monotonic", lambda: next(ticks))
     model = weald.AutoRegressor(time_limit=2, random_state=0).fit(sales[0], "price")
     assert list(model.members_.index) == ["boosting", "blend"]
     assert model.model_.ensemble.n_trees <= 50

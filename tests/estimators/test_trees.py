@@ -143,7 +143,7 @@ def test_one_rule_shows_why_its_column_won(tmp_path):
 def test_a_tree_grown_in_branches_is_the_tree_grown_whole(table, settings, monkeypatch, tmp_path):
     X, y, weights = table
     whole = weald.DecisionTreeRegressor(random_state=0, **settings).fit(X, y, weights)
-    monkeypatch.setattr("weald.grow.nursery._CELLS_WORTH_THREADS", 0)
+    monkeypatch.setattr("weald.cart.builder._CELLS_WORTH_THREADS", 0)
     files = set()
     for n_jobs in (1, 3):
         shared = weald.DecisionTreeRegressor(random_state=0, n_jobs=n_jobs, **settings).fit(X, y, weights)

@@ -40,7 +40,7 @@ def test_a_cut_on_scores_is_a_set_of_levels(prices, auctions):
     for node in np.flatnonzero(~nodes.is_leaf)[:200]:
         column = questions.column_at(node)
         if column.kind == "levels":
-            rightward = set(auctions[column.name][features[:, nodes.feature[node]] > nodes.cut[node]])
+            rightward = set(auctions[column.name][features[:, nodes.feature[node]] > nodes.threshold[node]])
             for side, answer in enumerate(questions.answers_at(node, most_levels=99)):
                 for level in answer.split('"')[1::2]:
                     assert (level in rightward) == (bool(side) != answer.startswith("is not"))

@@ -15,7 +15,7 @@ def expected_score(nodes, features, known, node=0):
     feature, children = nodes.feature[node], (nodes.left[node], nodes.right[node])
     if known[feature]:
         value = float(features[feature])
-        right = nodes.gaps_right[node] if np.isnan(value) else value > nodes.cut[node]
+        right = nodes.missing_right[node] if np.isnan(value) else value > nodes.threshold[node]
         return expected_score(nodes, features, known, children[int(right)])
     below = (nodes.cover[child] * expected_score(nodes, features, known, child) for child in children)
     return sum(below) / nodes.cover[node]

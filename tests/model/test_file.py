@@ -33,7 +33,7 @@ def test_a_newer_format_says_to_upgrade_and_another_file_is_no_model(forest, tmp
 
 
 @pytest.mark.parametrize(
-    ("field", "value"), [("children", 10**6), ("children", 0), ("test", 10**6), ("cut", np.nan)]
+    ("field", "value"), [("children", 10**6), ("children", 0), ("test", 10**6), ("threshold", np.nan)]
 )
 def test_a_node_that_leads_outside_its_tree_or_in_a_circle_is_refused(forest, field, value):
     model = forest[0].model_

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from weald.model.seen import seen_share, sketch
+from weald.model.row_sketch import seen_share, sketch
 
 
 def rows(n_rows, n_columns, seed, levels=1000):

@@ -7,7 +7,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import weald
 from weald import InputError
-from weald.learn.training import Roles, prepare
+from weald.dataset.dataset import Roles
+from weald.dataset.prepare import prepare
 from weald.model.file import save_model
 from weald.neural import NetworkClassifier, NetworkRegressor
 from weald.neural.settings import NetworkSettings

@@ -134,7 +134,7 @@ def new_rows(model):
     ensemble, names = model.model_.ensemble, model.model_.schema.feature_names
     for name in ("size", "count"):
         trees = map(ensemble.nodes, range(ensemble.n_trees))
-        cuts = np.concatenate([nodes.cut[nodes.feature == names.index(name)] for nodes in trees])
+        cuts = np.concatenate([nodes.threshold[nodes.feature == names.index(name)] for nodes in trees])
         if len(cuts):
             table.loc[100:249, name] = np.resize(cuts, 150)
             table.loc[250:, name] = np.nextafter(np.resize(cuts, 150), np.inf)

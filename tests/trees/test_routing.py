@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 import weald
-from weald.trees.shelf import Shelf
+from weald.trees.buffer import TreeBuffer
 from weald.trees.storage import concatenate
 
 
@@ -11,7 +11,7 @@ def walk(nodes, row):
     node = 0
     while not nodes.is_leaf[node]:
         value = row[nodes.feature[node]]
-        right = nodes.gaps_right[node] if np.isnan(value) else value > nodes.cut[node]
+        right = nodes.missing_right[node] if np.isnan(value) else value > nodes.threshold[node]
         node = nodes.right[node] if right else nodes.left[node]
     return node
 
@@ -48,7 +48,7 @@ def test_any_layout_predicts_the_same(fitted, layout):
 def test_a_shelf_that_guessed_too_small_loses_no_tree(fitted):
     forest, X = fitted
     stump = weald.DecisionTreeClassifier(max_depth=1).fit(X, np.arange(len(X)) % 4).model_.ensemble.trees
-    grown, shelf = forest.model_.ensemble.trees, Shelf(7)
+    grown, shelf = forest.model_.ensemble.trees, TreeBuffer(7)
     shelf.add(np.array([6]), concatenate([stump]))
     shelf.add(np.arange(6), concatenate([grown]))
     assert all(

@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 import weald
 from weald.cli import options
-from weald.cli.messages import counted
 from weald.errors import InputError
+from weald.runtime.results import counted
 
 if TYPE_CHECKING:
     from weald.io.options import ReadOptions

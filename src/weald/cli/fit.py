@@ -11,8 +11,9 @@ from typer import Option
 import weald
 from weald.cli import options
 from weald.cli.families import DEFAULT_FAMILY, FAMILIES
-from weald.cli.messages import counted, in_options, say
+from weald.cli.messages import in_options, say
 from weald.errors import InputError
+from weald.runtime.results import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa

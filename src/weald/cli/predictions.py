@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weald.cli.messages import counted, note
+from weald.cli.messages import note
 from weald.cli.options import column_list
 from weald.errors import InputError, suggestion
 from weald.io.decimals import check_decimal, file_decimal
 from weald.io.options import ReadOptions
+from weald.runtime.results import counted
 from weald.runtime.threads import thread_count
 from weald.table.cells import is_text
 from weald.table.encode import encode, match_columns

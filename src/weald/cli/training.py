@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.cli.families import estimator_of
-from weald.cli.messages import counted, note, say
+from weald.cli.messages import note, say
 from weald.cli.options import column_list
 from weald.cli.predictions import match_names
+from weald.dataset.targets import are_numbered_classes
 from weald.errors import InputError
 from weald.io.options import ReadOptions
 from weald.io.reading import nearly_typed, read_raw, read_typed
-from weald.learn.labels import are_numbered_classes
+from weald.runtime.results import counted
 from weald.table.cells import is_text
 from weald.table.frames import as_arrow, as_table
 from weald.table.kinds import Declared, convert, guess, guess_and_convert

@@ -9,17 +9,17 @@ import dask
 import numpy as np
 from distributed import Client, default_client
 
-from weald.dask.groves import Design, Grove, calibrated, design, grow, joined
+from weald.calibration.conformal import MOST_CALIBRATION_ROWS
+from weald.cart.bags import DEFAULT_SHARE, make_bags, tree_seeds
 from weald.dask.samples import Window, encode_partition, within
+from weald.dask.subforests import Design, Subforest, calibrated, design, grow, joined
 from weald.dask.survey import Survey, require_frame, shared, survey
+from weald.dataset.params import is_auto
 from weald.errors import InputError
 from weald.estimators.forests import Forest
 from weald.estimators.parameters import check_parameters
-from weald.learn.members import Plan
-from weald.learn.planting import tree_seeds
-from weald.learn.revisit import Revisit
-from weald.learn.settings import DEFAULT_SHARE, ForestSettings, is_auto, make_bags
-from weald.learn.uncertainty import MOST_ROWS as JURY_ROWS
+from weald.forest.out_of_bag_scores import OutOfBagRows
+from weald.forest.params import ForestParams
 from weald.table.frames import Name, as_table
 
 AnyForest = TypeVar("AnyForest", bound=Forest)
@@ -28,7 +28,7 @@ MOST_SHARE = 0.9  # Of the table in a sample, and of a sample in a bag: both mus
 MOST_SAMPLE_ROWS = 10_000_000
 _BYTES_A_CELL, _BYTES_A_ROW = 32, 300  # At a worker's peak: pieces, matrix, scores and ranks; then trees.
 _MEMORY_SHARE = 0.5  # Dask starts to spill at 0.6.
-_PILOT_ROWS = 60_000
+_TUNING_ROWS = 60_000
 _FEWEST_MEMBERS_TO_CORRECT = 8  # In a grove. Fewer leave too few out of bag for a residual.
 
 
@@ -44,7 +44,7 @@ def fit(model: AnyForest, frame: Any, target: Name, *, sample_rows: int | None =
     client, workers = _cluster()
     found, seed = survey(frame, target, model._roles()), model._seed()
     share = min(MOST_SHARE, (sample_rows or _affordable_rows(found, workers)) / found.n_rows)
-    asked = _for_samples(model._forest_settings(), found.n_rows, share)
+    asked = _for_samples(model._forest_params(), found.n_rows, share)
 
     survey_task = shared(found)
     parts = enumerate(frame.to_delayed())
@@ -60,29 +60,32 @@ def fit(model: AnyForest, frame: Any, target: Name, *, sample_rows: int | None =
         return min(workers[address]["nthreads"], model._n_threads if model.n_jobs else 2**31)
 
     addresses = sorted(workers)
-    pilot = sample(Window(0.0, min(share, _PILOT_ROWS / found.n_rows)))
+    tuning_sample = sample(Window(0.0, min(share, _TUNING_ROWS / found.n_rows)))
     chosen = client.submit(
-        design, pilot, survey_future, asked, seed, threads(addresses[0]), pure=False
+        design, tuning_sample, survey_future, asked, seed, threads(addresses[0]), pure=False
     ).result()
-    plan, n_groves = _divide(chosen.plan, asked, share, len(workers))
-    chosen, jury_share = replace(chosen, plan=plan), min(share / 2, JURY_ROWS / found.n_rows)
+    params, n_subforests = _divide(chosen.params, asked, share, len(workers))
+    chosen, validation_share = (
+        replace(chosen, params=params),
+        min(share / 2, MOST_CALIBRATION_ROWS / found.n_rows),
+    )
     design_future = client.compute(shared(chosen))
 
-    groves: list[Any] = []
-    for number, seeds in enumerate(np.array_split(tree_seeds(seed, 0, plan.settings.n_estimators), n_groves)):
-        address, pieces = addresses[number % len(addresses)], sample(Window(number / n_groves, share))
-        earlier = groves[number - len(addresses)] if number >= len(addresses) else None
-        arguments = (pieces, survey_future, design_future, seeds, jury_share, threads(address))
-        groves.append(
+    subforests: list[Any] = []
+    for number, seeds in enumerate(np.array_split(tree_seeds(seed, 0, params.n_estimators), n_subforests)):
+        address, pieces = addresses[number % len(addresses)], sample(Window(number / n_subforests, share))
+        earlier = subforests[number - len(addresses)] if number >= len(addresses) else None
+        arguments = (pieces, survey_future, design_future, seeds, validation_share, threads(address))
+        subforests.append(
             client.submit(
                 _grow_after, earlier, *arguments, workers=address, allow_other_workers=True, pure=False
             )
         )
-    del pilot, pieces, arguments  # Each piece is then dropped as soon as its grove has grown.
-    return _fitted(model, client.gather(groves), found, chosen)
+    del tuning_sample, pieces, arguments  # Each piece is then dropped as soon as its grove has grown.
+    return _fitted(model, client.gather(subforests), found, chosen)
 
 
-def _grow_after(_earlier: Grove | None, *arguments: Any) -> Grove:
+def _grow_after(_earlier: Subforest | None, *arguments: Any) -> Subforest:
     """Waiting for the same worker's last grove keeps one sample in its memory at a time."""
     return grow(*arguments)
 
@@ -119,7 +122,7 @@ def _affordable_rows(found: Survey, workers: dict[str, Any]) -> float:
     )
 
 
-def _for_samples(asked: ForestSettings, n_rows: int, share: float) -> ForestSettings:
+def _for_samples(asked: ForestParams, n_rows: int, share: float) -> ForestParams:
     """A `max_samples` of the table becomes the share of a sample that holds as many rows."""
     asked = replace(asked, planned_rows=max(1, round(share * n_rows)), verbose=0)
     if asked.max_samples is None or is_auto(asked.max_samples):
@@ -133,34 +136,31 @@ def _for_samples(asked: ForestSettings, n_rows: int, share: float) -> ForestSett
     return replace(asked, max_samples=float(wanted / share))
 
 
-def _divide(plan: Plan, asked: ForestSettings, share: float, n_workers: int) -> tuple[Plan, int]:
-    """The plan for each grove, and enough groves to use every worker and, if the members allow, every row."""
-    settings = plan.settings
-    n_groves = n_workers * ceil(max(2, 1 / share) / n_workers)
-    if is_auto(asked.n_estimators) and (shortfall := n_groves / settings.n_estimators) > 1:
-        leaf = settings.min_samples_leaf  # Larger leaves keep the model at its planned size.
+def _divide(
+    params: ForestParams, asked: ForestParams, share: float, n_workers: int
+) -> tuple[ForestParams, int]:
+    """Each sub-forest's parameters, and enough of them to use every worker and, if the members allow, every row."""
+    n_subforests = n_workers * ceil(max(2, 1 / share) / n_workers)
+    if is_auto(asked.n_estimators) and (shortfall := n_subforests / params.n_estimators) > 1:
+        leaf = params.min_samples_leaf  # Larger leaves keep the model at its planned size.
         leaf = ceil(leaf * shortfall) if is_auto(asked.min_samples_leaf) else leaf
-        settings = replace(settings, n_estimators=n_groves, min_samples_leaf=leaf)
+        params = replace(params, n_estimators=n_subforests, min_samples_leaf=leaf)
     if is_auto(asked.bootstrap) and is_auto(asked.max_samples):
-        of_table = DEFAULT_SHARE if is_auto(settings.max_samples) else settings.max_samples
-        settings = replace(settings, bootstrap=False, max_samples=min(of_table / share, MOST_SHARE))
-    if (
-        settings.n_estimators < _FEWEST_MEMBERS_TO_CORRECT * n_groves
-        and plan.trend is None
-        and not plan.isolates_wild
-    ):
-        plan = replace(plan, correction_leaf=None)
-    return replace(plan, settings=settings), min(n_groves, settings.n_estimators)
+        of_table = DEFAULT_SHARE if is_auto(params.max_samples) else params.max_samples
+        params = replace(params, bootstrap=False, max_samples=min(of_table / share, MOST_SHARE))
+    if params.n_estimators < _FEWEST_MEMBERS_TO_CORRECT * n_subforests and not params.has_extra_trees:
+        params = replace(params, residual_leaf=None)
+    return params, min(n_subforests, params.n_estimators)
 
 
-def _fitted(estimator: AnyForest, groves: list[Grove], found: Survey, chosen: Design) -> AnyForest:
-    model, raw = calibrated(joined(groves, found.n_rows), groves, chosen, estimator._n_threads)
-    settings, jury = chosen.plan.settings, groves[0].jury
-    bags = make_bags(settings.bootstrap, settings.max_samples, groves[0].model.origin.n_rows, None)
-    fitted = estimator._chosen(model, chosen.plan, bags)
+def _fitted(estimator: AnyForest, subforests: list[Subforest], found: Survey, chosen: Design) -> AnyForest:
+    model, raw = calibrated(joined(subforests, found.n_rows), subforests, chosen, estimator._n_threads)
+    params, validation = chosen.params, subforests[0].validation
+    bags = make_bags(params.bootstrap, params.max_samples, subforests[0].model.origin.n_rows, None)
+    fitted = estimator._chosen(model, chosen.params, bags)
     if estimator.oob_score is not False:
         scorer = estimator.oob_score if callable(estimator.oob_score) else None
-        fitted["oob_score_"] = Revisit(model, bags, jury.features, jury.targets, jury.weights).score(
-            raw, scorer
-        )
+        fitted["oob_score_"] = OutOfBagRows(
+            model, bags, validation.features, validation.targets, validation.weights
+        ).score(raw, scorer)
     return estimator._keep(fitted, found.given_columns, named=True)

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from weald.dask.survey import Survey
+from weald.dataset.dataset import Dataset
+from weald.dataset.duplicates import find_copies
+from weald.dataset.prepare import read_targets
+from weald.dataset.targets import read_labels
 from weald.errors import InputError
-from weald.learn.duplicates import find_copies
-from weald.learn.labels import read_labels
-from weald.learn.training import Training, read_targets
 from weald.table.encode import encode
 from weald.table.frames import as_table
 from weald.table.keys import time_key
@@ -81,7 +82,7 @@ def _take(rows: Rows, chosen: np.ndarray) -> Rows:
     return Rows(*arrays)
 
 
-def gather(pieces: list[Rows | None], found: Survey) -> tuple[Training, np.ndarray]:
+def gather(pieces: list[Rows | None], found: Survey) -> tuple[Dataset, np.ndarray]:
     """One sample, as a table to learn from, and its tickets."""
     present = [piece for piece in pieces if piece is not None]
     columns = ([getattr(piece, field.name) for piece in present] for field in fields(Rows))
@@ -93,18 +94,18 @@ def gather(pieces: list[Rows | None], found: Survey) -> tuple[Training, np.ndarr
     if weights is not None:
         unit = float(weights[weights > 0].min())
         weights = weights[rows.targets[:, 0]] / unit
-    training = Training(
+    dataset = Dataset(
         found.schema,
         rows.features,
         rows.targets,
+        found.outcome,
         weights,
         rows.times,
         None if rows.groups is None else pd.factorize(rows.groups)[0],
-        found.outcome,
         found.roles,
         found.given_columns,
         unit,
         copies=find_copies(rows.features, rows.targets) if rows.groups is None else None,
         class_factors=weights,
     )
-    return training, rows.tickets
+    return dataset, rows.tickets

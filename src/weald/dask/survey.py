@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.dispatch import concat
 
+from weald.dataset.dataset import Roles
+from weald.dataset.prepare import prepare
+from weald.dataset.targets import MOST_CLASSES, read_labels
+from weald.dataset.weights import class_weights
 from weald.errors import InputError
-from weald.learn.labels import MOST_CLASSES, read_labels
-from weald.learn.training import Roles, class_weights, prepare
 from weald.model.model import Outcome
 from weald.table.encode import declared_types, learn
 from weald.table.frames import Name, as_table
@@ -105,10 +107,10 @@ def _stack(*pieces: Any) -> Any:
 
 def _propose(glance: pd.DataFrame, n_rows: int, target: Name, roles: Roles) -> Survey:
     try:
-        training = prepare(as_table(glance), target, None, replace(roles, class_weight=None), 1)
+        dataset = prepare(as_table(glance), target, None, replace(roles, class_weight=None), 1)
     except InputError as error:
         raise InputError(f"In a sample of {len(glance):,} rows: {error}") from None
-    return Survey(n_rows, training.schema, training.outcome, roles, list(training.given_columns))
+    return Survey(n_rows, dataset.schema, dataset.outcome, roles, list(dataset.given_columns))
 
 
 def _unexplained(part: pd.DataFrame, columns: list[Column]) -> _Distinct:

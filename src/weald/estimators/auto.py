@@ -4,13 +4,13 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
+from weald.automl.candidates import Standing, fit_auto
+from weald.dataset.dataset import Dataset
 from weald.estimators import parameters as allowed
 from weald.estimators.base import Classifier, Regressor, parameters
 from weald.estimators.parameters import RULES, Rules
 from weald.estimators.structure import MadeOfTrees
 from weald.estimators.uncertain import Intervals, Sets
-from weald.learn.auto import Standing, learn_auto
-from weald.learn.training import Training
 
 
 @parameters
@@ -22,9 +22,9 @@ class Auto(MadeOfTrees):
     monotonic_cst: Any = None
     verbose: int = 0
 
-    def _learn(self, training: Training) -> dict[str, Any]:
-        model, standings = learn_auto(
-            training, self.monotonic_cst, self.time_limit, self._seed(), self._n_threads, self.verbose > 0
+    def _learn(self, dataset: Dataset) -> dict[str, Any]:
+        model, standings = fit_auto(
+            dataset, self.monotonic_cst, self.time_limit, self._seed(), self._n_threads, self.verbose > 0
         )
         return {"model_": model, "_standings_": standings}
 

@@ -10,11 +10,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
+from weald.dataset.dataset import Dataset, Roles
+from weald.dataset.prepare import prepare
+from weald.dataset.targets import as_numbers, columns_of, read_labels, warn_if_column_vector
+from weald.dataset.weights import read_weights
 from weald.errors import InputError
 from weald.estimators.parameters import RULES, Rules, check_parameters
 from weald.estimators.saving import save_estimator
-from weald.learn.labels import as_numbers, columns_of, read_labels, warn_if_column_vector
-from weald.learn.training import Roles, Training, prepare, read_weights
 from weald.model.file import PathLike
 from weald.model.model import Model, Transform
 from weald.runtime.threads import thread_count
@@ -91,8 +93,8 @@ class Estimator(BaseEstimator):
         table = as_table(X)
         warn_if_column_vector(y)
         roles = self._roles_for(table, y)
-        training = prepare(table, y, sample_weight, roles, self._n_threads, self._kept_schema())
-        return self._keep(self._learn(training, **extras), training.given_columns, named=table.named)
+        dataset = prepare(table, y, sample_weight, roles, self._n_threads, self._kept_schema())
+        return self._keep(self._learn(dataset, **extras), dataset.given_columns, named=table.named)
 
     def _keep(self, fitted: dict[str, Any], given_columns: Any, *, named: bool) -> Self:
         fitted["n_features_in_"] = len(given_columns)
@@ -104,7 +106,7 @@ class Estimator(BaseEstimator):
         self.__dict__.update(fitted)
         return self
 
-    def _learn(self, training: Training) -> dict[str, Any]:
+    def _learn(self, dataset: Dataset) -> dict[str, Any]:
         """What a subclass implements: the fitted attributes, `model_` among them. Every name ends in an underscore."""
         raise NotImplementedError
 
@@ -155,11 +157,6 @@ class Estimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
         return self.model_
 
-    @property
-    def _whole_model(self) -> Model:
-        """The model with whatever fitting put off until it is needed."""
-        return self._model
-
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)
 
@@ -177,7 +174,7 @@ class Estimator(BaseEstimator):
 
     def save(self, path: PathLike) -> None:
         """Writes one file of arrays and JSON, which `weald.load` reads."""
-        save_estimator(self, self._whole_model, path)
+        save_estimator(self, self._model, path)
 
     def _scored_table(self, X: Any) -> Table:
         """The table with the declared missing values of its targets blank, so that none is scored as an answer."""

@@ -5,17 +5,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from weald.boost.bins import MOST_BINS
+from weald.boosting.fit import fit_booster, fit_booster_until
+from weald.boosting.kernels.binning import MOST_BINS
+from weald.boosting.params import MOST_LEAVES, BoostingParams, SharedBoostingParams
+from weald.dataset.dataset import Dataset
+from weald.dataset.prepare import read_targets
+from weald.dataset.targets import require_counts
+from weald.dataset.weights import read_weights
 from weald.errors import InputError
 from weald.estimators import parameters as allowed
 from weald.estimators.base import Classifier, Regressor, Staged, StagedClassifier, parameters
 from weald.estimators.parameters import RULES, Allowed, Rules
 from weald.estimators.structure import MadeOfTrees
 from weald.estimators.uncertain import Intervals, Sets
-from weald.learn.boost_settings import MOST_LEAVES, BoostSettings, SharedBoostSettings
-from weald.learn.boosting import learn_booster
-from weald.learn.settings import require_counts
-from weald.learn.training import Training, read_targets, read_weights
 from weald.table.encode import encode
 from weald.table.frames import as_table
 
@@ -43,7 +45,7 @@ _BOOSTING_RULES: Rules = RULES | {
 
 
 @parameters
-class GradientBoosting(Staged, MadeOfTrees, SharedBoostSettings):
+class GradientBoosting(Staged, MadeOfTrees, SharedBoostingParams):
     _saved_attributes = (
         *MadeOfTrees._saved_attributes,
         *(f"{name}_" for name in _CHOSEN),
@@ -76,41 +78,43 @@ class GradientBoosting(Staged, MadeOfTrees, SharedBoostSettings):
             X, y, sample_weight, given=None if X_val is None else (X_val, y_val, sample_weight_val)
         )
 
-    def _learn(self, training: Training, given: tuple[Any, Any, Any] | None = None) -> dict[str, Any]:
-        validation = given and self._validation_rows(training, *given)
-        boosted = learn_booster(
-            training, self._settings(BoostSettings), self._seed(), self._n_threads, validation
-        )
-        return {f"{name}_": getattr(boosted.settings, name) for name in _CHOSEN} | {
+    def _learn(self, dataset: Dataset, given: tuple[Any, Any, Any] | None = None) -> dict[str, Any]:
+        params = self._settings(BoostingParams)
+        if given is None:
+            boosted = fit_booster(dataset, params, self._seed(), self._n_threads)
+        else:
+            validation = self._validation_rows(dataset, *given)
+            boosted = fit_booster_until(dataset, validation, params, self._seed(), self._n_threads)
+        return {f"{name}_": getattr(boosted.params, name) for name in _CHOSEN} | {
             "model_": boosted.model,
             "n_estimators_": boosted.model.ensemble.n_members,
             "train_loss_": boosted.train_loss,
             "validation_loss_": boosted.validation_loss,
         }
 
-    def _validation_rows(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training:
+    def _validation_rows(self, dataset: Dataset, X: Any, y: Any, sample_weight: Any) -> Dataset:
         table = as_table(X)
         table.require_cells()
-        outcome, targets = read_targets(table, y, training.roles)
-        if targets.shape[1] != training.targets.shape[1]:
-            raise InputError(f"y_val has {targets.shape[1]} columns, and y has {training.targets.shape[1]}.")
-        if training.heads:
-            targets = training.outcome.to_targets(outcome.classes[0])[targets[:, 0]]
+        outcome, targets = read_targets(table, y, dataset.roles)
+        if targets.shape[1] != dataset.targets.shape[1]:
+            raise InputError(f"y_val has {targets.shape[1]} columns, and y has {dataset.targets.shape[1]}.")
+        if dataset.heads:
+            targets = dataset.outcome.to_targets(outcome.classes[0])[targets[:, 0]]
         elif getattr(self, "loss", None) == "poisson" and targets.any():
             require_counts(targets)
         own, factors = read_weights(table, sample_weight), None
         weights = np.ones(table.n_rows) if own is None else own
-        if training.class_factors is not None:
-            by_class = np.zeros(training.heads[0])
-            by_class[training.targets[:, 0]] = training.class_factors
+        if dataset.class_factors is not None:
+            by_class = np.zeros(dataset.heads[0])
+            by_class[dataset.targets[:, 0]] = dataset.class_factors
             factors = by_class[targets[:, 0]]
             weights = weights * factors
         if not (kept := weights > 0).any():
             raise InputError("Every row of X_val has a weight of zero.")
         return replace(
-            training,
+            dataset,
             features=encode(
-                training.schema.with_own_codes(), table if kept.all() else table.take(kept), self._n_threads
+                dataset.schema.with_own_codes(), table if kept.all() else table.take(kept), self._n_threads
             ),
             targets=targets[kept],
             weights=None if own is None and factors is None else weights[kept],

@@ -9,6 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
+from weald.cart.bags import Bags, rows_drawn
+from weald.cart.splitters.choice import Splitter
+from weald.dataset.dataset import Dataset, Roles
+from weald.dataset.params import AUTO, count_features, is_auto
 from weald.errors import InputError
 from weald.estimators import parameters as allowed
 from weald.estimators.base import Classifier, Estimator, Regressor, Staged, StagedClassifier, parameters
@@ -21,14 +25,10 @@ from weald.estimators.trees import (
     Grown,
 )
 from weald.estimators.uncertain import Intervals, Sets
-from weald.grow.nursery import Splitter
-from weald.learn.bags import Bags, rows_drawn
-from weald.learn.choices import choices, continued
-from weald.learn.forest import extend_forest, learn_forest, with_uncertainty
-from weald.learn.members import Plan
-from weald.learn.revisit import Revisit, bags_of_model, revisit
-from weald.learn.settings import AUTO, ForestSettings, SharedForestSettings, count_features, is_auto
-from weald.learn.training import Roles, Training
+from weald.forest.fit import fit_forest
+from weald.forest.out_of_bag_scores import OutOfBagRows, bags_of_model, out_of_bag_rows
+from weald.forest.params import ForestParams, SharedForestParams
+from weald.forest.warm_start import choices, continued, extend_forest
 from weald.model.model import Model
 from weald.table.schema import Schema
 
@@ -46,7 +46,7 @@ _CHOSEN = ("n_estimators_", "max_features_", "min_samples_leaf_", "max_samples_"
 
 
 @parameters
-class Forest(SharedForestSettings, Staged, Grown):
+class Forest(SharedForestParams, Staged, Grown):
     _member_kind: ClassVar[type[Estimator]]
     _saved_attributes = (*Estimator._saved_attributes, *_CHOSEN, "oob_score_", "oob_errors_")
 
@@ -66,30 +66,27 @@ class Forest(SharedForestSettings, Staged, Grown):
     def _asks_for_score(self) -> bool:
         return not is_auto(self.oob_score) and bool(self.oob_score)
 
-    def _forest_settings(self) -> ForestSettings:
-        return self._settings(ForestSettings, balance_bags=self._balances_bags)
+    def _forest_params(self) -> ForestParams:
+        return self._settings(ForestParams, balance_bags=self._balances_bags)
 
     def _kept_schema(self) -> Schema | None:
         continues = self.warm_start and self.__sklearn_is_fitted__()
         return self.model_.schema.with_own_codes() if continues else None
 
-    def _learn(self, training: Training) -> dict[str, Any]:
-        settings, score = self._forest_settings(), self._asks_for_score
+    def _learn(self, dataset: Dataset) -> dict[str, Any]:
+        settings, score = self._forest_params(), self._asks_for_score
         if score and not settings.bootstrap and settings.max_samples in (None, AUTO):
             raise InputError("Out of bag estimation only available if bootstrap=True, or with max_samples.")
         if self._kept_schema() is None:
-            forest = learn_forest(training, settings, self._seed(), self._n_threads, score=score)
+            forest = fit_forest(dataset, settings, self._seed(), self._n_threads, score=score)
         else:
-            plan = self._plan_to_continue(settings)
-            forest = extend_forest(
-                self._whole_model, plan, training, self._seed(), self._n_threads, score=score
-            )
+            params = self._params_to_continue(settings)
+            forest = extend_forest(self._model, params, dataset, self._seed(), self._n_threads, score=score)
 
-        model, bags, grown = forest.model, forest.bags, forest.training
-        fitted = self._chosen(model, forest.plan, bags) | {"_bags_": bags, "_jury_": forest.jury}
-        fitted["_groups_"] = grown.groups
+        model, bags, grown = forest.model, forest.bags, forest.dataset
+        fitted = self._chosen(model, forest.params, bags) | {"_bags_": bags, "_groups_": grown.groups}
         if forest.out_of_bag is not None:
-            seen = Revisit(model, bags, grown.features, grown.targets, grown.weights)
+            seen = OutOfBagRows(model, bags, grown.features, grown.targets, grown.weights)
             fitted |= self._out_of_bag_attributes(seen, forest.out_of_bag)
         elif score:
             warnings.warn("No row is known to be out of bag, so there is no out-of-bag score.", stacklevel=4)
@@ -97,25 +94,17 @@ class Forest(SharedForestSettings, Staged, Grown):
         return fitted
 
     @staticmethod
-    def _chosen(model: Model, plan: Plan, bags: Bags) -> dict[str, Any]:
+    def _chosen(model: Model, params: ForestParams, bags: Bags) -> dict[str, Any]:
         return {
             "model_": model,
             "n_estimators_": model.ensemble.n_members,
-            "max_features_": count_features(plan.settings.max_features, len(model.schema.features)),
-            "min_samples_leaf_": plan.settings.min_samples_leaf,
+            "max_features_": count_features(params.max_features, len(model.schema.features)),
+            "min_samples_leaf_": params.min_samples_leaf,
             "max_samples_": round(bags.n_draws * bags.n_rows / bags.n_units),
-            "choices_": choices(plan, model),
+            "choices_": choices(params, model),
         }
 
-    @property
-    def _whole_model(self) -> Model:
-        model, jury = self._model, vars(self).get("_jury_")
-        if jury is not None:
-            self.model_ = model = with_uncertainty(model, self._bags_, jury, self._n_threads)
-            self._jury_ = None
-        return model
-
-    def _plan_to_continue(self, asked: ForestSettings) -> Plan:
+    def _params_to_continue(self, asked: ForestParams) -> ForestParams:
         wanted = self.n_estimators_ if is_auto(asked.n_estimators) else asked.n_estimators
         if wanted < self.n_estimators_:
             raise InputError(
@@ -127,7 +116,7 @@ class Forest(SharedForestSettings, Staged, Grown):
             warnings.warn(message, stacklevel=5)
         return continued(replace(asked, n_estimators=wanted), self.choices_, self.model_)
 
-    def _out_of_bag_attributes(self, seen: Revisit, raw: np.ndarray) -> dict[str, Any]:
+    def _out_of_bag_attributes(self, seen: OutOfBagRows, raw: np.ndarray) -> dict[str, Any]:
         actual, predicted = seen.actual(), seen.predicted(raw)
         fitted: dict[str, Any] = {"_out_of_bag_": (actual, predicted)}
         if self.oob_score is not False:
@@ -154,7 +143,7 @@ class Forest(SharedForestSettings, Staged, Grown):
                 self._model  # noqa: B018
                 raise InputError("The model holds no out-of-bag predictions. Pass its training table.")
             return self._out_of_bag_
-        seen = revisit(self._model, X, self._actual(X, y)[0], self._n_threads)
+        seen = out_of_bag_rows(self._model, X, self._actual(X, y)[0], self._n_threads)
         return seen.actual(), seen.predicted(seen.raw(self._n_threads))
 
     @cached_property
@@ -223,9 +212,9 @@ class ForestClassifier(Classifier, Sets, StagedClassifier, Forest):
 
 
 class _CutsAtRandom(Forest):
-    def _forest_settings(self) -> ForestSettings:
+    def _forest_params(self) -> ForestParams:
         """Random cuts make the trees differ, so they get every row unless something needs rows left out."""
-        settings = super()._forest_settings()
+        settings = super()._forest_params()
         every_row = (
             is_auto(self.bootstrap)
             and is_auto(self.max_samples)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
+from weald.cart.fit import fit_one_rule
+from weald.cart.params import TreeParams
+from weald.dataset.dataset import Dataset
 from weald.estimators.base import Classifier, Regressor, parameters
 from weald.estimators.parameters import RULES, Rules
 from weald.estimators.structure import MadeOfTrees
 from weald.estimators.trees import FOR_CLASSES, FOR_NUMBERS, OneTree
-from weald.learn.one_rule import learn_one_rule
-from weald.learn.settings import TreeSettings
-from weald.learn.training import Training
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,9 +25,9 @@ class OneR(OneTree):
     criterion: str = "squared_error"
     min_samples_leaf: Any = 1
 
-    def _learn(self, training: Training) -> dict[str, Any]:
-        settings = replace(self._settings(TreeSettings), max_depth=1)
-        model, scores = learn_one_rule(training, settings, self._n_threads)
+    def _learn(self, dataset: Dataset) -> dict[str, Any]:
+        settings = replace(self._settings(TreeParams), max_depth=1)
+        model, scores = fit_one_rule(dataset, settings, self._n_threads)
         return {"model_": model, "_scores_": scores}
 
     @property

@@ -13,7 +13,7 @@ from weald.runtime.threads import thread_map
 from weald.table.encode import encode
 from weald.table.schema import Schema
 from weald.trees.nodes import Nodes
-from weald.trees.routing import find_leaves
+from weald.trees.prediction import find_leaves
 
 _UNDEFINED = -2  # scikit-learn's feature and threshold at a leaf.
 
@@ -44,7 +44,7 @@ class MadeOfTrees(Estimator):
     def apply(self, X: Any) -> np.ndarray:
         """Rows by members: the node at which each row ends in each member's first tree."""
         ensemble = self._model.ensemble
-        firsts = range(0, ensemble.n_trees, ensemble.trees_per_member)
+        firsts = range(ensemble.n_trees)[ensemble.places("main")]
         leaves = find_leaves(
             ensemble.trees.select(firsts), self._model.encode(X, self.n_jobs), self._n_threads
         )
@@ -57,11 +57,8 @@ class MadeOfTrees(Estimator):
 
     def decision_path(self, X: Any) -> Any:
         """A sparse matrix of rows by nodes that marks the nodes passed, and where each member's nodes start."""
-        ensemble = self._model.ensemble
-        paths = [
-            _paths(ensemble.nodes(member * ensemble.trees_per_member), ends)
-            for member, ends in enumerate(MadeOfTrees.apply(self, X).T)
-        ]
+        main = self._model.ensemble.only("main")
+        paths = [_paths(main.nodes(member), ends) for member, ends in enumerate(MadeOfTrees.apply(self, X).T)]
         return sparse.hstack(paths, format="csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
 
     def _member(self, kind: type[Estimator], number: int) -> Any:
@@ -81,8 +78,6 @@ class MadeOfTrees(Estimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Views are made again on demand, and would each be pickled as a copy."""
-        if self.__sklearn_is_fitted__():
-            self.model_ = self._whole_model
         return {
             name: value
             for name, value in super().__getstate__().items()
@@ -129,8 +124,8 @@ class TreeView:
             "children_left": nodes.left,
             "children_right": nodes.right,
             "feature": np.where(nodes.is_leaf, _UNDEFINED, nodes.feature),
-            "threshold": np.where(nodes.is_leaf, _UNDEFINED, nodes.cut),
-            "missing_go_to_left": (~nodes.gaps_right & ~nodes.is_leaf).astype(np.uint8),
+            "threshold": np.where(nodes.is_leaf, _UNDEFINED, nodes.threshold),
+            "missing_go_to_left": (~nodes.missing_right & ~nodes.is_leaf).astype(np.uint8),
             "impurity": nodes.impurity,
             "n_node_samples": nodes.size,
             "weighted_n_node_samples": nodes.cover * model.origin.weight_unit,

@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch, Tags
 
+from weald.cart.fit import fit_tree
+from weald.cart.params import TreeParams
+from weald.cart.pruning import pruning_path
+from weald.dataset.dataset import Dataset
+from weald.dataset.params import count_features
 from weald.estimators.base import Classifier, Regressor, parameters
 from weald.estimators.parameters import RULES, Rules, one_of
 from weald.estimators.structure import MadeOfTrees, TreeView
-from weald.grow.pruning import pruning_path
-from weald.learn.forest import learn_tree
-from weald.learn.settings import TreeSettings, count_features
-from weald.learn.training import Training
 
 # Friedman's improvement is a constant times that of squared error, so both choose the same splits.
 FOR_NUMBERS: Rules = {"criterion": (one_of("squared_error", "friedman_mse", "poisson"),)}
@@ -21,7 +22,7 @@ FOR_CLASSES: Rules = {"criterion": (one_of("gini", "entropy", "log_loss"),)}
 
 
 @parameters
-class Grown(MadeOfTrees, TreeSettings):
+class Grown(MadeOfTrees, TreeParams):
     """What single trees and forests share."""
 
     def __sklearn_tags__(self) -> Tags:
@@ -57,9 +58,9 @@ class OneTree(MadeOfTrees):
 class DecisionTree(OneTree, Grown):
     _saved_attributes = (*MadeOfTrees._saved_attributes, "max_features_")
 
-    def _learn(self, training: Training) -> dict[str, Any]:
-        model = learn_tree(training, self._settings(TreeSettings), self._seed(), self._n_threads)
-        return {"model_": model, "max_features_": count_features(self.max_features, training.n_features)}
+    def _learn(self, dataset: Dataset) -> dict[str, Any]:
+        model = fit_tree(dataset, self._settings(TreeParams), self._seed(), self._n_threads)
+        return {"model_": model, "max_features_": count_features(self.max_features, dataset.n_features)}
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """The values of `ccp_alpha` at which the tree shrinks (`ccp_alphas`), and its leaves' `impurities`."""

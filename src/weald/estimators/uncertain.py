@@ -10,11 +10,11 @@ from weald.estimators.base import Estimator
 class Intervals(Estimator):
     def predict_quantiles(self, X: Any, quantiles: Any) -> np.ndarray:
         """Rows by quantiles, in the target's own units. One number for `quantiles` gives one value a row."""
-        return self._whole_model.predict_quantiles(X, quantiles, self.n_jobs)
+        return self._model.predict_quantiles(X, quantiles, self.n_jobs)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Rows by two: bounds that hold the target in about `coverage` of new rows, in its own units."""
-        return self._whole_model.predict_interval(X, coverage, self.n_jobs)
+        return self._model.predict_interval(X, coverage, self.n_jobs)
 
 
 class Sets(Estimator):
@@ -23,4 +23,4 @@ class Sets(Estimator):
 
         Where the model is right more often than that, the sets of its least certain rows are empty.
         """
-        return self._whole_model.predict_set(X, coverage, self.n_jobs)
+        return self._model.predict_set(X, coverage, self.n_jobs)

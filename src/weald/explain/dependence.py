@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from weald.dataset.targets import as_numbers, columns_of
 from weald.errors import InputError
 from weald.estimators.base import Estimator
 from weald.explain import grids, subject
-from weald.learn.labels import as_numbers, columns_of
 from weald.runtime.results import Result
 from weald.table.frames import Name, Table, as_arrow
 from weald.validation.answers import features_for

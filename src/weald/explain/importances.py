@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from weald.dataset.splits import hold_out
+from weald.dataset.targets import names_in
 from weald.errors import InputError, suggestion
 from weald.explain import subject
 from weald.explain.contributions import contributions
 from weald.explain.scoring import Measure, Trial, targets_of, trial_of
-from weald.learn.holdout import hold_out
-from weald.learn.labels import names_in
 from weald.model.model import Model
 from weald.runtime.results import Result
 from weald.table.frames import Name, Table

@@ -19,6 +19,8 @@ GAPS_NOTE = "A missing value or an unseen level follows the branch with more row
 
 _PARTS = {"day": "day of the month", "dayofyear": "day of the year", "week": "ISO week"}
 
+_ROLES = {"residual": "its residual tree", "trend": "the trend in time", "outlier": "its tree of outliers"}
+
 
 class Questions:
     """`number` counts a forest's members, or any other model's trees."""
@@ -57,14 +59,14 @@ class Questions:
     def answers_at(self, node: int, most_levels: int = 12) -> list[str]:
         """What holds on a split's left and on its right, to follow its name."""
         nodes, column, feature = self.nodes, self.column_at(node), self._feature(node)
-        gap_side = int(nodes.gaps_right[node])
+        gap_side = int(nodes.missing_right[node])
         if column.kind == "levels":
             sent, gap_side = self._sides_of_levels(node)
             possible = self._levels_reaching(node)
             sets = [np.flatnonzero(possible & (sent == side)) for side in (0, 1)]
             answers = [_one_of(column, own, other, most_levels) for own, other in (sets, sets[::-1])]
         else:
-            answers = _either_side(column, feature, float(nodes.cut[node]))
+            answers = _either_side(column, feature, float(nodes.threshold[node]))
         if self.asks_for_word(node):  # A flag is never missing.
             return answers
         if not answers[gap_side]:
@@ -78,9 +80,9 @@ class Questions:
 
     def _sides_of_levels(self, node: int) -> tuple[np.ndarray, int]:
         """The side to which each level goes, and that of a gap."""
-        feature, cut = self._feature(node), self.nodes.cut[node]
+        feature, cut = self._feature(node), self.nodes.threshold[node]
         values = feature.by_code(len(self.column_at(node).levels))
-        sides = np.where(np.isnan(values), self.nodes.gaps_right[node], values > cut)
+        sides = np.where(np.isnan(values), self.nodes.missing_right[node], values > cut)
         return sides[:UNSEEN], int(sides[GAP])
 
     def _levels_reaching(self, node: int) -> np.ndarray:
@@ -114,8 +116,8 @@ class Questions:
     def heading(self) -> str:
         model = self.model
         if not self.is_addend:
-            later = ("", " before its correction", " before its correction and the trend in time")
-            rest = later[min(2, self._ensemble.trees_per_member - 1)]
+            others = [_ROLES[role] for role in self._ensemble.roles[1:]]
+            rest = f" before {' and '.join(others)}" if others else ""
             return f"Tree {self.number}, which predicts {subject.target_name(model)}{rest}"
         scale = subject.raw_scale(model, self.nodes.slot if self.nodes.width == 1 else None)
         return f"Tree {self.number}, which adds to {scale.removesuffix(' (up to a constant)')}"

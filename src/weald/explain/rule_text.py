@@ -11,7 +11,7 @@ from weald.runtime.results import counted, printable
 from weald.table.encode import match_columns
 from weald.table.frames import Table
 from weald.trees.nodes import NONE
-from weald.trees.routing import find_leaves
+from weald.trees.prediction import find_leaves
 
 _MOST_LINES = 200
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from weald.cart.bags import out_of_bag_bits
 from weald.errors import InputError, suggestion
 from weald.explain import subject
 from weald.explain.what_if import WhatIf
-from weald.learn.bags import out_of_bag_bits
-from weald.learn.revisit import revisit
+from weald.forest.out_of_bag_scores import out_of_bag_rows
 from weald.model.model import Model
-from weald.model.seen import NEARLY_ALL, seen_share
+from weald.model.row_sketch import NEARLY_ALL, seen_share
 from weald.table.frames import Table
 from weald.trees.matrix import by_rows
 
@@ -133,7 +133,7 @@ def trial_of(
     features, counted = model.encode(table, n_threads), None
     is_training = model.training_rows(features) is not None
     if is_training and subject.leaves_rows_out(model, table):
-        seen, kept = revisit(model, table, actual, n_threads), model.origin.kept_rows()
+        seen, kept = out_of_bag_rows(model, table, actual, n_threads), model.origin.kept_rows()
         kind, features, targets = "out-of-bag", seen.features, seen.targets
         weights = weights if weights is None or kept is None else weights[kept]
         rows = subject.sample_rows(len(targets), max_rows, seed)

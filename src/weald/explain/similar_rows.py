@@ -46,7 +46,7 @@ def neighbors(model: Any, X: Any, among: Any = None, *, k: int = 5) -> Neighbors
     fitted, table = subject.fitted(model, "neighbors"), subject.table_of(X)
     subject.require_count(k, "k")
     ensemble, features = fitted.ensemble, fitted.encode(table, model.n_jobs)
-    trees = ensemble.trees.select(slice(None, None, ensemble.trees_per_member if ensemble.averaged else 1))
+    trees = ensemble.only("main").trees if ensemble.averaged else ensemble.trees
     others = features if among is None else fitted.encode(subject.table_of(among), model.n_jobs)
     n_others = others.shape[0]
     positions, shared = nearest(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from weald.errors import InputError, suggestion
 from weald.estimators.base import Estimator
-from weald.learn.revisit import bags_of_model
+from weald.forest.out_of_bag_scores import bags_of_model
 from weald.model.model import Model
 from weald.runtime.results import counted
 from weald.runtime.threads import thread_count

@@ -13,7 +13,7 @@ from weald.model.ensemble import Ensemble
 from weald.model.model import Core
 from weald.runtime.threads import thread_map
 from weald.trees.matrix import dense
-from weald.trees.routing import add_trees
+from weald.trees.prediction import add_trees
 
 Summary = TypeVar("Summary")
 

@@ -134,7 +134,7 @@ class Graph:
         integers = {
             "tree_roots": roots,
             "nodes_featureids": places[joined("feature")],
-            "nodes_missing_value_tracks_true": ~joined("gaps_right"),
+            "nodes_missing_value_tracks_true": ~joined("missing_right"),
             "leaf_targetids": np.repeat([term.output for term in terms], n_leaves),
         }
         for side, children in (("true", joined("left")), ("false", joined("right"))):

@@ -93,13 +93,13 @@ def _case(term: Term, values: dict[int, Value], dialect: Dialect) -> str:
     def closed(node: int) -> str:
         return leaves[~node] if node < 0 else f"CASE {arms.pop(node)} END"
 
-    columns = (term.feature, term.cut, term.gaps_right, term.left, term.right)
+    columns = (term.feature, term.cut, term.missing_right, term.left, term.right)
     splits = list(zip(*(column.tolist() for column in columns), strict=True))
     for node in reversed(range(len(splits))):
-        feature, cut, gaps_right, left, right = splits[node]
+        feature, cut, missing_right, left, right = splits[node]
         tests_right = nesting[right] < nesting[left]
         tested, other = (right, left) if tests_right else (left, right)
-        test = _test(values[feature].text, cut, tests_right, gaps_right == tests_right, dialect)
+        test = _test(values[feature].text, cut, tests_right, missing_right == tests_right, dialect)
         arms[node] = f"WHEN {test} THEN {closed(tested)} {arms.pop(other)}"
         nesting[node] = max(nesting[other], nesting[tested] + 1)
     return dialect.cast(closed(0 if splits else ~0), "double")

@@ -18,7 +18,7 @@ class Term:
     output: int
     feature: np.ndarray
     cut: np.ndarray
-    gaps_right: np.ndarray
+    missing_right: np.ndarray
     left: np.ndarray
     right: np.ndarray
     values: np.ndarray
@@ -57,8 +57,8 @@ def _by_output(nodes: Nodes) -> Iterator[Term]:
         yield Term(
             nodes.slot + output,
             nodes.feature[is_split],
-            nodes.cut[is_split],
-            nodes.gaps_right[is_split],
+            nodes.threshold[is_split],
+            nodes.missing_right[is_split],
             number[nodes.left[is_split]],
             number[nodes.right[is_split]],
             values[is_leaf, output],

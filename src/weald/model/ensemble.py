@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -10,20 +10,22 @@ from weald.errors import require_intact
 from weald.runtime.threads import thread_map
 from weald.trees import packing
 from weald.trees.nodes import NONE, Impurity, Nodes
-from weald.trees.one_row import sum_trees
-from weald.trees.routing import add_trees
+from weald.trees.prediction import add_trees
+from weald.trees.row_prediction import sum_trees
+from weald.trees.small_tree_prediction import add_small_trees
 from weald.trees.storage import Trees
-from weald.trees.sweep import add_small_trees
 
 _NODES_WORTH_THREADS, _MEMBERS_AT_ONCE = 5_000, 64
+
+TreeRole = Literal["main", "residual", "trend", "outlier"]
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """The raw score is `base` plus `scale` times the weighted sum of the trees.
 
-    A member is `trees_per_member` neighbouring trees: a forest's tree with its correction, or a booster's
-    stage. A forest's members are `averaged`.
+    A member is `trees_per_member` neighbouring trees: a booster's stage, or a forest's trees
+    with the `roles` that are listed. A forest's members are `averaged`.
     """
 
     kind: ClassVar[str] = "trees"
@@ -34,6 +36,7 @@ class Ensemble:
     trees_per_member: int = 1
     impurity: Impurity = Impurity()  # noqa: RUF009
     grown_importances: np.ndarray | None = None  # Kept where the leaves were changed after growing.
+    roles: tuple[TreeRole, ...] = ()  # Of each tree in a member. Empty if a member's trees are all alike.
 
     @property
     def n_outputs(self) -> int:
@@ -66,6 +69,19 @@ class Ensemble:
         """Some of the members, sharing this ensemble's arrays."""
         trees = self.trees.select(slice(start * self.trees_per_member, stop * self.trees_per_member))
         return replace(self, trees=trees, grown_importances=None)
+
+    def places(self, role: TreeRole) -> slice:
+        """Where each member's tree of this role is. Without roles, a member's first tree is its main one."""
+        return slice((self.roles or ("main",)).index(role), None, self.trees_per_member)
+
+    def only(self, role: TreeRole) -> "Ensemble":
+        """Members of one tree each, sharing this ensemble's arrays."""
+        return replace(self, trees=self.trees.select(self.places(role)), trees_per_member=1, roles=())
+
+    def with_weight(self, role: TreeRole, weight: float) -> "Ensemble":
+        trees = self.trees._replace(index=self.trees.index.copy())
+        trees.index["weight"][self.places(role)] = weight
+        return replace(self, trees=trees)
 
     def raw(self, features: Any, n_threads: int) -> np.ndarray:
         """Rows by outputs."""
@@ -122,6 +138,9 @@ class Ensemble:
     def check(self, n_features: int) -> None:
         require_intact(self.base.ndim == 1 and np.isfinite(self.base).all(), "the base")
         require_intact(self.trees_per_member > 0 and not self.n_trees % self.trees_per_member, "the members")
+        require_intact(
+            len(self.roles) in (0, self.trees_per_member) and self.roles[:1] in ((), ("main",)), "the members"
+        )
         importances = self.grown_importances
         require_intact(importances is None or importances.shape == (n_features,), "the importances")
         packing.check(self.trees, n_features, self.n_outputs)

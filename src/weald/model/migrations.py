@@ -25,8 +25,26 @@ def _keep_reading_rules(described: Description) -> None:
             column["last_zone_year"] = 2037
 
 
+def _name_member_trees(described: Description) -> None:
+    """Format 1 knew a forest member's trees by their positions."""
+    core = described["model"]["core"]
+    if core.get("averaged") and core["trees_per_member"] > 1:
+        core["roles"] = ["main", "residual", "trend"][: core["trees_per_member"]]
+
+
+def _rename_thresholds(plain: Any) -> None:
+    """Format 1 called the trees' thresholds "cut", in the core and in the calibration's forest."""
+    if isinstance(plain, dict):
+        if "cut" in plain and "children" in plain:
+            plain["threshold"] = plain.pop("cut")
+        for part in plain.values():
+            _rename_thresholds(part)
+
+
 # For each earlier format, the steps that lead to the next.
-_STEPS: dict[int, list[Callable[[Description], None]]] = {1: [_keep_reading_rules]}
+_STEPS: dict[int, list[Callable[[Description], None]]] = {
+    1: [_keep_reading_rules, _name_member_trees, _rename_thresholds]
+}
 
 
 def upgrade(described: Description, version: int) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 from weald.errors import InputError, require_intact, suggestion
 from weald.model.ensemble import Ensemble
 from weald.model.link import Link
-from weald.model.seen import is_sketch
+from weald.model.row_sketch import is_sketch
 from weald.model.uncertainty import Uncertainty, mean_and_spread
+from weald.runtime.deferred import Deferred, resolved
 from weald.runtime.threads import thread_count
 from weald.table.encode import encode, warn_of_unseen
 from weald.table.fingerprint import fingerprint
@@ -119,7 +120,7 @@ class Model:
     outcome: Outcome
     origin: Origin
     bagging: Bagging | None = None
-    uncertainty: Uncertainty | None = None
+    uncertainty: Uncertainty | Deferred[Uncertainty | None] | None = None
 
     @property
     def ensemble(self) -> Ensemble:
@@ -189,7 +190,7 @@ class Model:
         return RowEncoder(self.schema)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_encode_row"}
+        return {name: resolved(value) for name, value in vars(self).items() if name != "_encode_row"}
 
     def predict_quantiles(self, table: Any, quantiles: Any, n_jobs: int | None = None) -> np.ndarray:
         return self.quantiles(self._encode_to_predict(table, n_jobs), quantiles, thread_count(n_jobs))
@@ -215,12 +216,12 @@ class Model:
         if for_classes != bool(self.outcome.classes):
             wanted = "predict_interval" if for_classes else "predict_set"
             raise InputError(f"This model predicts {'numbers' if for_classes else 'classes'}. Use {wanted}.")
-        if self.uncertainty is None:
+        if (uncertainty := resolved(self.uncertainty)) is None:
             raise InputError(
                 "This model is not calibrated. That takes one target, and rows that its trees did not see: "
                 "a forest whose bags leave rows out, or boosting with early stopping."
             )
-        return self.uncertainty
+        return uncertainty
 
     def answers(self, raw: np.ndarray) -> np.ndarray:
         """Values in the target's own units, or classes. A lone target has no axis of its own."""
@@ -269,9 +270,9 @@ class Model:
         kept = origin.kept_rows()
         counted = origin.n_given == origin.n_rows if kept is None else len(kept) == origin.n_rows
         require_intact(counted and (kept is None or kept[-1] < origin.n_given), "its rows")
-        if self.uncertainty is not None:
-            self.uncertainty.check(n_features)
-            if self.uncertainty.by_spread:
+        if (uncertainty := resolved(self.uncertainty)) is not None:
+            uncertainty.check(n_features)
+            if uncertainty.by_spread:
                 require_intact((self.ensemble.trees.index["width"] == 1).all(), "its calibration")
         if self.bagging is not None:
             seeds = self.bagging.seeds

@@ -12,6 +12,7 @@ import numpy as np
 from weald.errors import InputError, require_intact
 from weald.model.ensemble import Ensemble
 from weald.model.model import Core
+from weald.runtime.deferred import resolved
 from weald.table.schema import Schema
 from weald.trees import packing
 from weald.trees.storage import Trees
@@ -29,6 +30,7 @@ _hints = cache(typing.get_type_hints)
 
 
 def to_plain(value: Any) -> Any:
+    value = resolved(value)
     if isinstance(value, Trees):
         return packing.pack(value)
     if isinstance(value, Schema):

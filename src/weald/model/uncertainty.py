@@ -12,7 +12,7 @@ from weald.model.distribution import LocalDistribution, at_positions
 from weald.model.ensemble import Ensemble
 from weald.model.link import Bounds
 from weald.runtime.threads import thread_map
-from weald.trees.routing import find_leaves
+from weald.trees.prediction import find_leaves
 
 _MOST_CELLS = 2**20  # Rows times members held at once.
 _ROWS_AT_ONCE = 8192
@@ -191,8 +191,8 @@ class Opinions(NamedTuple):
         leaves = find_leaves(trees, features, n_threads).T
         values = trees.values[leaves + trees.index["first_value"][:, None]] * trees.index["weight"][:, None]
         predictions = values.reshape(forest.n_members, size, -1).sum(axis=1) + forest.base
-        # A correction's leaves hold what the first tree could not explain, and that is the noise.
-        last_grown = slice(min(1, size - 1), None, size)
+        # A residual tree's leaves hold what the main tree could not explain, and that is the noise.
+        last_grown = forest.places("residual" if "residual" in forest.roles else "main")
         impurities = trees.impurities[leaves[last_grown] + trees.index["first_leaf"][last_grown, None]]
         variances = (
             2 * predictions * impurities if forest.impurity.logarithmic else impurities

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from weald.learn.holdout import folds
+from weald.dataset.splits import folds
 from weald.neural.core import Network
 from weald.neural.folded import FoldedNetwork, row_hashes
 from weald.neural.inputs import UNKNOWN

@@ -9,12 +9,12 @@ import pyarrow as pa
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
+from weald.dataset.dataset import Dataset, Roles
+from weald.dataset.params import AUTO
+from weald.dataset.targets import are_numbered_classes, columns_of
 from weald.errors import InputError
 from weald.estimators.base import parameters
 from weald.estimators.parameters import Rules, one_of
-from weald.learn.labels import are_numbered_classes, columns_of
-from weald.learn.settings import AUTO
-from weald.learn.training import Roles, Training
 from weald.model.model import Transform
 from weald.neural.core import Network, require_dense
 from weald.neural.estimators import NETWORK_RULES, NetworkEstimator, fitted_attributes
@@ -52,7 +52,7 @@ class EntityEmbedder(TransformerMixin, NetworkEstimator, auto_wrap_output_keys=N
         classify = not numbers or are_numbered_classes(np.asarray(target, np.float64))
         return replace(self._roles(), classify=classify)
 
-    def _learn(self, training: Training) -> dict[str, Any]:
+    def _learn(self, training: Dataset) -> dict[str, Any]:
         with self._learner(training) as learner:
             from weald.neural.crossing import cross_fit
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 import numpy as np
 import pandas as pd
 
+from weald.dataset.dataset import Dataset
+from weald.dataset.prepare import prepare
 from weald.estimators import parameters as allowed
 from weald.estimators.base import Classifier, Estimator, Regressor, parameters
 from weald.estimators.parameters import RULES, Allowed, Rules, check_parameters
-from weald.learn.training import Training, prepare
 from weald.neural.core import Network
 from weald.neural.results import Embedding, Losses, RangeTest
 from weald.neural.settings import NetworkSettings, SharedNetworkSettings
@@ -66,12 +67,12 @@ class NetworkEstimator(Estimator, SharedNetworkSettings):
     _rules: ClassVar[Rules] = NETWORK_RULES
     _saved_attributes = (*Estimator._saved_attributes, "epochs_", "train_loss_", "validation_loss_")
 
-    def _learner(self, training: Training) -> "AbstractContextManager[Learner]":
+    def _learner(self, training: Dataset) -> "AbstractContextManager[Learner]":
         from weald.neural.learning import learner
 
         return learner(training, self._settings(NetworkSettings), self._seed(), self._n_threads)
 
-    def _learn(self, training: Training) -> dict[str, Any]:
+    def _learn(self, training: Dataset) -> dict[str, Any]:
         with self._learner(training) as learner:
             return fitted_attributes(learner.learn()[0])
 

@@ -9,10 +9,10 @@ from numbers import Integral
 
 import numpy as np
 
+from weald.dataset.dataset import Dataset
+from weald.dataset.params import is_auto
+from weald.dataset.splits import Split, hold_out
 from weald.errors import InputError, needing_extra
-from weald.learn.holdout import Split, hold_out
-from weald.learn.settings import is_auto
-from weald.learn.training import Training
 from weald.model.model import Model
 from weald.neural.core import Member, Network, require_dense
 from weald.neural.inputs import Inputs
@@ -39,7 +39,7 @@ class Learned:
 class Learner:
     """One table and one set of settings, for any number of networks. Use it through `learner`."""
 
-    def __init__(self, training: Training, settings: NetworkSettings, seed: int) -> None:
+    def __init__(self, training: Dataset, settings: NetworkSettings, seed: int) -> None:
         require_dense(training.features)
         self.table = _with_unseen_flags(training)
         self.training = _in_one_form(self.table) if training.n_rows < FEWEST_ROWS_TO_HOLD_OUT else self.table
@@ -49,7 +49,7 @@ class Learner:
         self.device = choose_device(settings.device)
         self.random = np.random.default_rng(seed)
 
-    def trainer(self, training: Training, inputs: Inputs | None = None) -> Trainer:
+    def trainer(self, training: Dataset, inputs: Inputs | None = None) -> Trainer:
         inputs = inputs or survey(training, self.settings)
         return Trainer(training, inputs, self.objective, self.settings, self.device, self.random)
 
@@ -62,7 +62,7 @@ class Learner:
             # The trial's network is paid for, and the mean of two errs less. By time, though, it is stale.
             others = [best] if self.training.times is None else []
         trainer = self.trainer(self.training)
-        losses = np.array(list(trainer.cycle(np.arange(self.training.n_rows), epochs, "Training")))
+        losses = np.array(list(trainer.cycle(np.arange(self.training.n_rows), epochs, "Dataset")))
         table, core = self.table, Network((self._frozen(trainer), *others), self.objective.output)
         lows, highs = (pick.reduce(table.features).astype(np.float64) for pick in (np.fmin, np.fmax))
         model = Model(
@@ -95,7 +95,7 @@ class Learner:
                 raise
             return None
 
-    def _trial(self, trained: Training, held: Training) -> tuple[Member, np.ndarray]:
+    def _trial(self, trained: Dataset, held: Dataset) -> tuple[Member, np.ndarray]:
         """The network at its best epoch, and each epoch's loss on the trained and on the held-out rows."""
         trainer, curves, best_epoch = self.trainer(trained), [], 0
         cycle = trainer.cycle(np.arange(trained.n_rows), self.settings.epochs, "Finding the number of epochs")
@@ -124,12 +124,12 @@ class Learner:
 
 
 @contextmanager
-def learner(training: Training, settings: NetworkSettings, seed: int, n_threads: int) -> Iterator[Learner]:
+def learner(training: Dataset, settings: NetworkSettings, seed: int, n_threads: int) -> Iterator[Learner]:
     with training_with(n_threads):
         yield Learner(training, settings, seed)
 
 
-def _with_unseen_flags(training: Training) -> Training:
+def _with_unseen_flags(training: Dataset) -> Dataset:
     """Where gaps have an embedding of their own, an unseen level must not pass for one."""
     flags = [
         Feature(feature.source, "unseen", f"{feature.name}.unseen")
@@ -142,7 +142,7 @@ def _with_unseen_flags(training: Training) -> Training:
     return replace(training, schema=training.schema.with_features(flags), features=features)
 
 
-def _in_one_form(training: Training) -> Training:
+def _in_one_form(training: Dataset) -> Dataset:
     """A tiny table sorted, and with repeated rows as weights, since there chance would decide the most."""
     keys = [one for one in (training.times, training.groups) if one is not None]
     cells = np.column_stack([training.features, training.targets, *keys]).astype(np.float64)

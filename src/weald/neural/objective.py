@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax, logit
 
+from weald.dataset.dataset import Dataset
 from weald.errors import InputError
-from weald.learn.training import Training
 from weald.model.link import Link
 from weald.neural.core import Output
 
@@ -23,7 +23,7 @@ class Objective:
     deviation: float = 1.0
 
     @classmethod
-    def of(cls, training: Training, y_range: Any) -> "Objective":
+    def of(cls, training: Dataset, y_range: Any) -> "Objective":
         if training.targets.shape[1] > 1:
             raise InputError("A network predicts one target. Fit one for each, or use a forest.")
         targets, weights = training.targets[:, 0], training.weights
@@ -52,7 +52,7 @@ class Objective:
     def standard(self, values: Any) -> Any:
         return (values - self.mean) / self.deviation
 
-    def loss(self, last: np.ndarray, rows: Training) -> float:
+    def loss(self, last: np.ndarray, rows: Dataset) -> float:
         """The loss that training minimises, given the last layer's values for some rows."""
         targets = rows.targets[:, 0]
         if not self.link.heads:

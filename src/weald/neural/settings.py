@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
-from weald.learn.settings import AUTO, is_auto
+from weald.dataset.params import AUTO, is_auto
 
 LARGE_TABLE = 100_000
 FEWEST_ROWS_TO_HOLD_OUT = 200

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from weald.dataset.dataset import Dataset
+from weald.dataset.params import is_auto
 from weald.errors import InputError, suggestion
-from weald.learn.settings import is_auto
-from weald.learn.training import Training
 from weald.neural.inputs import LARGEST, Category, Inputs, tame
 from weald.neural.settings import NetworkSettings
 from weald.table.schema import Feature
@@ -24,7 +24,7 @@ def published_width(n_levels: int) -> int:
     return max(1, min(600, round(1.6 * n_levels**0.56)))
 
 
-def survey(training: Training, settings: NetworkSettings) -> Inputs:
+def survey(training: Dataset, settings: NetworkSettings) -> Inputs:
     features = list(training.schema.features)
     unseen = {one.source: at for at, one in enumerate(features) if one.operation == "unseen"}
     categories, numbers, flagged = [], {}, {}
@@ -74,7 +74,7 @@ def _worth_learning(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _is_category(
-    feature: Feature, column: np.ndarray, values: np.ndarray, training: Training, settings: NetworkSettings
+    feature: Feature, column: np.ndarray, values: np.ndarray, training: Dataset, settings: NetworkSettings
 ) -> bool:
     declared = training.roles.column_types or {}
     if feature.operation not in ("number", "date") or feature.part in (*_TRENDS, "dayofyear"):
@@ -91,7 +91,7 @@ def _is_category(
     return N_PIECES < len(values) <= min(_MOST_AUTO_LEVELS, len(column) / 3) and _is_rough(column, training)
 
 
-def _is_rough(column: np.ndarray, training: Training) -> bool:
+def _is_rough(column: np.ndarray, training: Dataset) -> bool:
     """Whether neighbouring values differ in their targets, as identifiers do and measurements do not.
 
     This is an analysis of variance: of single values, beyond what the column's quantile bins explain.

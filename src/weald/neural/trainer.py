@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from weald.dataset.dataset import Dataset
+from weald.dataset.sampling import sample_rows
 from weald.errors import InputError
-from weald.learn.sampling import sample_rows
-from weald.learn.training import Training
 from weald.neural.devices import has_fast_bfloat16
 from weald.neural.inputs import UNKNOWN, Inputs
 from weald.neural.module import N_LOTS, Module, tensor
@@ -45,7 +45,7 @@ def _read(inputs: Inputs, features: np.ndarray) -> tuple[Tensor, np.ndarray]:
 class Trainer:
     def __init__(
         self,
-        training: Training,
+        training: Dataset,
         inputs: Inputs,
         objective: Objective,
         settings: NetworkSettings,
@@ -123,7 +123,7 @@ class Trainer:
             losses = functional.mse_loss(values, targets, reduction="none")
         return (losses if self.weights is None else losses * self.weights.index_select(0, rows)).mean()
 
-    def scorer(self, held: Training) -> Callable[[], float]:
+    def scorer(self, held: Dataset) -> Callable[[], float]:
         """A function that gives the loss on other rows. NumPy's threads would here fight with PyTorch's."""
         numbers, levels = _read(self.module.inputs, held.features)
         parts = (one.to(self.device).split(_BLOCK) for one in (numbers, torch.from_numpy(levels)))

@@ -11,10 +11,10 @@ from matplotlib.colors import Normalize, to_rgb
 from sklearn.decomposition import PCA
 
 from weald import explain
+from weald.dataset.targets import columns_of, names_in
 from weald.errors import InputError
 from weald.estimators.base import Estimator
 from weald.explain import grids, subject
-from weald.learn.labels import columns_of, names_in
 from weald.plot import style
 from weald.table.frames import Table, as_arrow
 from weald.table.kinds import guess

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from weald.dataset.targets import columns_of
 from weald.errors import InputError
 from weald.explain import subject
-from weald.learn.labels import columns_of
 from weald.model.model import Model
 from weald.runtime.results import printable
 from weald.table.encode import match_columns

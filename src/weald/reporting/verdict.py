@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from weald.dataset.targets import columns_of
 from weald.errors import InputError
 from weald.explain.subject import readable
-from weald.learn.labels import columns_of
 from weald.plot.inputs import metric_name
 from weald.reporting.study import Study, amount, percent, quoted, table_from
 from weald.runtime.results import counted

@@ -28,7 +28,7 @@ as_single = cast(Callable[[Any], float], np.float32)
 CHECKING_BOUNDS = os.environ.get("WEALD_CHECK_BOUNDS") == "1"
 
 _PACKAGE = Path(__file__).parents[1]
-_SHARED_FOLDERS = ("runtime", "trees", "grow")
+_SHARED_FOLDERS = ("runtime", "trees", "dataset/ranks")
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "boundscheck": CHECKING_BOUNDS}
 _INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
 _unsaid: list[str] = []
@@ -77,7 +77,7 @@ def announcing_compilation() -> Iterator[None]:
 
 @cache
 def _digest(folder: Path) -> bytes:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))).digest()
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))).digest()
 
 
 class _KernelCache(FunctionCache):

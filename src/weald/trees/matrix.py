@@ -63,3 +63,12 @@ def dense_rows(features: Any, start: int, stop: int) -> Iterator[tuple[int, np.n
 def expanded(rows: Any) -> np.ndarray:
     """A small CSR matrix as an array."""
     return np.concatenate([block.copy() for _, block in dense_rows(rows, 0, rows.shape[0])])
+
+
+def stacked(matrices: list[Any]) -> Any:
+    """The rows of several matrices, which are sparse if any is."""
+    if all(isinstance(matrix, np.ndarray) for matrix in matrices):
+        return np.vstack(matrices)
+    from scipy import sparse  # Prediction imports this module, and should not wait for SciPy.
+
+    return sparse.vstack(list(map(sparse.csr_array, matrices)), format="csr")

@@ -9,7 +9,7 @@ import numpy as np
 
 from weald.runtime.jit import inner, kernel
 from weald.runtime.pointers import Buffer, pointers
-from weald.trees.routing import add_leaf
+from weald.trees.prediction import add_leaf
 from weald.trees.storage import LISTED, Trees, part
 
 NONE = -1
@@ -27,8 +27,8 @@ class _Listing(NamedTuple):
     leaf: Buffer  # Each leaf's number in storage,
     node_of_leaf: Buffer  # and the inverse of that.
     feature: Buffer
-    cut: Buffer
-    gaps_right: Buffer
+    threshold: Buffer
+    missing_right: Buffer
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Nodes:
         self.left, self.right, self.parent, self.depth, self.leaf, self.feature = np.empty(
             (6, self.n_nodes), np.int64
         )
-        self.cut, self.gaps_right = np.empty(self.n_nodes), np.empty(self.n_nodes, bool)
+        self.threshold, self.missing_right = np.empty(self.n_nodes), np.empty(self.n_nodes, bool)
         self.node_of_leaf = np.empty(len(splits) + 1, np.int64)
         self._listing = _Listing(*(getattr(self, name) for name in _Listing._fields))
         _list_depth_first(trees, number, np.empty(len(splits) + 2, _PENDING), self._listing)
@@ -130,11 +130,15 @@ def _list_depth_first(forest: Trees, number: int, scratch: Buffer, result: _List
             nodes.right[parent] = at  # The right child comes second, and has the last word.
         if stored < 0:
             nodes.leaf[at], nodes.node_of_leaf[~stored], nodes.left[at] = ~stored, at, NONE
-            nodes.feature[at], nodes.cut[at], nodes.gaps_right[at] = NONE, np.nan, False
+            nodes.feature[at], nodes.threshold[at], nodes.missing_right[at] = NONE, np.nan, False
             continue
         split = trees.splits[tree.first_split + stored]
         nodes.leaf[at], nodes.left[at] = NONE, at + 1
-        nodes.feature[at], nodes.cut[at], nodes.gaps_right[at] = split.test >> 1, split.cut, split.test & 1
+        nodes.feature[at], nodes.threshold[at], nodes.missing_right[at] = (
+            split.test >> 1,
+            split.threshold,
+            split.test & 1,
+        )
         for side in range(1, -1, -1):
             child = stack[height]
             child.stored, child.parent, child.depth = split.children[side], at, depth + 1

@@ -50,7 +50,7 @@ def unpack(columns: Any) -> Trees:
         shaped = isinstance(array, np.ndarray) and array.shape[1:] == ((2,) if name == "children" else ())
         require_intact(shaped and array.ndim > 0 and array.dtype.kind in "iuf", f"the trees' {name}")
 
-    index, splits = np.zeros(len(columns["n_splits"]), TREE), np.empty(len(columns["cut"]), SPLIT)
+    index, splits = np.zeros(len(columns["n_splits"]), TREE), np.empty(len(columns["threshold"]), SPLIT)
     with np.errstate(all="ignore"):
         for records, fields in ((index, _DESCRIBED), (splits, SPLIT.names or ())):
             for name in fields:
@@ -105,6 +105,6 @@ def _are_trees(forest: Trees, n_features: int, scratch: Buffer) -> bool:
                 ]:
                     return False
                 reached[child] = True
-            if splits[at].test >> 1 >= n_features or splits[at].cut != splits[at].cut:
+            if splits[at].test >> 1 >= n_features or splits[at].threshold != splits[at].threshold:
                 return False
     return True

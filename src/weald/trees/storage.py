@@ -15,7 +15,7 @@ from weald.runtime.pointers import Buffer
 
 SPLIT = np.dtype(
     [
-        ("cut", np.float64),
+        ("threshold", np.float64),
         ("children", np.int32, 2),
         ("test", np.uint32),  # Twice the feature, plus one if gaps go right.
     ]

@@ -6,17 +6,18 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
+from weald.dataset import weights as weight_columns
+from weald.dataset.sampling import weighted_median
+from weald.dataset.targets import as_numbers
 from weald.errors import InputError
 from weald.estimators.base import Estimator
-from weald.learn import training
-from weald.learn.labels import as_numbers
-from weald.learn.sampling import weighted_median
 from weald.model.model import TRANSFORMS
 from weald.table.cells import whole
 from weald.table.frames import Name, Table, as_arrow, as_values
-from weald.table.kinds import learn_column, read_column
+from weald.table.kinds import learn_column
 from weald.table.levels import GAP, UNSEEN, spell
 from weald.table.schema import Column
+from weald.table.stored import read_column
 from weald.validation.splitting import is_name
 
 
@@ -67,7 +68,7 @@ def read_classes(table: Table, name: Name, classes: np.ndarray) -> tuple[np.ndar
 
 
 def read_weights(table: Table, given: Any) -> np.ndarray | None:
-    weights = training.read_weights(table, given)
+    weights = weight_columns.read_weights(table, given)
     if weights is not None and not weights.any():
         raise InputError("Every row has a weight of zero, so there is nothing to score.")
     return weights

@@ -16,6 +16,8 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from weald.dataset.dataset import Roles
+from weald.dataset.targets import are_numbered_classes, as_classes, read_labels, require_transformable
 from weald.errors import InputError, suggestion
 from weald.estimators.auto import AutoClassifier, AutoRegressor
 from weald.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
@@ -28,8 +30,6 @@ from weald.estimators.forests import (
 )
 from weald.estimators.one_rule import OneRClassifier, OneRRegressor
 from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from weald.learn.labels import are_numbered_classes, as_classes, read_labels, require_transformable
-from weald.learn.training import Roles
 from weald.model.model import TRANSFORMS, Transform
 from weald.neural import EntityEmbedder, NetworkClassifier, NetworkRegressor
 from weald.runtime.progress import Progress

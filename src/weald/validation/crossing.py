@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from weald.dataset.splits import folds as split_into_folds
+from weald.dataset.targets import as_classes
 from weald.errors import InputError
-from weald.learn import holdout
-from weald.learn.labels import as_classes
 from weald.table.as_read import noting_words
 from weald.table.frames import as_table
 from weald.table.keys import group_codes, time_key
@@ -56,7 +56,7 @@ def cross_validate(
         classes, actual = as_classes(source.values(source.position(name)), name)
     else:
         actual, classes = answers.read_numbers(source, name), None
-    splits = holdout.folds(
+    splits = split_into_folds(
         table.n_rows,
         int(folds),
         times=None if time is None else time_key(*column_of(table, time, "time"), declared),

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from weald.errors import InputError
-from weald.model.seen import NEARLY_ALL, seen_share
+from weald.model.row_sketch import NEARLY_ALL, seen_share
 from weald.table.frames import Table, as_table
 from weald.table.keys import group_codes
 from weald.validation import answers, scores

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.utils import _safe_indexing
 
+from weald.dataset.splits import hold_out
+from weald.dataset.targets import columns_of
 from weald.errors import InputError
-from weald.learn.holdout import hold_out
-from weald.learn.labels import columns_of
 from weald.table.frames import Name, Table, as_table, take_arrow
 from weald.table.keys import group_codes, time_key
 

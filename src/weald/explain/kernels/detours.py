@@ -11,9 +11,9 @@ import numpy as np
 
 from weald.explain.kernels.leaves import entries, output_of
 from weald.runtime.jit import inner, kernel
-from weald.runtime.lanes import LANES, bits, count_bits, lane_numbers, load, splat, store, store_where, where
 from weald.runtime.pointers import Buffer, pointers
-from weald.trees.routing import goes_right
+from weald.runtime.simd import LANES, bits, count_bits, lane_numbers, load, splat, store, store_where, where
+from weald.trees.prediction import goes_right
 from weald.trees.storage import Trees
 
 MOST_VARIANTS = 64
@@ -90,8 +90,8 @@ def varied_scores(
         np.zeros(n_rows * n_players, np.int64),
     )
     chosen = np.empty((0, 0), bool) if wanted is None else np.array(wanted, bool, order="C")
-    has_gaps = bool(np.isnan(own).any() or np.isnan(variants).any())
-    _vary(trees, rows, n_rows, chosen, has_gaps, travel)
+    has_missing = bool(np.isnan(own).any() or np.isnan(variants).any())
+    _vary(trees, rows, n_rows, chosen, has_missing, travel)
     return scores[:-LANES].reshape(shape)
 
 
@@ -103,14 +103,14 @@ def _padded(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 @inner
-def _rightward(split: Buffer, rows: _Rows, row: int, has_gaps: bool) -> int:
+def _rightward(split: Buffer, rows: _Rows, row: int, has_missing: bool) -> int:
     """`goes_right` for all of a row's variants at once, as bits. Those past the last are arbitrary."""
     values = rows.variants + row * rows.variants_step + (split.test >> 1) * rows.n_variants
     word = first = 0
     while True:  # Not a range, which the compiler would unroll for the many vectors that there never are.
         lanes = load(values + first)
-        word |= bits(lanes > split.cut) << first
-        if has_gaps:
+        word |= bits(lanes > split.threshold) << first
+        if has_missing:
             word |= (bits(~(lanes == lanes)) & -goes_right(split, np.nan)) << first
         first += LANES
         if first >= rows.n_variants:
@@ -123,7 +123,7 @@ def _put(detours: _Detours, at: int, node: int, row: int, player: int, number: i
 
 
 @inner
-def _follow_rows(splits: Buffer, rows: _Rows, travel: _Travel, count: int, has_gaps: bool) -> int:
+def _follow_rows(splits: Buffer, rows: _Rows, travel: _Travel, count: int, has_missing: bool) -> int:
     """Takes each row to its leaf, and starts a detour wherever variants part from it. Counts the detours."""
     every, n_detours = ~(-2 << (rows.n_variants - 1)), 0
     while count:
@@ -131,7 +131,7 @@ def _follow_rows(splits: Buffer, rows: _Rows, travel: _Travel, count: int, has_g
         for i in range(count):
             row = travel.own_rows[i]
             split = splits[travel.own_nodes[row]]
-            side = goes_right(split, rows.cells[row * rows.n_features + (split.test >> 1)], has_gaps)
+            side = goes_right(split, rows.cells[row * rows.n_features + (split.test >> 1)], has_missing)
             player, child, other = (
                 rows.players[split.test >> 1],
                 split.children[side],
@@ -139,7 +139,7 @@ def _follow_rows(splits: Buffer, rows: _Rows, travel: _Travel, count: int, has_g
             )
             if player != FIXED:
                 parted = travel.parted + row * rows.n_players + player
-                parting = (_rightward(split, rows, row, has_gaps) ^ -side) & every & ~parted[0]
+                parting = (_rightward(split, rows, row, has_missing) ^ -side) & every & ~parted[0]
                 parted[0] |= parting
                 _put(travel.moving, n_detours, other, row, player, n_detours)
                 travel.carried[n_detours] = parting
@@ -176,14 +176,14 @@ def _retire(travel: _Travel, count: int, n_arrived: int) -> tuple[int, int]:
 
 
 @inner
-def _step(splits: Buffer, rows: _Rows, travel: _Travel, count: int, has_gaps: bool) -> int:
+def _step(splits: Buffer, rows: _Rows, travel: _Travel, count: int, has_missing: bool) -> int:
     """Moves each detour by its row's own value, but for those that meet their player, which it counts."""
     moving, met, n_met = travel.moving, travel.meeting, 0
     # Choosing in this loop would compile to a branch, and take twice as long.
     for at in range(count):
         split = splits[moving.nodes[at]]
         value = rows.cells[moving.rows[at] * rows.n_features + (split.test >> 1)]
-        travel.onward[at] = split.children[goes_right(split, value, has_gaps)]
+        travel.onward[at] = split.children[goes_right(split, value, has_missing)]
         met[at] = rows.players[split.test >> 1]
     for at in range(0, count, LANES):
         meets = (lane_numbers() < count - at) & (load(met + at) == load(moving.players + at))
@@ -194,21 +194,21 @@ def _step(splits: Buffer, rows: _Rows, travel: _Travel, count: int, has_gaps: bo
 
 
 @inner
-def _follow_detours(splits: Buffer, rows: _Rows, travel: _Travel, n_detours: int, has_gaps: bool) -> int:
+def _follow_detours(splits: Buffer, rows: _Rows, travel: _Travel, n_detours: int, has_missing: bool) -> int:
     """Takes each detour to its leaf, forking wherever its variants disagree. Counts them all."""
     moving, carried, count, n_arrived = travel.moving, travel.carried, n_detours, 0
     while count:
         count, n_arrived = _retire(travel, count, n_arrived)
         n_met = (
             _step(splits, rows, travel, count, True)
-            if has_gaps
+            if has_missing
             else _step(splits, rows, travel, count, False)
         )
         for i in range(n_met):
             at = travel.meeting[i]
             split, row, number = splits[moving.nodes[at]], moving.rows[at], moving.numbers[at]
             variants = carried[number]
-            right = _rightward(split, rows, row, has_gaps) & variants
+            right = _rightward(split, rows, row, has_missing) & variants
             side = int(right == variants)
             forking = right & (side - 1)
             moving.nodes[at], carried[number], carried[n_detours] = (
@@ -257,7 +257,9 @@ def _swap_leaves(trees: Trees, tree: Buffer, rows: _Rows, travel: _Travel, at: i
 
 
 @kernel
-def _vary(forest: Trees, given: _Rows, n_rows: int, wanted: Buffer, has_gaps: bool, scratch: _Travel) -> None:
+def _vary(
+    forest: Trees, given: _Rows, n_rows: int, wanted: Buffer, has_missing: bool, scratch: _Travel
+) -> None:
     trees, rows, travel = pointers(forest), pointers(given), pointers(scratch)
     for number in range(len(forest.index)):
         tree, row = trees.index[number], 0
@@ -268,6 +270,6 @@ def _vary(forest: Trees, given: _Rows, n_rows: int, wanted: Buffer, has_gaps: bo
                 travel.own_rows[count], travel.own_nodes[row] = row, 0
                 count += len(wanted) == 0 or wanted[number, row]
                 row += 1
-            n_started = _follow_rows(splits, rows, travel, count, has_gaps)
-            for at in range(_follow_detours(splits, rows, travel, n_started, has_gaps)):
+            n_started = _follow_rows(splits, rows, travel, count, has_missing)
+            for at in range(_follow_detours(splits, rows, travel, n_started, has_missing)):
                 _swap_leaves(trees, tree, rows, travel, at)

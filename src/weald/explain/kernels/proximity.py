@@ -9,7 +9,7 @@ from weald.runtime.jit import kernel
 from weald.runtime.pointers import Buffer, pointers
 from weald.runtime.threads import thread_map
 from weald.trees.matrix import by_rows
-from weald.trees.routing import find_leaves
+from weald.trees.prediction import find_leaves
 from weald.trees.storage import Trees
 
 NOBODY = -1

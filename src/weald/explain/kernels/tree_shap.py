@@ -16,11 +16,11 @@ import numpy as np
 
 from weald.explain.kernels.leaves import entries, output_of, value_for
 from weald.runtime.jit import inner, kernel
-from weald.runtime.lanes import LANES, count_bits, load, splat, store
 from weald.runtime.pointers import Buffer, aligned_zeros, pointers
+from weald.runtime.simd import LANES, count_bits, load, splat, store
 from weald.runtime.threads import thread_map
 from weald.trees.matrix import by_rows, dense
-from weald.trees.routing import goes_right
+from weald.trees.prediction import goes_right
 from weald.trees.storage import LISTED, Trees
 
 _BLOCK = 4 * LANES  # Rows that share one walk.

@@ -6,7 +6,7 @@ from operator import iadd
 
 import numpy as np
 
-from weald.model.seen import copied_share
+from weald.model.row_sketch import copied_share
 from weald.validation.audit import timing
 from weald.validation.audit.evidence import Evidence, Side
 from weald.validation.audit.findings import Finding, percent

@@ -1,0 +1,1 @@
+"""`Auto`: fits several candidate models and blends them."""

@@ -1,1 +1,0 @@
-"""Gradient boosting's engine: bins, histograms, leaf-wise growth, losses and the loop over stages."""

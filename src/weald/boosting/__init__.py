@@ -1,0 +1,1 @@
+"""Gradient boosting. `fit` is the outline, and `kernels` holds the compiled engine."""

@@ -1,0 +1,179 @@
+"""One run of boosting on a binned table, advanced a few stages at a time so that Python stays in charge."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from weald.boosting.kernels.layout import Layout
+from weald.boosting.kernels.losses import HUBER, Loss
+from weald.boosting.kernels.simd_sums import whole_vectors
+from weald.boosting.kernels.stages import COVER_UNIT, RowState, StageOutput, StageParams, run_stages
+from weald.boosting.kernels.thread_group import ThreadGroup, new_flags, work_together
+from weald.boosting.kernels.workspace import TreeLimits, new_workspaces
+from weald.model.ensemble import Ensemble
+from weald.runtime.pointers import aligned_zeros
+from weald.trees.storage import SPLIT, TREE, Trees, allocate, as_bytes, pack_index
+
+_MIN_HESSIAN = 1e-3
+_CELLS_A_CALL = 300_000_000  # About a tenth of a second.
+_MOST_STAGES_A_CALL = 50
+
+
+@dataclass(frozen=True)
+class BoosterParams:
+    loss: Loss
+    learning_rate: float
+    max_leaves: int
+    max_depth: int
+    min_leaf: int
+    column_share: float
+    subsample: float
+    l2: float
+
+
+def _useful_threads(layout: Layout, limits: TreeLimits) -> int:
+    """A crew shares out the work on rows, but passes its slots from core to core at every split."""
+    on_rows = layout.n_cells + 6 * layout.n_rows
+    return 1 + int((on_rows / (limits.max_leaves * (4 * layout.n_bins + 6_000))) ** 0.6)
+
+
+class Booster:
+    """Trains on the rows `trained`, and scores the rows `held` as it goes. Other rows play no part."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        targets: np.ndarray,
+        weights: np.ndarray | None,
+        trained: np.ndarray | slice,
+        held: np.ndarray | slice,
+        booster_params: BoosterParams,
+        seed: int,
+        n_threads: int,
+    ) -> None:
+        self._layout, self._params, self._seed = layout, booster_params, seed
+        self._problem = booster_params.loss.pose(
+            targets, None if weights is None else weights[trained], trained
+        )
+        self._weight_unit = 1.0 if weights is None else float(weights[trained].mean())
+        self._rows = rows = self._new_rows(weights, trained, held)
+        self._problem = replace(self._problem, targets=rows.targets)  # Frees the first copy.
+        self._total_weights = np.array(
+            [abs(rows.weights[: len(targets)][part].sum(dtype=float)) for part in (trained, held)]
+        )
+        self._limits = TreeLimits(
+            max(
+                2,
+                min(
+                    booster_params.max_leaves,
+                    layout.n_rows // booster_params.min_leaf,
+                    2 ** min(booster_params.max_depth, 30),
+                ),
+            ),
+            booster_params.max_depth,
+            booster_params.min_leaf,
+            max(1, round(booster_params.column_share * layout.n_columns)),
+            float(booster_params.l2),
+            _MIN_HESSIAN,
+            booster_params.loss.max_step / booster_params.learning_rate,
+        )
+
+        cells = layout.n_cells + 4 * layout.n_rows + layout.n_bins * self._limits.max_leaves // 2
+        self._brief = cells * rows.n_outputs < _CELLS_A_CALL
+        most_stages = 10 if booster_params.loss.code == HUBER else _MOST_STAGES_A_CALL
+        self.stages_a_call = int(np.clip(_CELLS_A_CALL // (cells * rows.n_outputs), 1, most_stages))
+        if rows.n_outputs >= n_threads:
+            n_groups, group_size = n_threads, 1
+        else:
+            n_groups, group_size = (
+                1,
+                max(1, min(n_threads, rows.n_blocks, _useful_threads(layout, self._limits))),
+            )
+        self._flags = new_flags(n_groups * group_size)
+        rows_a_member = -(-rows.n_blocks // group_size) * rows.block
+        self._workspaces = [
+            workspace
+            for _ in range(n_groups)
+            for workspace in new_workspaces(
+                layout, self._limits, self._flags, group_size, rows_a_member, n_groups
+            )
+        ]
+        self.n_stages = 0
+        self._grown: list[tuple[np.ndarray, ...]] = []
+        self._losses: list[np.ndarray] = []
+
+    def _new_rows(
+        self, weights: np.ndarray | None, trained: np.ndarray | slice, held: np.ndarray | slice
+    ) -> RowState:
+        n_rows, n_outputs = self._layout.n_rows, len(self._problem.base)
+        step, block = whole_vectors(n_rows), whole_vectors(min(max(n_rows // 32, 64), 8192))
+        n_blocks = -(-step // block)
+        targets, signed = aligned_zeros(step, np.float32), aligned_zeros(step, np.float32)
+        targets[:n_rows] = self._problem.targets
+        for part, sign in ((trained, 1), (held, -1)):
+            signed[:n_rows][part] = sign if weights is None else weights[part] * (sign / self._weight_unit)
+        scores = aligned_zeros(n_outputs * step, np.float32)
+        scores[: n_outputs * step].reshape(n_outputs, step)[:] = self._problem.start[:, None]
+        derivatives = aligned_zeros(2 * n_outputs * step, np.float32)
+        sums = np.zeros(n_blocks * 2 * (1 + n_outputs))
+        return RowState(
+            step, block, n_blocks, n_outputs, weights is not None, targets, signed, scores, derivatives,
+            derivatives.view(np.int32), sums,
+        )  # fmt: skip
+
+    def advance(self, n_stages: int) -> None:
+        grown = self._run(n_stages)
+        places = np.arange(self._limits.max_leaves)
+        is_leaf = (places < grown.n_leaves[:, None]).ravel()
+        is_split = (places < grown.n_leaves[:, None] - 1).ravel()
+        sizes = grown.sizes[is_leaf]
+        covers = grown.covers[is_leaf] * (COVER_UNIT * self._weight_unit) if self._rows.weighted else sizes
+        splits = as_bytes(grown.splits).reshape(-1, SPLIT.itemsize).compress(is_split, axis=0)
+        self._grown.append((grown.n_leaves, splits, grown.values[is_leaf], sizes, covers))
+        self._losses.append(grown.losses)
+        self.n_stages += n_stages
+
+    def _run(self, n_stages: int) -> StageOutput:
+        booster_params, rows, size = self._params, self._rows, len(self._workspaces)
+        n_trees = n_stages * rows.n_outputs
+        room = n_trees * self._limits.max_leaves
+        grown = StageOutput(
+            np.empty(n_trees, np.int64), np.empty(room, SPLIT), np.empty(room), np.empty(room, np.uint32),
+            np.zeros(room, np.int64), np.empty((max(1, n_stages), 2)),
+        )  # fmt: skip
+        setting = booster_params.loss.setting(self._problem, rows.scores, rows.weights)
+        params = StageParams(
+            booster_params.loss.code, float(setting), float(booster_params.learning_rate),
+            float(booster_params.subsample),            self._seed << 30, self.n_stages, n_stages,
+        )  # fmt: skip
+
+        def work(member: int) -> None:
+            group = ThreadGroup(member, size, self._flags)
+            run_stages(self._layout, rows, self._limits, params, group, self._workspaces[member], grown)
+
+        work_together(work, size, self._flags, brief=self._brief)
+        return grown
+
+    def curves(self, *, up_to_date: bool) -> np.ndarray:
+        """Mean losses on the trained and the held rows, after each number of stages from none.
+
+        A stage measures the losses before it, so the last entry costs a pass, and is there if `up_to_date`.
+        """
+        sums = np.concatenate([*self._losses, self._run(0).losses] if up_to_date else self._losses)
+        with np.errstate(invalid="ignore"):
+            return sums / self._total_weights * self._problem.loss_unit
+
+    def ensemble(self, n_stages: int) -> Ensemble:
+        """The first stages."""
+        n_outputs = self._rows.n_outputs
+        n_leaves, splits, values, sizes, covers = map(np.concatenate, zip(*self._grown, strict=True))
+        index = np.zeros(n_stages * n_outputs, TREE)
+        index["n_values"] = n_leaves[: len(index)]
+        index["n_splits"], index["width"], index["weight"] = index["n_values"] - 1, 1, 1.0
+        index["slot"] = np.tile(self._problem.slots, n_stages)
+        trees: Trees = allocate(index, pack_index(index))
+        count = len(trees.values)
+        as_bytes(trees.splits)[:] = splits[: len(trees.splits)].ravel()
+        trees.values[:], trees.sizes[:] = values[:count] * self._problem.unit, sizes[:count]
+        trees.covers[:], trees.impurities[:] = np.maximum(covers[:count], 1e-20), 0
+        return Ensemble(trees, self._problem.base, averaged=False, trees_per_member=n_outputs)

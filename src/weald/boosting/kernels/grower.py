@@ -1,0 +1,165 @@
+"""Grows one tree, always splitting the leaf that gains most."""
+
+from weald.boosting.kernels.histograms import add_rows, collect
+from weald.boosting.kernels.layout import NONE, Layout
+from weald.boosting.kernels.splitting import best_step, draw_columns, find_split
+from weald.boosting.kernels.thread_group import barrier
+from weald.boosting.kernels.workspace import DRAWN, ThreadWorkspace, TreeLimits
+from weald.runtime.jit import inner
+from weald.runtime.pointers import Buffer
+from weald.runtime.simd import (
+    LANES,
+    bits,
+    convert,
+    count_bits,
+    gather,
+    lane_numbers,
+    load,
+    store,
+    store_where,
+)
+
+HALTED = 0
+
+
+@inner
+def leaves_of(workspace: ThreadWorkspace, limits: TreeLimits, member: int) -> Buffer:
+    return workspace.all_leaves + member * (limits.max_leaves + 1)
+
+
+@inner
+def ids_of(workspace: ThreadWorkspace, member: int, kind: int) -> Buffer:
+    return workspace.all_ids + (2 * member + kind) * workspace.ids_step
+
+
+@inner
+def grow_tree(
+    layout: Layout, limits: TreeLimits, workspace: ThreadWorkspace, pairs: Buffer, splits: Buffer
+) -> int:
+    """Grows from the first leaf, and returns the number of leaves.
+
+    Of two new leaves, only the smaller has its rows added up. The larger takes over its parent's number and
+    histogram, from which the smaller's is subtracted.
+    """
+    tree_group, leaves = workspace.tree_group, leaves_of(workspace, limits, workspace.tree_group.member)
+    ids, slots = (
+        ids_of(workspace, tree_group.member, DRAWN),
+        workspace.all_slots + tree_group.member * workspace.slots_step,
+    )
+    n_leaves, added, sibling = 1, 0, NONE
+    while n_leaves < limits.max_leaves:
+        larger = leaves[max(sibling, 0)]
+        workspace.cuts[added].gain = workspace.cuts[max(sibling, 0)].gain = 0.0
+        while added != NONE and larger.count >= 2 * limits.min_leaf and larger.depth < limits.max_depth:
+            leaf, subtract = leaves[added], NONE < sibling < workspace.n_kept
+            add_rows(layout, pairs, ids + leaf.starts[DRAWN], leaf.sizes[DRAWN], slots)
+            if not barrier(tree_group):
+                return HALTED
+            histogram = workspace.histograms + min(added, workspace.n_kept) * 3 * workspace.plane
+            remainder = workspace.histograms + sibling * subtract * 3 * workspace.plane
+            collect(layout.columns, workspace, leaf, histogram, remainder, subtract)
+            for turn in range(1 + subtract):
+                leaf, offer = (
+                    leaves[sibling if turn else added],
+                    workspace.all_offers[2 * tree_group.member + turn],
+                )
+                offer.gain = 0.0
+                if leaf.count >= 2 * limits.min_leaf:
+                    if limits.columns_tried < layout.n_columns:
+                        draw_columns(layout, workspace, limits.columns_tried)
+                    find_split(layout, workspace, limits, leaf, remainder if turn else histogram, offer)
+            if not barrier(tree_group):
+                return HALTED
+            for turn in range(1 + subtract):
+                _take_best(
+                    workspace.all_offers + turn,
+                    tree_group.size,
+                    workspace.cuts + (sibling if turn else added),
+                )
+            added, sibling = NONE if subtract else sibling, NONE
+
+        sibling = 0
+        for number in range(1, n_leaves):
+            sibling = number if workspace.cuts[number].gain > workspace.cuts[sibling].gain else sibling
+        if workspace.cuts[sibling].gain <= 0:
+            break
+        _split(layout, limits, workspace, sibling, n_leaves, splits)
+        added = n_leaves
+        n_leaves += 1
+    return n_leaves
+
+
+@inner
+def _take_best(offers: Buffer, n_members: int, cut: Buffer) -> None:
+    for member in range(n_members):
+        offer, best = offers[2 * member], cut[0]
+        if offer.gain > best.gain or (offer.gain == best.gain and offer.rank < best.rank):
+            cut[0] = offer
+
+
+@inner
+def _split(
+    layout: Layout, limits: TreeLimits, workspace: ThreadWorkspace, old: int, new: int, splits: Buffer
+) -> None:
+    leaves, cut = leaves_of(workspace, limits, workspace.tree_group.member), workspace.cuts[old]
+    column = layout.columns[layout.column_of_bin[cut.bin]]
+    numbers = (new, old) if 2 * cut.count < leaves[old].count else (old, new)
+    if workspace.tree_group.member == 0:
+        split = splits[new - 1]
+        split.threshold, split.test = layout.cuts[cut.bin], 2 * column.feature + cut.missing_right
+        split.children[0], split.children[1] = ~numbers[0], ~numbers[1]
+        if new > 1:
+            splits[leaves[old].parent].children[leaves[old].side] = new - 1
+
+    leaves[old].depth, leaves[old].parent = leaves[old].depth + 1, new - 1
+    leaves[new] = leaves[old]
+    left, right = leaves[numbers[0]], leaves[numbers[1]]
+    left.side, left.gradient, left.hessian, left.count = 0, cut.gradient, cut.hessian, cut.count
+    right.side, right.count = 1, right.count - cut.count
+    right.gradient, right.hessian = right.gradient - cut.gradient, right.hessian - cut.hessian
+    if column.direction:
+        middle = best_step(left.gradient, left.hessian, limits.l2, left) / 2
+        middle += best_step(right.gradient, right.hessian, limits.l2, right) / 2
+        if column.direction > 0:
+            left.highest = right.lowest = middle
+        else:
+            left.lowest = right.highest = middle
+
+    also_right = 0 if column.has_missing and cut.missing_right else NONE
+    for kind in range(2):
+        ids = ids_of(workspace, workspace.tree_group.member, kind) + left.starts[kind]
+        n_left = _partition(
+            layout,
+            column.feature,
+            ids,
+            left.sizes[kind],
+            cut.bin - column.start,
+            also_right,
+            workspace.spare_ids,
+        )
+        left.sizes[kind] = n_left
+        right.starts[kind] += n_left
+        right.sizes[kind] -= n_left
+
+
+@inner
+def _partition(
+    layout: Layout, feature: int, ids: Buffer, size: int, last_left: int, also_right: int, spare: Buffer
+) -> int:
+    """Keeps each side's rows in order, and returns how many go left."""
+    beyond, first, n_left, n_right = load(ids + size), feature * layout.n_rows, 0, 0
+    for start in range(0, size, LANES):
+        rows, inside = load(ids + start), lane_numbers() < size - start
+        if layout.codes_are_bytes:
+            bins = convert(gather(layout.byte_codes + first, ids + start, 1), layout.short_codes)
+        else:
+            bins = gather(layout.short_codes + first, ids + start, 1)
+        goes_right = (bins > last_left) | (bins == also_right)
+        store_where(ids + n_left, rows, inside & ~goes_right)
+        store_where(spare + n_right, rows, inside & goes_right)
+        n_left += count_bits(bits(inside & ~goes_right))
+        n_right += count_bits(bits(inside & goes_right))
+    for start in range(0, n_right, LANES):
+        store(ids + (n_left + start), load(spare + start))
+    store(ids + size, beyond)
+    return n_left

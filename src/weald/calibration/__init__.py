@@ -1,0 +1,1 @@
+"""Calibration on validation rows: conformal intervals and sets, quantiles, and temperature scaling."""

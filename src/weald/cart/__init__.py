@@ -1,0 +1,1 @@
+"""Growing CART trees: parameters, bags, the builder and its grower, criteria, leaves and pruning."""

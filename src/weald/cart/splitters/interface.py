@@ -1,0 +1,35 @@
+"""What the grower asks of a split search and of the storage behind it."""
+
+from typing import Any, NamedTuple
+
+from weald.cart.inputs import Classes, Limits, Means, Node, Split
+from weald.runtime.jit import generic
+from weald.runtime.pointers import Buffer
+
+# Small nodes grow side by side, up to this many rows, so that one's work fills the waits of another's.
+LAYER_ROWS = 1024
+
+
+class RankColumn(NamedTuple):
+    """The rank of row `i` is `ranks[i * step] + offset`."""
+
+    ranks: Buffer
+    step: int
+    offset: int
+
+
+@generic
+def find_split(search: Any, targets: Means | Classes, limits: Limits, node: Node) -> Split:
+    """A split that leaves at least the least rows and weight on each side, or else `NO_SPLIT`.
+
+    The search is a named tuple with a `ranks` field, which in turn has `columns`, `values` and `top`, and
+    a `snaps` field that says whether cuts move to the middle of the gap between the node's own values. Nodes of
+    up to `layer_rows` rows between them are all searched before any is partitioned.
+    """
+    raise NotImplementedError
+
+
+@generic
+def read_column(ranks: Any, feature: int, node: Node) -> RankColumn:
+    """A column, valid at least for the node's rows and until the next call."""
+    raise NotImplementedError

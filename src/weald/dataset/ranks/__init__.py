@@ -1,0 +1,1 @@
+"""Each feature's values as small integer ranks, which split searches and binning read."""

@@ -1,1 +1,0 @@
-"""Making ensembles out of trees: bags, forests and the choices of fitting."""
