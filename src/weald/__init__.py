@@ -35,9 +35,9 @@ if TYPE_CHECKING:
     from weald.table.description import describe as describe
     from weald.table.sample import sample_table as sample_table
     from weald.validation.audit import audit as audit
-    from weald.validation.comparing import compare as compare
-    from weald.validation.crossing import cross_validate as cross_validate
-    from weald.validation.evaluating import evaluate as evaluate
+    from weald.validation.compare import compare as compare
+    from weald.validation.cross_validation import cross_validate as cross_validate
+    from weald.validation.evaluate import evaluate as evaluate
     from weald.validation.splitting import split as split
 
 __version__ = "0.1.0"
@@ -57,7 +57,7 @@ _HOMES = {
     "GradientBoostingRegressor": "weald.estimators.boosting",
     "AutoClassifier": "weald.estimators.auto",
     "AutoRegressor": "weald.estimators.auto",
-    "compare": "weald.validation.comparing",
+    "compare": "weald.validation.compare",
     "load": "weald.estimators.loading",
     "report": "weald.reporting",
     "OneRClassifier": "weald.estimators.one_rule",
@@ -72,8 +72,8 @@ _HOMES = {
     "write_table": "weald.io.writing",
     "audit": "weald.validation.audit",
     "split": "weald.validation.splitting",
-    "evaluate": "weald.validation.evaluating",
-    "cross_validate": "weald.validation.crossing",
+    "evaluate": "weald.validation.evaluate",
+    "cross_validate": "weald.validation.cross_validation",
 }
 _PACKAGES = ("explain", "plot")
 _EXTRAS = ("dask", "export", "neural")  # Not in __all__, since their libraries may be absent.

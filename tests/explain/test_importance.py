@@ -7,8 +7,8 @@ from sklearn.metrics import r2_score
 
 import weald
 from weald.explain import importance
-from weald.explain.scoring import trial_of
-from weald.explain.what_if import WhatIf
+from weald.explain.importance_scoring import trial_of
+from weald.explain.perturbed_prediction import WhatIf
 from weald.table.frames import as_table
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import weald
 from weald.explain import importance, neighbors, redundancy, rules, trust
-from weald.explain.questions import Questions
+from weald.explain.split_text import Questions
 
 
 def tree_on(values, y):

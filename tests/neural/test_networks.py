@@ -11,8 +11,8 @@ from weald.dataset.dataset import Roles
 from weald.dataset.prepare import prepare
 from weald.model.file import save_model
 from weald.neural import NetworkClassifier, NetworkRegressor
-from weald.neural.settings import NetworkSettings
-from weald.neural.survey import published_width
+from weald.neural.input_selection import published_width
+from weald.neural.params import NetworkSettings
 from weald.table.frames import as_table
 
 torch = pytest.importorskip("torch")
@@ -40,7 +40,7 @@ def test_a_network_learns_classes(sales, quick, labels):
 
 @pytest.mark.parametrize("changes", [{}, {"layers": ()}, {"embed_numbers": False, "max_levels": 40}])
 def test_numpy_predicts_what_pytorch_trained(sales, quick, changes):
-    from weald.neural.learning import learner
+    from weald.neural.fit import learner
 
     settings = NetworkRegressor(**quick | changes | {"epochs": 2})._settings(NetworkSettings)
     with learner(prepare(as_table(sales), "price", None, Roles(False), 1), settings, 0, 1) as ready:

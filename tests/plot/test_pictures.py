@@ -100,7 +100,7 @@ def test_a_model_explains_only_the_row_that_a_waterfall_shows(prices, table, mon
         return ax.get_title("left") + ax.get_title(), [bar.get_width() for bar in ax.patches]
 
     title, widths = drawn(plot.waterfall(explain.shap_values(prices, table[5:30]), row=-2))
-    monkeypatch.setattr("weald.explain.contributions.MOST_VALUES", table.shape[1])
+    monkeypatch.setattr("weald.explain.shap.MOST_VALUES", table.shape[1])
     assert drawn(plot.waterfall(prices, table[5:30], row=-2)) == (title, pytest.approx(widths, rel=1e-4))
     assert "row 28" in title
 

@@ -43,7 +43,7 @@ def compare(
     read_options: "ReadOptions",
 ) -> None:
     """Score models from the mean to a blend on the same held-out rows."""
-    from weald.cli.training import read_training
+    from weald.cli.training_table import read_training
     from weald.runtime.jit import announcing_compilation
 
     if output:

@@ -41,7 +41,7 @@ def explain(
     read_options: "ReadOptions",
 ) -> None:
     """Show which columns a model leans on, or why it predicts what it does for one row."""
-    from weald.cli.examples import read_examples
+    from weald.cli.labelled_table import read_examples
     from weald.runtime.jit import announcing_compilation
 
     if output:

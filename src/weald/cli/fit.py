@@ -18,7 +18,7 @@ from weald.runtime.results import counted
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from weald.cli.training import Training
+    from weald.cli.training_table import Training
     from weald.io.options import ReadOptions
 
 
@@ -72,7 +72,7 @@ def fit(
     read_options: "ReadOptions",
 ) -> None:
     """Fit a model to a table, score it and save it."""
-    from weald.cli.training import read_training
+    from weald.cli.training_table import read_training
 
     if output:
         options.check_output(output, file, valid)

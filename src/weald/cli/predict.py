@@ -32,7 +32,7 @@ def predict(
     read_options: "ReadOptions",
 ) -> None:
     """Write a prediction for each row, in constant memory."""
-    from weald.cli.predictions import Predictor
+    from weald.cli.batch_prediction import Predictor
     from weald.io.sources import raw_batches
     from weald.io.writing import write_batches
     from weald.model.file import load_model

@@ -27,7 +27,7 @@ def report(
     read_options: "ReadOptions",
 ) -> None:
     """Write a page on how good a model is, and why, from held-out rows or a forest's training file."""
-    from weald.cli.examples import read_examples
+    from weald.cli.labelled_table import read_examples
     from weald.runtime.jit import announcing_compilation
 
     options.check_output(output, file, model, train)

@@ -1,12 +1,12 @@
 """Why a model predicts what it does, in the columns, levels and units of the user's own table."""
 
-from weald.explain.contributions import ShapValues, shap_values
+from weald.explain.column_redundancy import Redundancy, redundancy
 from weald.explain.dependence import PartialDependence, partial_dependence
-from weald.explain.doubts import Trust, trust
 from weald.explain.importances import Importance, importance
+from weald.explain.prediction_trust import Trust, trust
 from weald.explain.rule_text import rules
+from weald.explain.shap import ShapValues, shap_values
 from weald.explain.similar_rows import Neighbors, neighbors
-from weald.explain.stand_ins import Redundancy, redundancy
 
 __all__ = [
     "Importance",

@@ -14,7 +14,7 @@ from weald.estimators.base import Estimator
 from weald.explain import grids, subject
 from weald.runtime.results import Result
 from weald.table.frames import Name, Table, as_arrow
-from weald.validation.answers import features_for
+from weald.validation.arrays import features_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,7 +14,7 @@ from weald.errors import InputError
 from weald.estimators.base import Estimator
 from weald.explain import subject
 from weald.explain.kernels.detours import FIXED
-from weald.explain.what_if import WhatIf
+from weald.explain.perturbed_prediction import WhatIf
 from weald.table.encode import match_columns
 from weald.table.frames import Name, Table, as_arrow, as_values
 from weald.table.kinds import guess

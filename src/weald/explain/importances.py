@@ -12,8 +12,8 @@ from weald.dataset.splits import hold_out
 from weald.dataset.targets import names_in
 from weald.errors import InputError, suggestion
 from weald.explain import subject
-from weald.explain.contributions import contributions
-from weald.explain.scoring import Measure, Trial, targets_of, trial_of
+from weald.explain.importance_scoring import Measure, Trial, targets_of, trial_of
+from weald.explain.shap import contributions
 from weald.model.model import Model
 from weald.runtime.results import Result
 from weald.table.frames import Name, Table

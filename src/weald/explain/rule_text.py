@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from weald.explain import subject
-from weald.explain.questions import GAPS_NOTE, Questions
+from weald.explain.split_text import GAPS_NOTE, Questions
 from weald.runtime.results import counted, printable
 from weald.table.encode import match_columns
 from weald.table.frames import Table

@@ -19,7 +19,7 @@ from weald.table.keys import group_codes
 from weald.table.kinds import typed_values
 from weald.table.schema import Column, Schema
 from weald.trees.matrix import dense
-from weald.validation import answers
+from weald.validation import arrays
 
 
 def fitted(estimator: Any, needed_for: str) -> Model:
@@ -196,5 +196,5 @@ def shown_value(value: Any) -> str:
 
 def class_codes(labels: Any, classes: np.ndarray) -> np.ndarray:
     """Each label's position among the classes, or -1."""
-    codes = answers.positions(labels, classes)
+    codes = arrays.positions(labels, classes)
     return np.where(codes < len(classes), codes, -1)

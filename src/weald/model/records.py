@@ -20,8 +20,8 @@ from weald.trees.storage import Trees
 # The only classes that a file can name. Each is imported when it is needed.
 CORES = {
     "trees": "weald.model.ensemble:Ensemble",
-    "network": "weald.neural.core:Network",
-    "folded network": "weald.neural.folded:FoldedNetwork",
+    "network": "weald.neural.network:Network",
+    "folded network": "weald.neural.cross_fitted_network:FoldedNetwork",
 }
 
 _MAY_HOLD_LABELS = ("classes", "an attribute")  # Every other array is of numbers.

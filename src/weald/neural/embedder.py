@@ -16,9 +16,9 @@ from weald.errors import InputError
 from weald.estimators.base import parameters
 from weald.estimators.parameters import Rules, one_of
 from weald.model.model import Transform
-from weald.neural.core import Network, require_dense
+from weald.neural.cross_fitted_network import FoldedNetwork
 from weald.neural.estimators import NETWORK_RULES, NetworkEstimator, fitted_attributes
-from weald.neural.folded import FoldedNetwork
+from weald.neural.network import Network, require_dense
 from weald.neural.results import axis_names
 from weald.table.frames import Table, as_arrow
 
@@ -54,7 +54,7 @@ class EntityEmbedder(TransformerMixin, NetworkEstimator, auto_wrap_output_keys=N
 
     def _learn(self, training: Dataset) -> dict[str, Any]:
         with self._learner(training) as learner:
-            from weald.neural.crossing import cross_fit
+            from weald.neural.cross_fitting import cross_fit
 
             learned, trainer = learner.learn()
             core = cross_fit(cast(Network, learned.model.core), learner, trainer, learned.epochs)

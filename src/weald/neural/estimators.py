@@ -12,13 +12,13 @@ from weald.dataset.prepare import prepare
 from weald.estimators import parameters as allowed
 from weald.estimators.base import Classifier, Estimator, Regressor, parameters
 from weald.estimators.parameters import RULES, Allowed, Rules, check_parameters
-from weald.neural.core import Network
+from weald.neural.network import Network
+from weald.neural.params import NetworkSettings, SharedNetworkSettings
 from weald.neural.results import Embedding, Losses, RangeTest
-from weald.neural.settings import NetworkSettings, SharedNetworkSettings
 from weald.table.frames import as_table
 
 if TYPE_CHECKING:
-    from weald.neural.learning import Learned, Learner
+    from weald.neural.fit import Learned, Learner
 
 _WIDEST = 8192
 
@@ -68,7 +68,7 @@ class NetworkEstimator(Estimator, SharedNetworkSettings):
     _saved_attributes = (*Estimator._saved_attributes, "epochs_", "train_loss_", "validation_loss_")
 
     def _learner(self, training: Dataset) -> "AbstractContextManager[Learner]":
-        from weald.neural.learning import learner
+        from weald.neural.fit import learner
 
         return learner(training, self._settings(NetworkSettings), self._seed(), self._n_threads)
 

@@ -9,7 +9,7 @@ from scipy.special import log_softmax, logit
 from weald.dataset.dataset import Dataset
 from weald.errors import InputError
 from weald.model.link import Link
-from weald.neural.core import Output
+from weald.neural.network import Output
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from weald.errors import InputError, suggestion
 from weald.model.model import Model
-from weald.neural.core import Member
+from weald.neural.network import Member
 from weald.runtime.results import Result
 
 GAP_LABEL, UNKNOWN_LABEL = "(missing)", "(unseen)"

@@ -13,9 +13,9 @@ from weald.dataset.sampling import sample_rows
 from weald.errors import InputError
 from weald.neural.devices import has_fast_bfloat16
 from weald.neural.inputs import UNKNOWN, Inputs
-from weald.neural.module import N_LOTS, Module, tensor
 from weald.neural.objective import Objective
-from weald.neural.settings import NetworkSettings
+from weald.neural.params import NetworkSettings
+from weald.neural.torch_module import N_LOTS, Module, tensor
 from weald.runtime.progress import Progress
 
 _WARM_UP = 0.25

@@ -8,7 +8,7 @@ import numpy as np
 from weald.errors import InputError
 from weald.explain import ShapValues, shap_values
 from weald.explain.subject import row_labels, table_of
-from weald.validation.evaluating import evaluate
+from weald.validation.evaluate import evaluate
 from weald.validation.evaluation import Evaluation
 
 Kind = TypeVar("Kind")

@@ -9,7 +9,7 @@ from matplotlib.path import Path
 
 from weald.errors import InputError
 from weald.explain import subject
-from weald.explain.questions import GAPS_NOTE, Questions
+from weald.explain.split_text import GAPS_NOTE, Questions
 from weald.plot import style
 from weald.runtime.results import counted
 from weald.trees.nodes import Nodes

@@ -12,9 +12,9 @@ from weald.errors import InputError, suggestion
 from weald.plot import style
 from weald.plot.inputs import metric_name, result_of, rows_of
 from weald.table.frames import as_table
-from weald.validation.answers import features_for, is_ours
+from weald.validation.arrays import features_for, is_ours
 from weald.validation.comparison import Comparison
-from weald.validation.evaluating import evaluate, require_estimator
+from weald.validation.evaluate import evaluate, require_estimator
 from weald.validation.evaluation import Evaluation
 from weald.validation.splitting import is_name, split
 

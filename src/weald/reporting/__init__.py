@@ -11,8 +11,8 @@ from markupsafe import Markup
 from weald import __version__
 from weald.errors import InputError
 from weald.model.file import PathLike
-from weald.reporting import drivers, inventory, mistakes, verdict
-from weald.reporting.study import Study
+from weald.reporting import column_summary, error_analysis, explanations, performance
+from weald.reporting.context import Study
 from weald.runtime.atomic import check_writable, replacing
 from weald.runtime.results import printable
 
@@ -57,14 +57,14 @@ def report(
             )
         check_writable(Path(path))
     study = Study.of(model, X, y, train)
-    title, importance = title or f"Predicting {study.target}", drivers.importance_of(study)
+    title, importance = title or f"Predicting {study.target}", explanations.importance_of(study)
     html = _page().render(
         title=title,
         version=__version__,
-        verdict=verdict.of(study, checks),
-        drivers=drivers.of(study, importance),
-        mistakes=mistakes.of(study, importance),
-        inventory=inventory.of(study, importance),
+        verdict=performance.of(study, checks),
+        drivers=explanations.of(study, importance),
+        mistakes=error_analysis.of(study, importance),
+        inventory=column_summary.of(study, importance),
     )
     result = Report(title, html)
     if path is not None:

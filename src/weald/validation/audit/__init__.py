@@ -5,9 +5,9 @@ from typing import Any
 
 from weald.table.encode import ColumnTypes
 from weald.table.frames import Name
-from weald.validation.audit import drift, entities, giveaways, timing, twins
-from weald.validation.audit.evidence import gather
+from weald.validation.audit import drift, duplicate_rows, group_leakage, target_leakage, temporal_leakage
 from weald.validation.audit.findings import Audit, Finding
+from weald.validation.audit.tables import gather
 
 __all__ = ["Audit", "Finding", "audit"]
 
@@ -32,14 +32,14 @@ def audit(
     """
     ignored = [ignore] if isinstance(ignore, str | int) else list(ignore or ())
     evidence = gather(train, valid, target, time, group, ignored, column_types)
-    found = timing.check(evidence)
-    repeats = entities.check_groups(evidence) + twins.check_copies(evidence)
+    found = temporal_leakage.check(evidence)
+    repeats = group_leakage.check_groups(evidence) + duplicate_rows.check_copies(evidence)
     # One cause of repetition shows in several ways. The plainest is enough.
     if not any(finding.kind == "leak" for finding in repeats):
-        repeats += entities.check_columns(evidence)
+        repeats += group_leakage.check_columns(evidence)
     if thorough and not any(finding.kind == "leak" for finding in repeats):
-        repeats += twins.check_near_copies(evidence)
-    found += repeats + giveaways.check_columns(evidence)
+        repeats += duplicate_rows.check_near_copies(evidence)
+    found += repeats + target_leakage.check_columns(evidence)
     if thorough:
-        found += giveaways.check_sums(evidence) + drift.check(evidence)
+        found += target_leakage.check_sums(evidence) + drift.check(evidence)
     return Audit(tuple(found))

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from weald.table.schema import Column
-from weald.validation.audit.evidence import NEW, Evidence, spell
 from weald.validation.audit.findings import Finding, percent
+from weald.validation.audit.tables import NEW, Evidence, spell
 
 _LEAST_CHANGE = 0.15
 _FALSE_ALARMS = 0.001

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from weald.validation.audit.evidence import Evidence
 from weald.validation.audit.findings import Finding, Kind, percent
+from weald.validation.audit.tables import Evidence
 
 _ROWS_TO_CONFIRM = 50_000
 _MOST_CONFIRMED = 20

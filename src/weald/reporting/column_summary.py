@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from weald import explain
-from weald.reporting.study import Study, percent, table_from
+from weald.reporting.context import Study, percent, table_from
 from weald.runtime.results import printable
 from weald.table.description import describe
 from weald.table.frames import Name

@@ -10,7 +10,7 @@ from matplotlib.cm import ScalarMappable
 from weald.explain.subject import has_order, require_count, rows_phrase, sample_rows
 from weald.plot import style
 from weald.plot.inputs import shap_of_rows
-from weald.validation.answers import is_ours
+from weald.validation.arrays import is_ours
 
 _FEWEST_DOTS, _MOST_DOTS = 256, 2_000
 _MOST_VISITS = 2_000_000_000  # Rows times nodes: about a second.

@@ -7,9 +7,9 @@ from operator import iadd
 import numpy as np
 
 from weald.model.row_sketch import copied_share
-from weald.validation.audit import timing
-from weald.validation.audit.evidence import Evidence, Side
+from weald.validation.audit import temporal_leakage
 from weald.validation.audit.findings import Finding, percent
+from weald.validation.audit.tables import Evidence, Side
 
 _MOST_COLUMNS_HASHED = 64
 _COLUMNS_LEFT_OUT = 8
@@ -47,7 +47,7 @@ def check_copies(evidence: Evidence) -> list[Finding]:
         rife = share >= _WORTH_A_LEAK or _fills_a_class(evidence, sides[-1], twinned)
         if (share < _WORTH_A_CAUTION and not rife) or _match_by_chance(sides, columns, hashes, twinned):
             return []
-        leaks = rife and not timing.in_order(evidence)
+        leaks = rife and not temporal_leakage.in_order(evidence)
 
     what = "the same values" + (" and target" if labelled else "")
     left_out = sorted(set(range(len(evidence.columns))).difference(columns.tolist()))
@@ -93,7 +93,7 @@ def check_near_copies(evidence: Evidence) -> list[Finding]:
     columns = columns[measured & (train.distinct_in_sample[columns] > _FEW_VALUES)]
     if asked.y is None or len(train.X) < 2 * _PARTS or len(columns) < 2:
         return []
-    if timing.in_order(evidence) or (evidence.valid is None and evidence.group is not None):
+    if temporal_leakage.in_order(evidence) or (evidence.valid is None and evidence.group is not None):
         return []
     searched = train.rows(_MOST_ROWS_SEARCHED)
     searched = searched[: len(searched) // _PARTS * _PARTS]

@@ -8,7 +8,7 @@ from weald.dataset.targets import columns_of
 from weald.errors import InputError
 from weald.explain.subject import readable
 from weald.plot.inputs import metric_name
-from weald.reporting.study import Study, amount, percent, quoted, table_from
+from weald.reporting.context import Study, amount, percent, quoted, table_from
 from weald.runtime.results import counted
 from weald.table.frames import Table
 from weald.validation.audit import Audit, audit

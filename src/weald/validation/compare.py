@@ -37,9 +37,9 @@ from weald.table.encode import ColumnTypes
 from weald.table.frames import Name, Table, as_table
 from weald.table.keys import group_codes, time_key
 from weald.table.kinds import guess
-from weald.validation import answers
+from weald.validation import arrays
 from weald.validation.comparison import Comparison, Rung
-from weald.validation.evaluating import evaluate, require_estimator
+from weald.validation.evaluate import evaluate, require_estimator
 from weald.validation.splitting import column_of, is_name, split, take_rows
 
 _LADDER = {
@@ -107,7 +107,7 @@ def compare(
 
     ladder = {name: kinds[classify]() for name, kinds in _LADDER.items()}
     if networks:
-        import_module("weald.neural.learning")  # Without PyTorch, this says so before anything is fitted.
+        import_module("weald.neural.fit")  # Without PyTorch, this says so before anything is fitted.
         ladder["network"] = NetworkClassifier() if classify else NetworkRegressor()
         ladder["forest on embeddings"] = EntityEmbedder(task="classification" if classify else "regression")
     metric = metric or ("brier" if classify else "rmsle" if target_transform else "rmse")
@@ -140,8 +140,8 @@ def _best_constants(train: _Side, classify: bool, transform: str | None) -> dict
     actual, classes = _targets(train, classify), None
     if classify:
         classes, actual = np.unique(actual, return_inverse=True)
-    return answers.best_constants(
-        actual, classes, answers.read_weights(as_table(train.X), train.weights), transform
+    return arrays.best_constants(
+        actual, classes, arrays.read_weights(as_table(train.X), train.weights), transform
     )
 
 
@@ -171,7 +171,7 @@ def _is_classification(table: Table, y: Any, task: str | None, extras: dict[str,
     column = source.column(name)
     if guess(name, column).kind != "number" or pa.types.is_dictionary(column.type):
         return True
-    return are_numbered_classes(answers.read_numbers(source, name))
+    return are_numbered_classes(arrays.read_numbers(source, name))
 
 
 def _sides(
@@ -183,7 +183,7 @@ def _sides(
         weighted = is_name(given.weights) and as_table(valid).find(given.weights) is not None
         return given, _Side(valid, given.y, given.weights if weighted else None), "as given"
     table, time, group = as_table(given.X), shared["time"], shared["group"]
-    answers.read_weights(table, given.weights)
+    arrays.read_weights(table, given.weights)
     source, name = column_of(table, given.y, "y")
     rows = np.arange(table.n_rows)[:, None]
     sides = split(
@@ -206,7 +206,7 @@ def _climb(model: Any, train: _Side, held: _Side, classify: bool, shared: dict[s
     compiling: list[float] = []
     start = perf_counter()
     with install_timer("numba:compiler_lock", compiling.append):
-        if answers.is_ours(model):
+        if arrays.is_ours(model):
             unset = [name for name, value in model.get_params().items() if value is None and name in shared]
             model.set_params(**{name: shared[name] for name in unset}).fit(train.X, train.y, train.weights)
         else:
@@ -216,18 +216,18 @@ def _climb(model: Any, train: _Side, held: _Side, classify: bool, shared: dict[s
     seconds = perf_counter() - start - sum(compiling)
 
     table, group = as_table(held.X), shared["group"]
-    rows = held.X if answers.is_ours(model) else _features(held, shared)
+    rows = held.X if arrays.is_ours(model) else _features(held, shared)
     evaluation = evaluate(
         model,
         rows,
         _targets(held, classify),
         rows="held-out",
         group=None if group is None or table.find(group) is None else group_codes(table, group),
-        sample_weight=answers.read_weights(table, held.weights),
+        sample_weight=arrays.read_weights(table, held.weights),
     )
     evaluation = replace(evaluation, transform=shared["target_transform"])
     return Rung(
-        model, evaluation, seconds, len(pickle.dumps(model.model_ if answers.is_ours(model) else model))
+        model, evaluation, seconds, len(pickle.dumps(model.model_ if arrays.is_ours(model) else model))
     )
 
 
@@ -235,7 +235,7 @@ def _with_forest(embedder: EntityEmbedder, train: _Side, classify: bool, shared:
     forest = _LADDER["forest"][classify](n_jobs=shared["n_jobs"], random_state=shared["random_state"])
     if not classify:
         forest.set_params(target_transform=shared["target_transform"])
-    weights = answers.read_weights(as_table(train.X), train.weights)
+    weights = arrays.read_weights(as_table(train.X), train.weights)
     forest.fit(embedder.transform(train.X), _targets(train, classify), weights)
     return Pipeline([("embedder", embedder), ("forest", forest)])
 
@@ -243,7 +243,7 @@ def _with_forest(embedder: EntityEmbedder, train: _Side, classify: bool, shared:
 def _fit_foreign(model: Any, train: _Side, classify: bool, shared: dict[str, Any]) -> Any:
     """A model with a pipeline of its own reads the raw table. Any other gets weald's encoding."""
     X, y = _features(train, shared), _targets(train, classify)
-    weights = answers.read_weights(as_table(train.X), train.weights)
+    weights = arrays.read_weights(as_table(train.X), train.weights)
     reads_raw = any(isinstance(part, Pipeline) for part in (model, *model.get_params().values()))
     encodes = not reads_raw and not hasattr(X, "tocsr")
     fills = not model.__sklearn_tags__().input_tags.allow_nan
@@ -272,7 +272,7 @@ def _features(side: _Side, shared: dict[str, Any]) -> Any:
     X, table = side.X, as_table(side.X)
     # From the right, since an array's columns are known by their positions.
     for name in sorted((name for name in names if table.find(name) is not None), key=table.position)[::-1]:
-        X = answers.features_for(None, X, as_table(X), name)
+        X = arrays.features_for(None, X, as_table(X), name)
     return X
 
 
@@ -281,5 +281,5 @@ def _targets(side: _Side, classify: bool) -> np.ndarray:
     return (
         read_labels(source.values(source.position(name)), name)
         if classify
-        else answers.read_numbers(source, name)
+        else arrays.read_numbers(source, name)
     )

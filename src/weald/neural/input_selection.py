@@ -8,7 +8,7 @@ from weald.dataset.dataset import Dataset
 from weald.dataset.params import is_auto
 from weald.errors import InputError, suggestion
 from weald.neural.inputs import LARGEST, Category, Inputs, tame
-from weald.neural.settings import NetworkSettings
+from weald.neural.params import NetworkSettings
 from weald.table.schema import Feature
 
 N_PIECES = 24

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from weald.validation.audit.evidence import Evidence
 from weald.validation.audit.findings import Finding, percent
+from weald.validation.audit.tables import Evidence
 
 _STRETCHES = 20
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from weald.errors import require_intact
-from weald.neural.core import Network
 from weald.neural.inputs import is_matrix
+from weald.neural.network import Network
 
 
 @dataclass(frozen=True, eq=False)

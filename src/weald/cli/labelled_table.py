@@ -4,8 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from weald.cli.predictions import Predictor, match_names
-from weald.cli.training import with_target, words_in_target
+from weald.cli.batch_prediction import Predictor, match_names
+from weald.cli.training_table import with_target, words_in_target
 from weald.errors import InputError
 from weald.io.decimals import file_decimal
 from weald.io.options import ReadOptions
@@ -13,7 +13,7 @@ from weald.io.reading import read_raw
 from weald.model.model import Model
 from weald.table.frames import as_table
 from weald.table.kinds import convert, guess
-from weald.validation.answers import read_classes
+from weald.validation.arrays import read_classes
 
 
 def read_examples(

@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from weald.cli.batch_prediction import match_names
 from weald.cli.families import estimator_of
 from weald.cli.messages import note, say
 from weald.cli.options import column_list
-from weald.cli.predictions import match_names
 from weald.dataset.targets import are_numbered_classes
 from weald.errors import InputError
 from weald.io.options import ReadOptions

@@ -14,11 +14,11 @@ from weald.dataset.params import is_auto
 from weald.dataset.splits import Split, hold_out
 from weald.errors import InputError, needing_extra
 from weald.model.model import Model
-from weald.neural.core import Member, Network, require_dense
+from weald.neural.input_selection import survey
 from weald.neural.inputs import Inputs
+from weald.neural.network import Member, Network, require_dense
 from weald.neural.objective import Objective
-from weald.neural.settings import FEWEST_ROWS_TO_HOLD_OUT, NetworkSettings
-from weald.neural.survey import survey
+from weald.neural.params import FEWEST_ROWS_TO_HOLD_OUT, NetworkSettings
 from weald.table.schema import Feature
 
 with needing_extra("neural"):

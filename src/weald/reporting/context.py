@@ -14,7 +14,7 @@ from weald.runtime.results import printable
 from weald.table.encode import match_columns
 from weald.table.frames import Name, Table
 from weald.table.schema import Column
-from weald.validation.evaluating import evaluate
+from weald.validation.evaluate import evaluate
 from weald.validation.evaluation import Evaluation
 
 

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from weald.table.frames import Name, Table
 from weald.table.levels import spell
-from weald.validation.audit import timing
-from weald.validation.audit.evidence import NEW, Evidence
+from weald.validation.audit import temporal_leakage
 from weald.validation.audit.findings import Finding, percent
+from weald.validation.audit.tables import NEW, Evidence
 
 _FEWEST_ENTITIES = 20
 _MOST_COLUMNS_TRIED = 16
@@ -59,7 +59,10 @@ def check_columns(evidence: Evidence) -> list[Finding]:
         repeats
         for repeats in found
         if _is_memorised(repeats)
-        or (not timing.in_order(evidence) and (kinds[repeats.at] == "levels" or distinct[repeats.at] > 100))
+        or (
+            not temporal_leakage.in_order(evidence)
+            and (kinds[repeats.at] == "levels" or distinct[repeats.at] > 100)
+        )
     ]
     if not found:
         return []
@@ -74,7 +77,7 @@ def check_columns(evidence: Evidence) -> list[Finding]:
         effect = f"{percent(known)} of the validation rows have a value that is in training, so the score"
     else:
         effect = "the validation rows are kept apart, but an out-of-bag score"
-    leaks = _is_memorised(worst) and known >= 0.05 and not timing.in_order(evidence)
+    leaks = _is_memorised(worst) and known >= 0.05 and not temporal_leakage.in_order(evidence)
     message = f"{cause}, and {effect} is better than it would be for new values of {name!r}."
     remedy = _remedy(name) if leaks else f"If new ones are what matters, split and fit with group={name!r}."
     if (empty := float(np.isnan(evidence.train.X[:, worst.at]).mean())) > _MOST_EMPTY:

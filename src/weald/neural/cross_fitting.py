@@ -12,10 +12,10 @@ import numpy as np
 import torch
 
 from weald.dataset.splits import folds
-from weald.neural.core import Network
-from weald.neural.folded import FoldedNetwork, row_hashes
+from weald.neural.cross_fitted_network import FoldedNetwork, row_hashes
+from weald.neural.fit import Learner
 from weald.neural.inputs import UNKNOWN
-from weald.neural.learning import Learner
+from weald.neural.network import Network
 from weald.neural.trainer import Trainer
 
 N_FOLDS = 5

@@ -13,7 +13,7 @@ from weald.errors import InputError
 from weald.model.row_sketch import NEARLY_ALL, seen_share
 from weald.table.frames import Table, as_table
 from weald.table.keys import group_codes
-from weald.validation import answers, scores
+from weald.validation import arrays, scores
 from weald.validation.evaluation import Evaluation, Rows
 from weald.validation.splitting import column_of
 
@@ -45,9 +45,9 @@ def evaluate(
     `by_trees=True` also scores the first tree, the first two, and so on, in one pass.
     """
     _require_usable(model, rows)
-    fitted = model.model_ if answers.is_ours(model) else None
+    fitted = model.model_ if arrays.is_ours(model) else None
     classes = np.asarray(model.classes_) if is_classifier(model) else None
-    table = None if X is None else model._scored_table(X) if answers.is_ours(model) else as_table(X)
+    table = None if X is None else model._scored_table(X) if arrays.is_ours(model) else as_table(X)
 
     if table is None or rows == "out-of-bag":
         if by_trees:
@@ -61,19 +61,19 @@ def evaluate(
     evaluation = replace(
         evaluation,
         positive=1 if classes is not None and len(classes) == 2 else None,
-        weights=answers.read_weights(table, sample_weight),
+        weights=arrays.read_weights(table, sample_weight),
         groups=None if group is None else group_codes(*column_of(table, group, "group")),
         confidence=confidence,
     )
     if not fitted:
-        constants = answers.best_constants(
+        constants = arrays.best_constants(
             evaluation.actual, evaluation.classes, evaluation.weights, evaluation.transform
         )
         evaluation = replace(evaluation, **constants)
     if evaluation.rows == "out-of-bag":
         evaluation = _without_unscored(evaluation)
     if by_trees:
-        stages = _by_trees(model, answers.features_for(model, X, table, y), evaluation)
+        stages = _by_trees(model, arrays.features_for(model, X, table, y), evaluation)
         evaluation = replace(evaluation, by_trees=stages)
     return evaluation.at(threshold, positive)
 
@@ -87,9 +87,9 @@ def require_estimator(model: Any) -> None:
 def _require_usable(model: Any, rows: Rows | None) -> None:
     require_estimator(model)
     check_is_fitted(model)
-    if answers.is_ours(model):
-        answers.require_one_target(len(model.model_.link.heads or model.model_.origin.baseline) == 1)
-    answers.require_one_target(getattr(model, "n_outputs_", 1) == 1)
+    if arrays.is_ours(model):
+        arrays.require_one_target(len(model.model_.link.heads or model.model_.origin.baseline) == 1)
+    arrays.require_one_target(getattr(model, "n_outputs_", 1) == 1)
     if rows not in (None, "train", "held-out", "out-of-bag"):
         raise InputError(f"`rows` must be 'train', 'held-out' or 'out-of-bag', not {rows!r}.")
 
@@ -98,18 +98,18 @@ def _on_table(
     model: Any, X: Any, y: Any, table: Table, classes: np.ndarray | None, claimed: Rows | None
 ) -> Evaluation:
     table.require_cells()
-    fitted = model.model_ if answers.is_ours(model) else None
+    fitted = model.model_ if arrays.is_ours(model) else None
     if y is None and (not fitted or fitted.target is None):
         raise InputError(
             "The model does not know its target's name. Pass `y`: a column's name, or the values."
         )
     actual, classes = _actual(*column_of(table, fitted.target if fitted and y is None else y, "y"), classes)
-    predicted, probabilities = answers.predictions(model, answers.features_for(model, X, table, y), classes)
+    predicted, probabilities = arrays.predictions(model, arrays.features_for(model, X, table, y), classes)
     evaluation = Evaluation(claimed or "unchecked", actual, predicted, np.empty(0), classes, probabilities)
     if not fitted:
         doubt = "Whether this model was fitted on these rows is unknown: say rows='held-out' or rows='train'."
         last = model[-1] if isinstance(model, Pipeline) else None
-        transform = last.model_.outcome.transform if last is not None and answers.is_ours(last) else None
+        transform = last.model_.outcome.transform if last is not None and arrays.is_ours(last) else None
         return replace(evaluation, transform=transform, remarks=() if claimed else (doubt,))
 
     features, outcome = fitted.encode(table), fitted.outcome
@@ -134,7 +134,7 @@ def _out_of_bag(
             "weald.cross_validate."
         )
     values, predicted = model.out_of_bag(X, y)
-    answered = answers.as_column(values)
+    answered = arrays.as_column(values)
     actual, classes = _actual(answered, "y", classes)
     if classes is None:
         evaluation = Evaluation("out-of-bag", actual, predicted, np.empty(0))
@@ -163,8 +163,8 @@ def _groups_of_bags(forest: Any) -> np.ndarray:
 
 def _actual(table: Table, name: Any, classes: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
     if classes is None:
-        return answers.read_numbers(table, name), None
-    return answers.read_classes(table, name, classes)
+        return arrays.read_numbers(table, name), None
+    return arrays.read_classes(table, name, classes)
 
 
 def _as_fitted(evaluation: Evaluation, fitted: Any, rows: Rows, *remarks: str) -> Evaluation:
@@ -178,7 +178,7 @@ def _as_fitted(evaluation: Evaluation, fitted: Any, rows: Rows, *remarks: str) -
             "log_mean": np.asarray(origin.fitted_mean),
         }
         if origin.median is None:
-            constants = answers.best_constants(evaluation.actual, None, None, fitted.transform)
+            constants = arrays.best_constants(evaluation.actual, None, None, fitted.transform)
         evaluation = replace(evaluation, **constants)
     elif n_new := len(evaluation.classes) - len(guess):
         guess = np.pad(guess, (0, n_new))

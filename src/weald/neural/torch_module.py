@@ -1,4 +1,4 @@
-"""The network as PyTorch trains it. `freeze` turns it into the arrays of `weald.neural.core`."""
+"""The network as PyTorch trains it. `freeze` turns it into the arrays of `weald.neural.network`."""
 
 from itertools import groupby
 
@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from weald.neural.core import Member
 from weald.neural.inputs import Inputs
+from weald.neural.network import Member
 
 N_LOTS = 4096
 _NUMBER_WIDTH = 6

@@ -8,9 +8,9 @@ import pandas as pd
 
 from weald import explain, plot
 from weald.explain.subject import readable, rows_phrase, sample_rows
-from weald.plot.classes import MOST_CLASSES
+from weald.plot.classification import MOST_CLASSES
+from weald.reporting.context import Study, amount, percent, quoted
 from weald.reporting.pictures import WIDTH, Picture, picture
-from weald.reporting.study import Study, amount, percent, quoted
 from weald.table.frames import Name
 from weald.validation.evaluation import Evaluation
 

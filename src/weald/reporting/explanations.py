@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from weald import explain, plot
-from weald.explain.stand_ins import redundancy_of
+from weald.explain.column_redundancy import redundancy_of
 from weald.explain.subject import readable, rows_phrase, sample_rows
+from weald.reporting.context import Study, amount, percent, quoted
 from weald.reporting.pictures import WIDTH, Picture, picture
-from weald.reporting.study import Study, amount, percent, quoted
 from weald.table.frames import Name
 
 _MOST_BARS = 12

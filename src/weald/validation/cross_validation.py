@@ -12,8 +12,8 @@ from weald.errors import InputError
 from weald.table.as_read import noting_words
 from weald.table.frames import as_table
 from weald.table.keys import group_codes, time_key
-from weald.validation import answers
-from weald.validation.evaluating import require_estimator
+from weald.validation import arrays
+from weald.validation.evaluate import require_estimator
 from weald.validation.evaluation import Evaluation
 from weald.validation.splitting import column_of, is_name, take_rows
 
@@ -44,18 +44,18 @@ def cross_validate(
     table = as_table(X)
     table.require_cells()
     y = table.resolve(y)
-    settings = model.get_params() if answers.is_ours(model) else {}
+    settings = model.get_params() if arrays.is_ours(model) else {}
     time = settings.get("time") if time is None else time
     group = settings.get("group") if group is None else group
     declared = (settings.get("column_types") or {}).get(time) if is_name(time) else None
     groups = None if group is None else group_codes(*column_of(table, group, "group"))
-    weights = answers.read_weights(table, sample_weight)
+    weights = arrays.read_weights(table, sample_weight)
 
     source, name = column_of(table, y, "y")
     if is_classifier(model):
         classes, actual = as_classes(source.values(source.position(name)), name)
     else:
-        actual, classes = answers.read_numbers(source, name), None
+        actual, classes = arrays.read_numbers(source, name), None
     splits = split_into_folds(
         table.n_rows,
         int(folds),
@@ -65,20 +65,20 @@ def cross_validate(
         seed=random_state,
     )
 
-    features = answers.features_for(model, X, table, y)
-    if answers.is_ours(model) and is_name(sample_weight):
+    features = arrays.features_for(model, X, table, y)
+    if arrays.is_ours(model) and is_name(sample_weight):
         features = table.without([sample_weight])
     values = actual if classes is None else classes[actual]
     answered, guesses, transform = [], [], settings.get("target_transform")
-    if answers.is_ours(model):
+    if arrays.is_ours(model):
         features = noting_words(as_table(features))
     for train, held in splits:
         weighted = {} if weights is None else {"sample_weight": weights[train]}
-        by_name = answers.is_ours(model) and is_name(y)
+        by_name = arrays.is_ours(model) and is_name(y)
         fitted = clone(model).fit(take_rows(features, train), y if by_name else values[train], **weighted)
-        answered.append(answers.predictions(fitted, take_rows(features, held), classes))
+        answered.append(arrays.predictions(fitted, take_rows(features, held), classes))
         guesses.append(
-            answers.best_constants(actual[train], classes, weighted.get("sample_weight"), transform)
+            arrays.best_constants(actual[train], classes, weighted.get("sample_weight"), transform)
         )
 
     scored = np.concatenate([held for _, held in splits])

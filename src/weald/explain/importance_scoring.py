@@ -9,7 +9,7 @@ import numpy as np
 from weald.cart.bags import out_of_bag_bits
 from weald.errors import InputError, suggestion
 from weald.explain import subject
-from weald.explain.what_if import WhatIf
+from weald.explain.perturbed_prediction import WhatIf
 from weald.forest.out_of_bag_scores import out_of_bag_rows
 from weald.model.model import Model
 from weald.model.row_sketch import NEARLY_ALL, seen_share
