@@ -20,7 +20,6 @@ from weald.table.cells import is_text
 from weald.table.encode import encode, match_columns
 from weald.table.frames import as_table
 from weald.table.kinds import convert, guess
-from weald.table.missing import blank
 from weald.table.schema import Column, Schema
 
 if TYPE_CHECKING:
@@ -109,7 +108,12 @@ class Predictor:
             self._settle_decimal(batch, places)
         names = batch.column_names
         missing = self._options.missing(names)
-        columns = [blank(batch.column(place), missing.get(names[place], ())) for place in places]
+        for at, (column, place) in enumerate(zip(self._columns, places, strict=True)):
+            if words := missing.get(names[place]):
+                self._columns[at] = replace(
+                    column, missing_values=tuple(sorted({*column.missing_values, *words}))
+                )
+        columns = [batch.column(place) for place in places]
         return pa.table(columns, names=list(map(str, self._schema.names)), metadata=batch.schema.metadata)
 
     def _settle_decimal(self, batch: pa.Table, places: Sequence[int]) -> None:

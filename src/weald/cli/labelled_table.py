@@ -33,17 +33,22 @@ def read_examples(
             return features
         columns = dict(zip(features.column_names, features.columns, strict=True))
         columns |= {name: raw[name] for name in roles if name in raw.column_names and name not in columns}
-        return _with_answers(model, pa.table(columns), read_options.decimal or file_decimal(raw), file)
+        missing = read_options.missing(raw.column_names).get(roles[0], ())
+        return _with_answers(
+            model, pa.table(columns), read_options.decimal or file_decimal(raw), missing, file
+        )
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
 
 
-def _with_answers(model: Model, table: pa.Table, decimal: str, file: str) -> pa.Table:
+def _with_answers(
+    model: Model, table: pa.Table, decimal: str, missing: tuple[str, ...], file: str
+) -> pa.Table:
     name = str(model.target)
     at, raw = table.column_names.index(name), table[name]
     textual = model.classes is not None and model.classes.dtype.kind in "OU"
     # What was declared missing in every feature was declared for the whole file.
-    missing = tuple(set.intersection(*(set(column.missing_values) for column in model.schema.columns)))
+    missing += tuple(set.intersection(*(set(column.missing_values) for column in model.schema.columns)))
     kind = guess(name, raw, "text" if textual else None, decimal, missing)
     if kind.words:
         raise InputError(words_in_target(kind))

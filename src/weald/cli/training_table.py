@@ -81,7 +81,8 @@ def read_training(
     if not len(table):
         raise InputError(f"{file}: The table has column names but no rows.")
 
-    column, values = _read_target(target, table[target], types.get(target), task, decimal)
+    missing = read_options.missing(table.column_names).get(target, ())
+    column, values = _read_target(target, table[target], types.get(target), task, decimal, missing)
     table = with_target(table.set_column(view.position(target), target, values), target, file)
     classify, reason = _choose_task(column, table[target])
     if task is not None:
@@ -90,9 +91,14 @@ def read_training(
 
 
 def _read_target(
-    name: str, raw: pa.ChunkedArray, declared: Declared, task: str | None, decimal: str
+    name: str,
+    raw: pa.ChunkedArray,
+    declared: Declared,
+    task: str | None,
+    decimal: str,
+    missing: tuple[str, ...],
 ) -> tuple[Column, pa.Array]:
-    column = guess(name, raw, declared or ("number" if task == "regression" else None), decimal)
+    column = guess(name, raw, declared or ("number" if task == "regression" else None), decimal, missing)
     if column.kind == "date":
         raise InputError(
             f"The target {name!r} holds dates. Predict a number, such as days elapsed, or a class."

@@ -1,6 +1,7 @@
 """Parquet and Feather, which store their types."""
 
 import base64
+import mmap
 import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
@@ -27,39 +28,31 @@ def parquet_batches(file: IO[bytes]) -> Iterator[pa.Table]:
         file, buffer_size=1 << 16, pre_buffer=False, coerce_int96_timestamp_unit="us"
     )
     schema = parquet.schema_arrow
-    check_names(schema.names)
     saved = (parquet.metadata.metadata or {}).get(b"ARROW:schema")
     fields = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved))) if saved else ()
     lost = [field for field in fields if pa.types.is_dictionary(field.type) and field.name in schema.names]
     batches = parquet.iter_batches(max(_BATCH_CELLS // max(len(schema), 1), 1024))
     for batch in map(pa.table, batches) if parquet.metadata.num_rows else [schema.empty_table()]:
         for field in lost:
-            batch = batch.set_column(
-                schema.get_field_index(field.name), field.name, _restore(batch[field.name], field)
-            )
+            at = schema.names.index(field.name)
+            batch = batch.set_column(at, field.name, _restore_categories(batch[at], field))
         yield _as_stored(batch)
 
 
-def _restore(values: pa.ChunkedArray, field: pa.Field) -> pa.Array | pa.ChunkedArray:
+def _restore_categories(values: pa.ChunkedArray, field: pa.Field) -> pa.Array | pa.ChunkedArray:
     """The categories that Parquet gave back as plain values. Those whose order was not saved stay plain."""
     if pa.types.is_dictionary(values.type):
         return values
-    if saved := (field.metadata or {}).get(_CATEGORIES):
-        categories = pa.ipc.open_stream(base64.b64decode(saved)).read_all()[0]
-        return _recode(values, whole(categories).cast(values.type), field.type.ordered)
-    return values if field.type.ordered else values.dictionary_encode()
-
-
-def _recode(values: pa.ChunkedArray, first: pa.Array, ordered: bool) -> pa.DictionaryArray:
-    """The values as categories: the `first` ones, in their order, and then any others."""
-    values = whole(values.cast(first.type))
-    categories = pc.unique(pa.concat_arrays([first, pc.unique(values)])).drop_null()
-    return pa.DictionaryArray.from_arrays(pc.index_in(values, categories), categories, ordered=ordered)
+    if not (saved := (field.metadata or {}).get(_CATEGORIES)):
+        return values if field.type.ordered else values.dictionary_encode()
+    listed = pa.ipc.open_stream(base64.b64decode(saved)).read_all()[0].cast(values.type)
+    categories = pc.unique(pa.chunked_array(listed.chunks + values.chunks)).drop_null()
+    codes = whole(pc.index_in(values, categories))
+    return pa.DictionaryArray.from_arrays(codes, categories, ordered=field.type.ordered)
 
 
 def feather_batches(file: IO[bytes]) -> Iterator[pa.Table]:
     feather = pa.ipc.open_file(file)
-    check_names(feather.schema.names)
     if not feather.num_record_batches:
         yield _as_stored(feather.schema.empty_table())
     for index in range(feather.num_record_batches):
@@ -68,13 +61,13 @@ def feather_batches(file: IO[bytes]) -> Iterator[pa.Table]:
 
 def _as_stored(batch: pa.Table) -> pa.Table:
     """Marks a batch as typed already. The unnamed index that pandas saves is no column of the table."""
+    check_names(batch.column_names)
     columns = {}
     for name in batch.column_names:
         if not name.startswith("__index_level_"):
             values: Any = as_values(batch[name], name)
-            if pa.types.is_dictionary(
-                kind := values.type
-            ):  # Room for the categories of all batches together.
+            kind = values.type
+            if pa.types.is_dictionary(kind):  # Room for the categories of all batches together.
                 values = values.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
             columns[name] = values
     return pa.table(columns, metadata={ORIGIN: "typed file", NOTE: arrow_note(batch)})
@@ -96,32 +89,17 @@ def write_parquet(first: pa.Table, batches: Iterable[pa.Table], file: IO[bytes])
 
 def write_feather(first: pa.Table, batches: Iterable[pa.Table], file: IO[bytes]) -> None:
     if any(map(pa.types.is_dictionary, first.schema.types)):
-        batches = _with_shared_categories(first.schema, batches)
-    with pa.ipc.new_file(file, first.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+        batches = [_gathered_on_disk(first.schema, batches)]  # The file lists each column's categories once.
+    options = pa.ipc.IpcWriteOptions(compression="lz4", unify_dictionaries=True)
+    with pa.ipc.new_file(file, first.schema, options=options) as writer:
         for batch in batches:
             writer.write_table(batch, max_chunksize=_FEATHER_ROWS)
 
 
-def _with_shared_categories(schema: pa.Schema, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """A Feather file lists a column's categories once, so the batches wait on disk until all are known."""
-    known = {
-        field.name: pa.array([], field.type.value_type)
-        for field in schema
-        if pa.types.is_dictionary(field.type)
-    }
-    with tempfile.TemporaryFile() as waiting:
-        with pa.ipc.new_stream(waiting, schema) as writer:
+def _gathered_on_disk(schema: pa.Schema, batches: Iterable[pa.Table]) -> pa.Table:
+    with tempfile.TemporaryFile(buffering=0) as file:
+        with pa.ipc.new_stream(file, schema) as writer:
             for batch in batches:
                 writer.write_table(batch)
-                for name, categories in known.items():
-                    more = [chunk.dictionary for chunk in batch[name].chunks]
-                    known[name] = pc.unique(pa.concat_arrays([categories, *more]))
-        waiting.seek(0)
-        for batch in map(pa.table, pa.ipc.open_stream(waiting)):
-            columns = [
-                _recode(batch[field.name], known[field.name], field.type.ordered)
-                if field.name in known
-                else batch[field.name]
-                for field in schema
-            ]
-            yield pa.table(columns, schema=schema)
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return pa.ipc.open_stream(pa.py_buffer(mapped)).read_all()

@@ -65,7 +65,7 @@ def _rows(book: CalamineWorkbook, name: str | None) -> list[list]:
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     else:
         raise InputError(f"The workbook has no sheet {name!r}. {suggestion(name, book.sheet_names)}")
-    # The reader limits the cells between the first and the last; we also read the empty ones before them.
+    # calamine's own limit does not count the empty rows and columns before the first cell.
     if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > MOST_CELLS:
         raise InputError(f"The sheet spans more than the limit of {MOST_CELLS:,} cells. Save it as CSV.")
     return sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)

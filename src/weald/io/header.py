@@ -12,7 +12,7 @@ from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from weald.errors import InputError
-from weald.io.formulas import unguard_name
+from weald.io.formulas import unescape_name
 from weald.table.cells import GAP_WORDS
 
 MOST_COLUMNS = 100_000
@@ -20,7 +20,7 @@ HEAD_ROWS = 100
 
 Row = Sequence[str]
 
-is_amount = re.compile(r"\W{0,4}\d[\d\W]*((?<=\d)[eET][-+]?\d[\d\W]*Z?)?").fullmatch
+is_numeric = re.compile(r"\W{0,4}\d[\d\W]*((?<=\d)[eET][-+]?\d[\d\W]*Z?)?").fullmatch
 """A number, a date or a time, in any spelling."""
 
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
@@ -32,14 +32,14 @@ _MOST_JUDGED = 200
 class _Evidence(NamedTuple):
     """The places of a row's cells, by how they compare with their columns."""
 
-    above_amounts: list[int]
+    above_numbers: list[int]
     """Words above numbers or dates."""
     above_categories: list[int]
     """Words above text that repeats, but never says this."""
-    amounts: list[int]
+    numbers: list[int]
     repeated: list[int]
     unclear: list[int]
-    blank_above_amounts: list[int]
+    blank_above_numbers: list[int]
 
 
 def _judge(rows: Sequence[Row], index: int) -> _Evidence:
@@ -50,13 +50,13 @@ def _judge(rows: Sequence[Row], index: int) -> _Evidence:
         cell = cell.strip()
         first = [value for value in map(str.strip, column[:20]) if value.lower() not in _NO_VALUE]
         # The next row may be a second header.
-        numeric = bool(first) and all(map(is_amount, first[len(first) > 3 :]))
+        numeric = bool(first) and all(map(is_numeric, first[len(first) > 3 :]))
         if cell.lower() in _NO_VALUE:
-            kind = found.blank_above_amounts if numeric else []
-        elif is_amount(cell):
-            kind = found.amounts if numeric else found.unclear
+            kind = found.blank_above_numbers if numeric else []
+        elif is_numeric(cell):
+            kind = found.numbers if numeric else found.unclear
         elif numeric and not cell[0].isdigit():
-            kind = found.above_amounts
+            kind = found.above_numbers
         elif cell in map(str.strip, column):
             kind = found.repeated
         else:
@@ -95,8 +95,8 @@ def locate_header(rows: Sequence[Row]) -> int:
             if surely_notes:
                 return index
             evidence = _judge(rows, index)  # Was the sparse row above a header with blanks, or group names?
-            is_data = evidence.repeated or (evidence.amounts and not _numbered_names(rows, index))
-            names = evidence.above_amounts or evidence.above_categories or evidence.amounts
+            is_data = evidence.repeated or (evidence.numbers and not _numbered_names(rows, index))
+            names = evidence.above_numbers or evidence.above_categories or evidence.numbers
             named_twice = len({row[place] for place in places}) < len(places)
             return index if names and not (is_data or named_twice) else passed
         set_apart = not all(filled[index : occupied[-1]]) and len(places) == 2
@@ -116,7 +116,7 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 def _series(row: Row) -> str | None:
     """What a row's numbers or dates are, if they are in an order that names may have."""
-    cells = [cell.strip() for cell in row if is_amount(cell.strip())]
+    cells = [cell.strip() for cell in row if is_numeric(cell.strip())]
     if not all(map(_NUMBER.fullmatch, cells)):
         return "labels" if len(cells) > 1 and not any(map(_NUMBER.fullmatch, cells)) else None
     numbers = [float(cell.replace(",", ".")) for cell in cells]
@@ -144,12 +144,12 @@ def _refuse_data_as_header(rows: Sequence[Row], index: int) -> None:
     if row[0].startswith('{"'):
         raise InputError(f"Row {number} is JSON, but the rows above it are not. Delete those.")
     names = {*row} - {""}
-    if not any(is_amount(name.strip()) for name in names) and all(map(names.isdisjoint, rows[number:])):
+    if not any(is_numeric(name.strip()) for name in names) and all(map(names.isdisjoint, rows[number:])):
         return
     evidence = _judge(rows, index)
-    if len(evidence.above_amounts) >= max(len(evidence.amounts), 1):
+    if len(evidence.above_numbers) >= max(len(evidence.numbers), 1):
         return
-    if evidence.amounts and not _numbered_names(rows, index):
+    if evidence.numbers and not _numbered_names(rows, index):
         held = "numbers"
     elif len(evidence.repeated) > 1 and len(evidence.repeated) >= len(evidence.above_categories):
         held = "values of its columns"
@@ -167,20 +167,20 @@ def _second_header(rows: Sequence[Row], index: int) -> str | None:
     if at is None or len(rows[at]) < 2 or rows[at] == rows[index] or any(map(_NUMBER.fullmatch, rows[at])):
         return None
     row, evidence = rows[at], _judge(rows, at)
-    words = evidence.above_amounts + evidence.above_categories
+    words = evidence.above_numbers + evidence.above_categories
     free = [place for place in evidence.unclear if not _UNIT.fullmatch(row[place].strip())]
-    lacks_amounts = evidence.above_amounts or evidence.blank_above_amounts
+    lacks_numbers = evidence.above_numbers or evidence.blank_above_numbers
     said_twice = len({row[place] for place in words}) < len(words)
-    several = len(words) > max(len(free), 1) and (lacks_amounts or said_twice)
-    new_words = not (evidence.repeated or evidence.amounts) and (
-        several or (evidence.above_amounts and not free)
+    several = len(words) > max(len(free), 1) and (lacks_numbers or said_twice)
+    new_words = not (evidence.repeated or evidence.numbers) and (
+        several or (evidence.above_numbers and not free)
     )
     # A survey lists each question's answers under it, and those words do come again.
     under_blanks = [cell for name, cell in zip(rows[index], row, strict=False) if not name]
     only_dashes = (
-        row.count("-") > 2 and lacks_amounts and {*row} <= {"-", ""}
+        row.count("-") > 2 and lacks_numbers and {*row} <= {"-", ""}
     )  # One or two may be missing values.
-    if not (new_words or only_dashes or (lacks_amounts and len(under_blanks) > 1 and all(under_blanks))):
+    if not (new_words or only_dashes or (lacks_numbers and len(under_blanks) > 1 and all(under_blanks))):
         return None
     return (
         f"Row {at + 1} looks like units or a second header, not data: {', '.join(filter(None, row))[:60]!r}. "
@@ -211,13 +211,13 @@ def read_header(rows: Sequence[Row], given: list[int]) -> tuple[list[str], int]:
         )
 
     header = _joined([rows[number - 1] for number in given or [last + 1]])
-    # Either the header or the rows may have a spare separator at the end.
+    # Either the header or the rows may have a trailing separator at the end.
     width = usual_width(rows[last + 1 :])
     spare = any("".join(row[len(header) :]).strip() for row in rows[last + 1 :] if len(row) == width)
     if spare or width <= _filled(header)[-1]:
         width = len(header)
     names = [
-        unguard_name(name) or unnamed(place) for place, name in enumerate([*header, *[""] * width][:width])
+        unescape_name(name) or unnamed(place) for place, name in enumerate([*header, *[""] * width][:width])
     ]
     check_names(names)
     return names, last + 1

@@ -14,12 +14,12 @@ from weald.errors import InputError
 from weald.io.decimals import file_decimal
 from weald.io.header import unnamed
 from weald.io.options import ReadOptions
-from weald.io.rows import origin
+from weald.io.rows import origin, trim_spaces
 from weald.io.sources import Source, raw_batches
 from weald.io.typed_cells import FROM_NUMBERS
 from weald.runtime.threads import thread_map
 from weald.table.as_read import note_of
-from weald.table.cells import GAP_WORDS, bytes_of, is_text, trimmed, whole
+from weald.table.cells import GAP_WORDS, is_text, trimmed
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import NOTE, Name, arrow_note, as_table
 from weald.table.kinds import convert_unless_text, guess_and_convert, mostly_typed
@@ -40,36 +40,28 @@ class TypedTable(NamedTuple):
 
 
 def read_raw(source: Source, options: ReadOptions) -> pa.Table:
-    """The whole file with its text still text, but for the values that are declared missing."""
-    table = _stack(list(raw_batches(source, options)))
+    """The whole file, not yet typed. Declared missing values are blank. Columns with no name or value are left out."""
+    table = _concatenate(list(raw_batches(source, options)))
     for name, words in options.missing(table.column_names).items():
         at = table.schema.get_field_index(name)
         table = table.set_column(at, table.field(at), blank(table[at], words))
-    # Columns with neither a name nor a value are left out.
-    spare = [
-        name
-        for place, name in enumerate(table.column_names)
-        if name == unnamed(place) and table.column(place).null_count == len(table)
-    ]
-    return table.drop_columns(spare) if spare else table
+    names = enumerate(table.column_names)
+    empty = [name for at, name in names if name == unnamed(at) and table[at].null_count == len(table)]
+    return table.drop_columns(empty) if empty else table
 
 
-def _stack(batches: list[pa.Table]) -> pa.Table:
-    """One table. In JSON Lines, batches may differ: values of several types meet as text."""
+def _concatenate(batches: list[pa.Table]) -> pa.Table:
+    """One table. In JSON Lines a column's type may differ between batches; such a column becomes text."""
     if all(batch.schema.equals(batches[0].schema) for batch in batches):
         return pa.concat_tables(batches)
-    table = {}
+    fields = []
     for name in batches[-1].column_names:
-        parts = [batch[name] if name in batch.schema.names else pa.nulls(len(batch)) for batch in batches]
-        parts = [pa.nulls(len(part)) if part.null_count == len(part) else part for part in parts]
-        try:
-            together = pa.concat_tables(
-                [pa.table([part], [name]) for part in parts], promote_options="permissive"
-            )
-            table[name] = together[0]
-        except (pa.ArrowTypeError, pa.ArrowInvalid):
-            table[name] = pa.chunked_array([whole(part).cast(pa.string()) for part in parts])
-    return pa.table(table)
+        parts = [batch[name] for batch in batches if name in batch.schema.names]
+        types = {part.type for part in parts if part.null_count < len(part)}
+        marks = FROM_NUMBERS if pa.float64() in types else None
+        fields.append(pa.field(name, types.pop() if len(types) == 1 else pa.string(), metadata=marks))
+    alike = [batch.cast(pa.schema(fields[: batch.num_columns])) for batch in batches]
+    return pa.concat_tables(alike, promote_options="default")
 
 
 def read_typed(
@@ -85,7 +77,7 @@ def read_typed(
     The columns to `leave` stay raw, and so, if `lenient`, do those whose type the values leave in doubt.
     """
     raw = read_raw(source, options)
-    declared = declared_types(as_table(raw), column_types)
+    declared = declared_types(as_table(raw), column_types) if column_types else {}
     left = {at for at, name in enumerate(raw.column_names) if name in leave}
     guessed = set()
     if origin(raw) != "typed file":
@@ -114,8 +106,9 @@ def read_typed(
     missing = options.missing(names)
     for place, column in zip(places, thread_map(convert, places, n_threads), strict=True):
         if column is not None:
-            words = missing.pop(names[place], ())
-            columns[names[place]] = replace(column, missing_values=words) if words else column
+            if words := missing.pop(names[place], ()):  # Now by value: -999.9 may be written -999.90.
+                column, arrays[place] = replace(column, missing_values=words), blank(arrays[place], words)
+            columns[names[place]] = column
             if place in guessed and (cause := nearly_typed(column, arrays[place])):
                 remedy = (
                     "Name such values in missing_values, correct them, or give the column the type 'text'."
@@ -139,26 +132,12 @@ def _infer(name: str, text: pa.ChunkedArray, decimal: str) -> tuple[Column, pa.A
                 column = convert_unless_text(name, sample, decimal)[0]
     if column is None or column.reason != "text":
         column, values = convert_unless_text(name, text, decimal)
-    return column, pa.chunked_array(map(_trim, text.chunks), text.type) if values is None else values
-
-
-def _trim(text: pa.Array) -> pa.Array:
-    """As signed bytes, those beyond ASCII are negative, so the smallest byte shows whether there is any space."""
-    if (
-        bytes_of(text)[0].view(np.int8).min(initial=127) > ord(" ")
-        or (bare := pc.utf8_trim_whitespace(text)) == text
-    ):
-        return text
-    return pc.if_else(pc.equal(bare, ""), None, bare)
-
-
-def _has_digits(text: pa.Array) -> bool:
-    return bool((bytes_of(text)[0] - ord("0") <= 9).any())  # Smaller bytes wrap around.
+    return column, trim_spaces(text) if values is None else values
 
 
 def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
     """A sentence, if a stray word has turned a column of numbers or dates into text."""
-    if column.kind != "levels" or not any(_has_digits(chunk[:100]) for chunk in text.chunks[:1]):
+    if column.kind != "levels":
         return None
     first = text[:100].to_pylist()
     found = mostly_typed(column, [word for word in first if word and word.lower() not in GAP_WORDS])

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.io.header import is_amount, unnamed
-from weald.table.cells import is_text, whole
+from weald.io.header import is_numeric, unnamed
+from weald.table.cells import bytes_of, is_text, keeping, whole
 
 # The key, in a batch's metadata, for where it came from: a CSV separator, "sheet", or "typed file".
 ORIGIN = b"origin"
@@ -21,6 +21,20 @@ _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 def origin(batch: pa.Table) -> str:
     return (batch.schema.metadata or {}).get(ORIGIN, b"").decode()
+
+
+def trim_spaces(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text without spaces at its ends. A value of spaces alone becomes missing."""
+    chunks = []
+    for chunk in text.chunks:
+        characters, bounds = bytes_of(chunk)
+        signed = characters.view(np.int8)  # Bytes past ASCII are negative, so they count as possible spaces.
+        ends = (signed.take(bounds - shift, mode="clip") for shift in (0, 1))
+        if signed.min(initial=127) <= ord(" ") and any(end.min() <= ord(" ") for end in ends):
+            chunk = pc.utf8_trim_whitespace(chunk)
+            chunk = keeping(chunk, np.diff(bytes_of(chunk)[1]) > 0)
+        chunks.append(chunk)
+    return pa.chunked_array(chunks, text.type)
 
 
 def data_rows(batches: Iterable[pa.Table], names: Sequence[str], rows_above: int) -> Iterator[pa.Table]:
@@ -83,7 +97,7 @@ def _refuse_footer(batch: pa.Table, number: int, set_apart: bool) -> None:
     """A last row whose only word is 'Total', or a lone note under an empty row."""
     last = (str(column[-1].as_py()).strip() if column[-1].is_valid else "" for column in batch.columns)
     cells = {place: cell for place, cell in enumerate(last) if cell}
-    words = [place for place, cell in cells.items() if not is_amount(cell)]
+    words = [place for place, cell in cells.items() if not is_numeric(cell)]
     if len(batch) < 3 or not words or words != [min(cells)]:
         return
     word, column = cells[words[0]], batch.column(words[0])

@@ -1,6 +1,5 @@
 """Any file as batches of raw columns. The format is told from the first bytes, so a pipe needs no name."""
 
-import codecs
 import io
 import os
 import re
@@ -17,7 +16,9 @@ import pyarrow as pa
 from weald.errors import InputError, suggestion
 from weald.io.columnar import feather_batches, parquet_batches
 from weald.io.delimited import csv_batches
+from weald.io.json_lines import json_batches
 from weald.io.options import ReadOptions
+from weald.io.text import TextBlocks
 
 Source = str | os.PathLike[str]
 
@@ -28,7 +29,7 @@ _CODECS = {
     "zstd": rb"\x28\xb5\x2f\xfd",
     "lz4": rb"\x04\x22\x4d\x18",
 }
-_NO_TABLE = rb"(?i)%PDF|\x89PNG|\xff\xd8\xff|\xfd7zXZ|SQLite format|\s*<(!doctype|html|\?xml)|[^\n]*\0"
+_NO_TABLE = r"(?i)%PDF|.PNG|\s*<(!doctype|html|\?xml)|[^\n]*\0"
 
 
 def raw_batches(source: Source, options: ReadOptions) -> Iterator[pa.Table]:
@@ -40,7 +41,7 @@ def raw_batches(source: Source, options: ReadOptions) -> Iterator[pa.Table]:
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
     except UnicodeError as error:
-        raise InputError(f"{label}: The text does not fit encoding={options.encoding!r} ({error}).") from None
+        raise InputError(f"{label}: The text cannot be decoded ({error}). Check encoding=.") from None
     except (OSError, pa.ArrowException) as error:
         if isinstance(error, MemoryError):
             raise
@@ -59,20 +60,21 @@ def _batches(source: Source, options: ReadOptions, stack: ExitStack) -> Iterator
         from weald.io.excel import sheet_batches
 
         return sheet_batches(_seekable(stream, stack), options)
-    if options.encoding is None and magic.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if options.encoding is None and magic.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise InputError("The text is UTF-16, not UTF-8. Give encoding='utf-16' (--encoding utf-16).")
 
-    stream = _as_utf8(stream, options.encoding)
-    start = stream.peek()[:512]
-    if re.match(rb"\s*\[\s*[{\[]", start):
+    encoding = options.encoding or "UTF-8"
+    try:
+        file = stack.enter_context(io.TextIOWrapper(stream, encoding, "surrogateescape", newline=""))
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Common ones are cp1252 and utf-16.") from None
+    start = magic.decode(encoding, "replace").removeprefix("\ufeff")
+    if re.match(r"\s*\[\s*[{\[]", start):
         raise InputError("The file is one JSON array. Save it as JSON Lines, with one {...} on each line.")
     if re.match(_NO_TABLE, start):
         raise InputError(f"The file is no table: it opens with {repr(magic[:16])[1:]}. {FORMATS}")
-    if re.match(rb'\s*\{\s*["}]', start):
-        from weald.io.json_lines import json_batches
-
-        return json_batches(stream)
-    return csv_batches(stream, options)
+    text = TextBlocks(file)
+    return json_batches(text) if re.match(r'\s*\{\s*["}]', start) else csv_batches(text, options)
 
 
 def _open(source: Source, stack: ExitStack) -> io.BufferedReader:
@@ -89,20 +91,6 @@ def _open(source: Source, stack: ExitStack) -> io.BufferedReader:
         stream = stack.enter_context(path.open("rb"))
     codec = next((name for name, magic in _CODECS.items() if re.match(magic, stream.peek())), None)
     return io.BufferedReader(pa.CompressedInputStream(stream, codec)) if codec else stream
-
-
-def _as_utf8(stream: io.BufferedReader, encoding: str | None) -> io.BufferedReader:
-    if encoding is not None:
-        try:
-            io.TextIOWrapper(io.BytesIO(), encoding)
-        except LookupError:
-            raise InputError(
-                f"There is no encoding {encoding!r}. Common ones are cp1252 and utf-16."
-            ) from None
-        stream = io.BufferedReader(pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8"))
-    if stream.peek().startswith(codecs.BOM_UTF8):
-        stream.read(len(codecs.BOM_UTF8))
-    return stream
 
 
 def _seekable(stream: io.BufferedReader, stack: ExitStack) -> IO[bytes]:

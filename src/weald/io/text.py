@@ -1,7 +1,6 @@
-"""A stream of UTF-8 in blocks of whole lines."""
+"""A text file as blocks of whole lines in UTF-8."""
 
-from io import BufferedReader
-from itertools import islice
+from typing import TextIO
 
 import numpy as np
 
@@ -17,29 +16,27 @@ def count_lines(text: bytes) -> int:
 
 
 class TextBlocks:
-    """Checks the text too, since Arrow does not say where a file stops being UTF-8."""
+    """The file must be opened with errors="surrogateescape", so that an error can name the line of a bad byte."""
 
-    def __init__(self, stream: BufferedReader) -> None:
-        self._stream = stream
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
         self.lines = 0
 
-    def next(self, size: int) -> bytes:
-        """At least `size` bytes, up to the end of a line, or what is left."""
-        block = self._stream.read(size)
-        if b"\n" in block or b"\r" not in block[:-1]:
-            rest = self._stream.readline(LONGEST_ROW)
-        else:  # Lines end in a bare CR, which `readline` does not know.
-            rest = b"".join(islice(iter(lambda: self._stream.read(1).strip(b"\r"), b""), LONGEST_ROW)) + b"\r"
-        block += rest
-        if len(rest) >= LONGEST_ROW:
-            raise InputError(f"Line {self.lines + count_lines(block) + 1:,} {TOO_LONG}")
+    def read(self, size: int) -> bytes:
+        """At least `size` characters, up to the end of a line, or what is left."""
+        text, rest = self._file.read(size), self._file.readline(LONGEST_ROW)
+        text = (text + rest).removeprefix("\ufeff")
+        if len(rest) == LONGEST_ROW:
+            raise InputError(f"Line {self._line_at(text, -LONGEST_ROW):,} {TOO_LONG}")
         try:
-            if not block.isascii():
-                block.decode()
-        except UnicodeDecodeError as error:
+            block = text.encode()
+        except UnicodeEncodeError as error:
             raise InputError(
-                f"Line {self.lines + count_lines(block[: error.start]) + 1:,} is not UTF-8 text. "
+                f"Line {self._line_at(text, error.start):,} is not {self._file.encoding} text. "
                 "Name the file's encoding with encoding= (--encoding); Excel's is often cp1252."
             ) from None
         self.lines += count_lines(block)
         return block
+
+    def _line_at(self, text: str, position: int) -> int:
+        return self.lines + count_lines(text[:position].encode(errors="replace")) + 1

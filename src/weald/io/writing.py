@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from weald.errors import InputError
 from weald.io.columnar import write_feather, write_parquet
-from weald.io.formulas import SIGNS, guard
+from weald.io.formulas import SIGNS, escape_formulas
 from weald.io.sources import Source
 from weald.runtime.atomic import check_writable, replacing
 from weald.runtime.threads import thread_count, thread_map
@@ -156,7 +156,7 @@ def _cells(name: str, values: pa.Array) -> pa.Array:
         return values.cast(pa.string())
     if not _MAY_NEED_CARE.take(bytes_of(values)[0]).any():
         return values
-    text = guard(values)
+    text = escape_formulas(values)
     needs_quotes = pc.match_substring_regex(text, _QUOTED)
     if not needs_quotes.true_count:
         return text

@@ -1,4 +1,4 @@
-"""The dialect of a CSV file, from its first rows: the separator, the header and the columns.
+"""Detecting the separator and the header of a CSV file from its first rows.
 
 Arrow detects neither a separator nor a title. So it parses the first rows with each usual separator, and the one
 that gives most rows the same number of cells is taken.
@@ -22,7 +22,7 @@ _MOST_LINES_IN_CELLS = 1000
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CsvFormat:
     separator: str
     quotes: bool | None
     padded: bool = False
@@ -80,7 +80,7 @@ class Dialect:
         return rows[:n_rows]
 
 
-def _merit(rows: list[Row]) -> tuple[float, int]:
+def _score(rows: list[Row]) -> tuple[float, int]:
     """The share of rows, from the header on, that have the usual number of cells, and how early the header is."""
     if not any("".join(row).strip() for row in rows) or len(rows[index := locate_header(rows)]) == 1:
         return 0, 0
@@ -89,24 +89,24 @@ def _merit(rows: list[Row]) -> tuple[float, int]:
     return round((width > 1) * widths.count(width) / len(widths), 1) + 1, -index
 
 
-def find_dialect(head: bytes, options: ReadOptions) -> tuple[Dialect, list[str], int, int]:
-    """The dialect of the file that opens with `head`, its columns, and the rows and the bytes above its data."""
+def detect_format(head: bytes, options: ReadOptions) -> tuple[CsvFormat, list[str], int, int]:
+    """The format of the file that opens with `head`, its columns, and the rows and the bytes above its data."""
     n_rows = HEAD_ROWS + max([0, *options.header_rows])
     lines = head.splitlines(keepends=True)[: n_rows + min(head.count(b'"'), _MOST_LINES_IN_CELLS)]
     text = b"".join(lines) or b"\n"
     declared = re.match(rb'"?sep=([ -~\t])', text)  # Excel's own way of naming it.
     given = options.separator or (declared[1].decode() if declared else "")
     candidates = given or [mark for mark in _SEPARATORS if mark.encode() in text]
-    splits = {mark: Dialect(mark, options.quotes).split(text, n_rows) for mark in candidates}
-    merits = {mark: _merit(rows) for mark, rows in splits.items()}
-    separator = given or max(merits, key=merits.__getitem__, default=_NO_SEPARATOR)
+    splits = {mark: CsvFormat(mark, options.quotes).split(text, n_rows) for mark in candidates}
+    scores = {mark: _score(rows) for mark, rows in splits.items()}
+    separator = given or max(scores, key=scores.__getitem__, default=_NO_SEPARATOR)
     # One column, unless its bare commas are no decimal marks: then the header is too short.
-    if not given and merits.get(separator, (0, 0)) == (0, 0):
+    if not given and scores.get(separator, (0, 0)) == (0, 0):
         separator = "," if re.match(rb'\s*[^\r\n,;\t]*[\r\n]+(?!["\d])[^\r\n,]*,', text) else _NO_SEPARATOR
-    rows = splits.get(separator) or Dialect(separator, options.quotes).split(text, n_rows)
+    rows = splits.get(separator) or CsvFormat(separator, options.quotes).split(text, n_rows)
 
     names, rows_above = read_header(rows, options.header_rows)
     lines_above = sum(1 + len(re.findall(r"\r\n?|\n", " ".join(row))) for row in rows[:rows_above])
     unquoted = re.sub(rb'"[^"]*"', b'""', text[:100_000])
     padded = 2 * unquoted.count(f"{separator} ".encode()) > unquoted.count(separator.encode())
-    return Dialect(separator, options.quotes, padded), names, rows_above, sum(map(len, lines[:lines_above]))
+    return CsvFormat(separator, options.quotes, padded), names, rows_above, sum(map(len, lines[:lines_above]))
