@@ -39,9 +39,9 @@ class Auto(MadeOfTrees):
 
 @parameters
 class AutoRegressor(Regressor, Intervals, Auto):
-    """A blend of a forest, extra trees and boosters that predicts numbers, as one sum of trees.
+    """A blend of a random forest, extra trees and boosters for regression, as one sum of trees.
 
-    The members are weighed on rows that none of them trained on. It also takes the parameters of every
+    The blend's weights are fitted on validation rows. It also takes the parameters of
     `weald.estimators.base.Estimator`.
 
     Parameters
@@ -49,7 +49,8 @@ class AutoRegressor(Regressor, Intervals, Auto):
     time_limit : float, optional
         The seconds to aim for. The model then depends on the machine's speed.
     monotonic_cst : dict or list, optional
-        By column: 1 if predictions may only rise with it, -1 if they may only fall, and 0 if they are free.
+        Monotonic constraints by column: 1 if predictions may only rise with it, -1 if they may only fall,
+        and 0 for none.
     verbose : int, default 0
         From 1, show progress.
     """
@@ -57,7 +58,7 @@ class AutoRegressor(Regressor, Intervals, Auto):
 
 @parameters
 class AutoClassifier(Classifier, Sets, Auto):
-    """A blend of a forest, extra trees and boosters that predicts classes, as one sum of trees.
+    """A blend of a random forest, extra trees and boosters for classification, as one sum of trees.
 
     It takes the parameters of `AutoRegressor`, with `class_weight` in place of `target_transform`.
     """

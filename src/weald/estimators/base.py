@@ -37,33 +37,35 @@ def parameters(cls: Class) -> Class:
 
 @parameters
 class Estimator(BaseEstimator):
-    """What every weald model takes and does. It is a scikit-learn estimator that reads raw tables.
+    """The parameters and methods of every weald model. It is a scikit-learn estimator that reads raw tables.
 
-    A table is a pandas, polars or Arrow frame, an array or a list of rows, and may hold text, dates and gaps.
+    In every method, `X` is a table: a pandas, polars or Arrow frame, an array or a list of rows. It may hold
+    text, dates and missing values.
 
     Parameters
     ----------
     time : str, optional
-        The column that orders the rows, for a model that will predict later ones. Whatever the model chooses
-        for itself is then judged on the latest rows. The column stays a feature.
+        The column that orders the rows, for a model that will predict later ones. Hyperparameters and early
+        stopping are then validated on the latest rows. The column stays a feature.
     group : str, optional
-        The column whose rows belong together, such as a customer's. A group is never both trained on and
-        held out. The column is not a feature.
+        The column whose rows belong together, such as a customer's. No group is in both the training and the
+        validation rows. The column is not a feature.
     ignore : str or list of str, optional
         Columns not to learn from.
     column_types : dict, optional
-        For any column, "number", "text", "date", "boolean", a list of its levels in order, or a date format.
+        By column: "number", "text" (categorical), "date", "boolean", a list of ordered categories, or a date
+        format.
     missing_values : str, number, list or dict, optional
         Words, numbers or dates that stand for a missing value, such as "unknown" or -9999: in every column,
-        or in a dict by column. The model reads later tables by them too.
+        or in a dict by column. They apply to the target and to later tables too.
     target_transform : {"log", "log1p"}, optional
-        For regressors: fit the log of the target, or of one more than it. Predictions stay in its own units.
+        For regressors: fit log(y) or log(1 + y). Predictions stay in the target's own units.
     class_weight : "balanced" or dict, optional
         For classifiers: a factor on the weight of each class's rows.
     n_jobs : int, optional
-        Threads. The default is every core that the process may use.
+        The number of threads. The default is every core that the process may use.
     random_state : int or generator, optional
-        The seed.
+        The random seed.
 
     Attributes
     ----------
@@ -85,7 +87,7 @@ class Estimator(BaseEstimator):
     random_state: Any = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learns from a table. `y` and `sample_weight` are values, or the names of columns of `X`."""
+        """Fits the model to a table. `y` and `sample_weight` are values, or the names of columns of `X`."""
         return self._fit(X, y, sample_weight)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, **extras: Any) -> Self:
@@ -165,15 +167,15 @@ class Estimator(BaseEstimator):
         return self._model.predict(X, self.n_jobs)
 
     def predict_row(self, record: Any) -> Any:
-        """`predict` for one mapping from names to raw values, in microseconds and from any thread."""
+        """`predict` for one `record`, a mapping from column names to raw values. It is thread-safe."""
         return self._model.predict_row(record)
 
     def unseen_counts(self, X: Any) -> dict[Name, int]:
-        """For each column that has any, the number of rows whose level was never seen in training."""
+        """The number of rows whose category was not seen in training, for each column that has any."""
         return unseen_counts(self._model.schema, X)
 
     def save(self, path: PathLike) -> None:
-        """Writes one file of arrays and JSON, which `weald.load` reads."""
+        """Writes the model file to `path`. `weald.load` reads it, in this version and in later ones."""
         save_estimator(self, self._model, path)
 
     def _scored_table(self, X: Any) -> Table:
@@ -209,7 +211,10 @@ class Regressor(RegressorMixin, Estimator):
     target_transform: Transform | None = None
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """R², in the target's own units. `y` is values or a column's name, by default the fitted target's."""
+        """R² in the target's own units.
+
+        `y` and `sample_weight` are values or column names. `y` defaults to the target column of `fit`.
+        """
         return float(super().score(X, *self._actual(X, y, sample_weight)))
 
 
@@ -229,11 +234,11 @@ class Classifier(ClassifierMixin, Estimator):
         return heads[0] if len(heads) == 1 else list(heads)
 
     def predict_proba(self, X: Any) -> Any:
-        """Rows by classes, or a list of such arrays for several targets."""
+        """Probabilities of shape (n, n_classes), or a list of such arrays for several targets."""
         return self._model.predict_proba(X, self.n_jobs)
 
     def predict_proba_row(self, record: Any) -> Any:
-        """`predict_proba` for one mapping from names to raw values, as a dict by class."""
+        """`predict_proba` for one `record`, as in `predict_row`. The result is a dict by class."""
         return self._model.predict_proba_row(record)
 
     def predict_log_proba(self, X: Any) -> Any:
@@ -243,7 +248,10 @@ class Classifier(ClassifierMixin, Estimator):
             return [np.log(head) for head in shares] if isinstance(shares, list) else np.log(shares)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Accuracy. `y` is values or a column's name, by default the fitted target's."""
+        """Accuracy.
+
+        `y` and `sample_weight` are values or column names. `y` defaults to the target column of `fit`.
+        """
         actual, weights = self._actual(X, y, sample_weight)
         right = (self.predict(X) == actual).reshape(len(actual), -1).all(axis=1)
         return float(np.average(right, weights=weights))

@@ -63,10 +63,10 @@ class GradientBoosting(Staged, MadeOfTrees, SharedBoostingParams):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Learns from a table. Targets and weights are values, or the names of columns.
+        """Fits the model to a table. `y` and `sample_weight` are values, or the names of columns of `X`.
 
-        Given `X_val`, the fit stops on those rows and never trains on them. `y_val` may be left out if `y`
-        names a column that `X_val` has too.
+        `X_val`, `y_val` and `sample_weight_val` are your own rows for early stopping, and are never trained on.
+        `y_val` may be left out if `y` names a column that `X_val` has too.
         """
         if X_val is None and (y_val is not None or sample_weight_val is not None):
             raise InputError("y_val and sample_weight_val describe the rows of X_val. Pass that too.")
@@ -130,24 +130,24 @@ class GradientBoosting(Staged, MadeOfTrees, SharedBoostingParams):
 
 @parameters
 class GradientBoostingRegressor(Regressor, Intervals, GradientBoosting):
-    """A sum of small trees, each fitted to what those before it missed, that predicts numbers.
+    """Histogram-based gradient boosting for regression on a raw table.
 
-    A trial on held-out rows finds the number of stages, and then all the rows are fitted. A parameter left at
-    "auto" is chosen from the table's shape, and kept under its name with `_` after it. It also takes the
-    parameters of every `weald.estimators.base.Estimator`.
+    Early stopping finds the number of stages (boosting rounds), and then all the rows are fitted. A
+    hyperparameter left at "auto" is chosen from the table's shape. It also takes the parameters of
+    `weald.estimators.base.Estimator`.
 
     Parameters
     ----------
     loss : {"squared_error", "absolute_error", "huber", "quantile", "poisson"}, default "squared_error"
-        What the trees lower.
+        The loss to minimise.
     alpha : float, default 0.9
         The quantile to predict or, under "huber", the share of residuals that are not outliers.
     n_estimators : int, default "auto"
         The most stages.
     learning_rate : float, default "auto"
-        The factor on each tree.
+        The shrinkage: a factor on each tree.
     max_leaf_nodes : int or None, default "auto"
-        Leaves a tree. The leaf that gains most splits first.
+        Leaves per tree. The leaf that gains most splits first.
     max_depth : int, optional
         The most splits between the root and a leaf.
     min_samples_leaf : int or float, default "auto"
@@ -159,24 +159,28 @@ class GradientBoostingRegressor(Regressor, Intervals, GradientBoosting):
     l2_regularization : float, default "auto"
         Added to a leaf's sum of hessians.
     max_bins : int, default "auto"
-        The most bins a column. Values that share one are never parted.
+        The most bins per feature. No split separates values that share a bin.
     monotonic_cst : dict or list, optional
-        By column: 1 if predictions may only rise with it, -1 if they may only fall, and 0 if they are free.
+        Monotonic constraints by column: 1 if predictions may only rise with it, -1 if they may only fall,
+        and 0 for none.
     early_stopping : bool, default True
-        Whether to hold the trial, which also calibrates intervals.
+        Whether to find the number of stages on validation rows, which also calibrate intervals and sets.
     validation_fraction : float or int, default "auto"
-        The share or number of rows that the trial holds out.
+        The share or number of validation rows.
     n_iter_no_change : int, default "auto"
-        The trial ends when this many stages have lowered the loss by no more than `tol` of it.
+        The patience: stop when this many stages have lowered the validation loss by no more than `tol`.
     tol : float, default 1e-4
-        That share.
+        The least improvement, as a share of the loss.
     verbose : int, default 0
         From 1, show progress.
 
     Attributes
     ----------
+    n_estimators_ : int
+        The number of stages. Each hyperparameter from `learning_rate` to `max_bins`, except `max_depth`, is
+        kept likewise.
     train_loss_, validation_loss_ : ndarray
-        The mean loss after each stage. The second runs on to where the trial stopped.
+        The mean loss after each stage. The second runs past `n_estimators_`, to where early stopping ended.
     """
 
     _rules: ClassVar[Rules] = _BOOSTING_RULES | {
@@ -190,7 +194,7 @@ class GradientBoostingRegressor(Regressor, Intervals, GradientBoosting):
 
 @parameters
 class GradientBoostingClassifier(Classifier, Sets, StagedClassifier, GradientBoosting):
-    """A sum of small trees, each fitted to what those before it missed, that predicts classes.
+    """Histogram-based gradient boosting for classification on a raw table.
 
     It takes the parameters of `GradientBoostingRegressor`, with `class_weight` in place of `target_transform`
     and `alpha`. Its one `loss` is "log_loss". With more than two classes, a stage has a tree for each.

@@ -19,30 +19,32 @@ _SAMPLE = 2048
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """Turns a table of numbers, text, booleans, dates and gaps into a matrix of numbers.
+    """Turns a table of numbers, text, booleans, dates and missing values into a matrix of numbers.
 
-    Text becomes codes that do not depend on the order of the rows, and a date becomes its calendar parts
-    and elapsed time. Gaps and unseen levels are NaN.
+    Text becomes ordinal codes that do not depend on the order of the rows, and a date becomes its calendar parts
+    and elapsed time. Missing values and unseen categories are NaN. No target is used, so `y` is ignored.
 
     Parameters
     ----------
     column_types : dict, optional
-        For any column, "number", "text", "date", "boolean", a list of its levels in order, or a date format.
+        By column: "number", "text" (categorical), "date", "boolean", a list of ordered categories, or a date
+        format.
     missing_values : str, number, list or dict, optional
         Words, numbers or dates that stand for a missing value: in every column, or in a dict by column.
     fill_gaps : bool, default False
-        Leave no NaN. A gap becomes the median of training, or the code -1 among levels. Each other column
-        that had gaps in training gains a flag, `name.missing`, after all the features.
+        Impute missing values: with the training median, or the code -1 in a categorical column. Each other
+        column that had missing values in training gains an indicator, `name.missing`, after all the features.
     dtype : numpy.float64 or numpy.float32, default numpy.float64
+        The type of the result.
     n_jobs : int, optional
-        Threads. The default is every core that the process may use.
+        The number of threads. The default is every core that the process may use.
 
     Attributes
     ----------
     schema_ : Schema
-        Each column's type and levels, and the features made of it.
+        Each column's type and categories, and the features made of it.
     fills_ : ndarray or None
-        What a gap becomes in each feature of `schema_`.
+        The imputed value of each feature of `schema_`.
     """
 
     def __init__(
@@ -61,23 +63,27 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learns each column's type and categories. `y` is ignored."""
         self._learn(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit` and `transform` in one pass. `y` is ignored."""
         return self._fill(self._learn(X))
 
     def transform(self, X: Any) -> Any:
+        """The features, of shape (n, n_features). Columns are matched by name."""
         check_is_fitted(self)
         table, n_threads = self._as_table(X), thread_count(self.n_jobs)
         return self._fill(encode(self.schema_, table, n_threads, dtype=self.dtype, spare=len(self._flagged)))
 
     def unseen_counts(self, X: Any) -> dict[Name, int]:
-        """For each column that has any, the number of rows whose level was never seen in training."""
+        """The number of rows whose category was not seen in training, for each column that has any."""
         check_is_fitted(self)
         return unseen_counts(self.schema_, X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The features' names. `input_features` names the columns, if the fitted table had no names."""
         check_is_fitted(self)
         schema = self.schema_
         stems = [str(name) if schema.named else f"x{name}" for name in schema.names]

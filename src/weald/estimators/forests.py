@@ -133,10 +133,10 @@ class Forest(SharedForestParams, Staged, Grown):
         return fitted
 
     def out_of_bag(self, X: Any = None, y: Any = None) -> tuple[np.ndarray, Any]:
-        """The training rows' targets, and their predictions or probabilities from members that never saw them.
+        """The training rows' targets, and their out-of-bag predictions or probabilities.
 
         A row that is in every bag, or has no weight, has NaN. After `load`, or if the fit made no such
-        predictions, pass the training table.
+        predictions, pass the training table as `X`, and `y` unless the target is a column of it.
         """
         if X is None:
             if not hasattr(self, "_out_of_bag_"):
@@ -148,7 +148,7 @@ class Forest(SharedForestParams, Staged, Grown):
 
     @cached_property
     def estimators_(self) -> list[Any]:
-        """The members, as trees that share the forest's arrays."""
+        """The members, as read-only tree estimators that share the forest's arrays."""
         members = [
             self._member(self._member_kind, number) for number in range(self._model.ensemble.n_members)
         ]
@@ -160,7 +160,7 @@ class Forest(SharedForestParams, Staged, Grown):
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
-        """The positions of the rows that each member drew."""
+        """The row positions in each member's bag."""
         model = self._model
         if not hasattr(self, "_bags_") and model.origin.group is not None:
             raise AttributeError(
@@ -171,7 +171,7 @@ class Forest(SharedForestParams, Staged, Grown):
         return drawn if kept is None else [kept[rows] for rows in drawn]
 
     def predict_trees(self, X: Any) -> np.ndarray:
-        """Rows by members: each member's own prediction. For classes, a last axis holds its probabilities."""
+        """Each member's prediction, of shape (n, n_estimators). For classes, a last axis holds probabilities."""
         model = self._model
         raw = model.ensemble.raw_by_member(model.encode(X, self.n_jobs), self._n_threads)
         return (
@@ -225,17 +225,15 @@ class _CutsAtRandom(Forest):
 
 @parameters
 class RandomForestRegressor(ForestRegressor):
-    """A random forest that predicts numbers from a raw table.
+    """A random forest for regression on a raw table.
 
-    A parameter left at "auto" is chosen while fitting. The other limits on a tree (`max_depth`, `criterion`,
-    `monotonic_cst` and so on) are those of `DecisionTreeRegressor`. It also takes `target_transform`, `time`,
-    `group`, `ignore`, `column_types`, `missing_values`, `n_jobs` and `random_state`, as every
-    `weald.estimators.base.Estimator` does.
+    A hyperparameter left at "auto" is tuned while fitting. It also takes the tree parameters of
+    `DecisionTreeRegressor`, such as `max_depth`, and those of `weald.estimators.base.Estimator`, such as `time`.
 
     Parameters
     ----------
     n_estimators : int, default "auto"
-        The number of members. A member is a tree and, in a refined regressor, the tree that corrects it.
+        The number of members. A member is a tree and, in a refined regressor, its residual tree.
     max_features : int, float, "sqrt", "log2" or None, default "auto"
         How many features a split tries: a count, a share, that function of their number, or all.
     min_samples_leaf : int or float, default "auto"
@@ -244,11 +242,13 @@ class RandomForestRegressor(ForestRegressor):
         Whether a tree's rows are drawn with replacement. By default they are only if `max_samples` is set.
         False without `max_samples` gives every tree every row.
     max_samples : int, float or None, default "auto"
-        The rows drawn for each tree: a count, a share, or as many as there are.
+        Rows per tree: a count, a share, or with None as many as the table has.
     splitter : {"sampled", "best", "random"}, default "sampled"
-        Try some cuts of each column on a sample of a large node, every cut on all of it, or one at random.
+        The thresholds that a split tries in each feature: some, scored on a sample of a large node's rows;
+        all, scored on every row; or one at random.
     refine : bool, default True
-        Add level scores, corrections and sharpened probabilities. False gives the plain mean of the trees.
+        Add target encoding, residual trees and temperature scaling, each where it helps. False gives the plain
+        mean of the trees.
     oob_score : bool or callable, default "auto"
         Whether to score the training rows out of bag, which by default a refined forest does. A function
         of the targets and the predictions replaces R² or accuracy.
@@ -259,15 +259,27 @@ class RandomForestRegressor(ForestRegressor):
 
     Attributes
     ----------
+    n_estimators_, max_features_, min_samples_leaf_, max_samples_ : int
+        The hyperparameters that were used.
     choices_ : dict
-        Everything that the forest chose. `n_estimators_`, `max_features_`, `min_samples_leaf_` and
-        `max_samples_` hold those settings too.
+        Everything that tuning chose:
+
+        - `n_estimators`, `max_features`, `min_samples_leaf`, `bootstrap`, `max_samples`: the hyperparameters.
+        - `scored_columns`: the columns with target encoding.
+        - `correction_weight`, `correction_leaf`: the residual trees' weight and `min_samples_leaf`, or 0 and
+          None without them.
+        - `probability_power`: the exponent of temperature scaling, or 1 without it.
+        - `isolates_outliers`: whether outliers of the target have trees of their own.
+        - `forced_splits`: the splits that start every tree, as (feature, threshold, whether missing values
+          go right).
+        - `features_left_out`, `follows_trend`: with `time`, the features that were dropped because they only
+          count time, and whether a linear trend was fitted.
     oob_score_ : float
-        R², or accuracy for classes, with each training row predicted by the members that never saw it.
+        The out-of-bag R², or accuracy for classes.
     oob_prediction_ : ndarray
-        Those predictions. A row that is in every bag has NaN.
+        The out-of-bag predictions. A row that is in every bag has NaN.
     oob_errors_ : ndarray
-        With `oob_score=True`, each member's error on the rows that it never saw.
+        With `oob_score=True`, each member's error on its out-of-bag rows.
 
     Examples
     --------
@@ -279,14 +291,14 @@ class RandomForestRegressor(ForestRegressor):
 
 @parameters
 class RandomForestClassifier(ForestClassifier):
-    """A random forest that predicts classes from a raw table.
+    """A random forest for classification on a raw table.
 
-    It takes the parameters of `RandomForestRegressor`, but for `target_transform`, and has its attributes.
+    It has the parameters and attributes of `RandomForestRegressor`, except `target_transform`.
 
     Parameters
     ----------
     criterion : {"gini", "entropy", "log_loss"}, default "gini"
-        The impurity that splits lower.
+        The impurity that splits minimise.
     voting : {"soft", "hard"}, default "soft"
         Average the trees' probabilities, or give each tree one vote.
     class_weight : "balanced", "balanced_subsample" or dict, optional
@@ -301,13 +313,19 @@ class RandomForestClassifier(ForestClassifier):
 
 @parameters
 class ExtraTreesRegressor(ForestRegressor, _CutsAtRandom):
-    """A forest that tries one random cut a column. See `RandomForestRegressor` for the parameters."""
+    """Extremely randomized trees for regression: a split tries one random threshold per feature.
+
+    It has the parameters and attributes of `RandomForestRegressor`, with `splitter="random"`.
+    """
 
     splitter: Splitter = "random"
 
 
 @parameters
 class ExtraTreesClassifier(ForestClassifier, _CutsAtRandom):
-    """A forest that tries one random cut a column. See `RandomForestClassifier` for the parameters."""
+    """Extremely randomized trees for classification: a split tries one random threshold per feature.
+
+    It has the parameters and attributes of `RandomForestClassifier`, with `splitter="random"`.
+    """
 
     splitter: Splitter = "random"

@@ -17,7 +17,10 @@ _ENDINGS = ("Regressor", "Classifier", "Embedder")
 
 
 def load(path: PathLike) -> Any:
-    """The estimator that `save` wrote. Nothing in the file is executed, and all of it is checked first."""
+    """The estimator that `save` wrote to `path`, in this version of weald or an earlier one.
+
+    Nothing in the file is executed, and all of it is checked first.
+    """
     model, described = read_file(path)
     described = from_plain(dict[str, Any], described, "its estimator")
     name = from_plain(str, described.get("class"), "its estimator")

@@ -47,9 +47,9 @@ class OneR(OneTree):
 
 @parameters
 class OneRRegressor(OneR, Regressor):
-    """One split, with a mean on each side. `scores_` shows why its column won.
+    """A decision stump: the best single split, with a mean on each side. `scores_` compares the columns.
 
-    It takes `criterion` and `min_samples_leaf` as `DecisionTreeRegressor` does, and the parameters of every
+    It takes `criterion` and `min_samples_leaf` as `DecisionTreeRegressor` does, and the parameters of
     `weald.estimators.base.Estimator`.
     """
 
@@ -58,9 +58,9 @@ class OneRRegressor(OneR, Regressor):
 
 @parameters
 class OneRClassifier(OneR, Classifier):
-    """One split, with the classes' shares on each side. `scores_` shows why its column won.
+    """A decision stump: the best single split, with class shares on each side. `scores_` compares the columns.
 
-    It takes `criterion` and `min_samples_leaf` as `DecisionTreeClassifier` does, and the parameters of every
+    It takes `criterion` and `min_samples_leaf` as `DecisionTreeClassifier` does, and the parameters of
     `weald.estimators.base.Estimator`.
     """
 

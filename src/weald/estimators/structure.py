@@ -42,7 +42,7 @@ class MadeOfTrees(Estimator):
         )
 
     def apply(self, X: Any) -> np.ndarray:
-        """Rows by members: the node at which each row ends in each member's first tree."""
+        """The node number of each row's leaf in each member's main tree, of shape (n, n_estimators)."""
         ensemble = self._model.ensemble
         firsts = range(ensemble.n_trees)[ensemble.places("main")]
         leaves = find_leaves(
@@ -56,7 +56,7 @@ class MadeOfTrees(Estimator):
         return np.column_stack(nodes)
 
     def decision_path(self, X: Any) -> Any:
-        """A sparse matrix of rows by nodes that marks the nodes passed, and where each member's nodes start."""
+        """A sparse matrix of shape (n, n_nodes) that marks the nodes passed, and each member's first column in it."""
         main = self._model.ensemble.only("main")
         paths = [_paths(main.nodes(member), ends) for member, ends in enumerate(MadeOfTrees.apply(self, X).T)]
         return sparse.hstack(paths, format="csr"), np.cumsum([0, *(path.shape[1] for path in paths)])

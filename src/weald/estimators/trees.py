@@ -46,11 +46,11 @@ class OneTree(MadeOfTrees):
         return int(self._model.ensemble.trees.index["n_splits"][0]) + 1
 
     def apply(self, X: Any) -> np.ndarray:
-        """The node at which each row ends."""
+        """The node number of each row's leaf."""
         return super().apply(X)[:, 0]
 
     def decision_path(self, X: Any) -> Any:
-        """A sparse matrix of rows by nodes that marks the nodes which each row passes."""
+        """A sparse matrix of shape (n, n_nodes) that marks the nodes which each row passes."""
         return super().decision_path(X)[0]
 
 
@@ -63,7 +63,10 @@ class DecisionTree(OneTree, Grown):
         return {"model_": model, "max_features_": count_features(self.max_features, dataset.n_features)}
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """The values of `ccp_alpha` at which the tree shrinks (`ccp_alphas`), and its leaves' `impurities`."""
+        """The values of `ccp_alpha` at which the tree shrinks (`ccp_alphas`), and its leaves' `impurities`.
+
+        `y` and `sample_weight` are as in `fit`.
+        """
         full = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         alphas, impurities = pruning_path(full.model_.ensemble.nodes(0))
         return Bunch(ccp_alphas=alphas, impurities=impurities)
@@ -71,18 +74,16 @@ class DecisionTree(OneTree, Grown):
 
 @parameters
 class DecisionTreeRegressor(Regressor, DecisionTree):
-    """One exact CART tree that predicts numbers from a raw table.
+    """One exact CART tree for regression on a raw table.
 
-    It also takes `target_transform`, `time`, `group`, `ignore`, `column_types`, `missing_values`, `n_jobs` and
-    `random_state`,
-    as every `weald.estimators.base.Estimator` does.
+    It also takes the parameters of `weald.estimators.base.Estimator`.
 
     Parameters
     ----------
     criterion : {"squared_error", "friedman_mse", "poisson"}, default "squared_error"
-        The impurity that splits lower. The first two choose the same splits.
+        The impurity that splits minimise. The first two choose the same splits.
     splitter : {"best", "random"}, default "best"
-        Try every cut of a column, or one at random.
+        Try every threshold of a feature, or one at random.
     max_features : int, float, "sqrt" or "log2", optional
         How many features a split tries: a count, a share, or that function of their number. By default all.
     max_depth : int, optional
@@ -98,9 +99,10 @@ class DecisionTreeRegressor(Regressor, DecisionTree):
     min_impurity_decrease : float, default 0
         The least that a split must lower the tree's impurity by.
     ccp_alpha : float, default 0
-        The price of a leaf in cost-complexity pruning. `cost_complexity_pruning_path` gives values to try.
+        The penalty per leaf in cost-complexity pruning. `cost_complexity_pruning_path` gives values to try.
     monotonic_cst : dict or list, optional
-        By column: 1 if predictions may only rise with it, -1 if they may only fall, and 0 if they are free.
+        Monotonic constraints by column: 1 if predictions may only rise with it, -1 if they may only fall,
+        and 0 for none.
 
     Attributes
     ----------
@@ -113,14 +115,14 @@ class DecisionTreeRegressor(Regressor, DecisionTree):
 
 @parameters
 class DecisionTreeClassifier(Classifier, DecisionTree):
-    """One exact CART tree that predicts classes from a raw table.
+    """One exact CART tree for classification on a raw table.
 
     It takes the parameters of `DecisionTreeRegressor`, with `class_weight` in place of `target_transform`.
 
     Parameters
     ----------
     criterion : {"gini", "entropy", "log_loss"}, default "gini"
-        The impurity that splits lower. The last two are the same, and are measured in bits.
+        The impurity that splits minimise. The last two are the same, and are measured in bits.
     """
 
     _rules: ClassVar[Rules] = RULES | FOR_CLASSES

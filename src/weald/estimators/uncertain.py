@@ -9,18 +9,18 @@ from weald.estimators.base import Estimator
 
 class Intervals(Estimator):
     def predict_quantiles(self, X: Any, quantiles: Any) -> np.ndarray:
-        """Rows by quantiles, in the target's own units. One number for `quantiles` gives one value a row."""
+        """An array of shape (n, len(quantiles)) in the target's own units, or (n,) if `quantiles` is one number."""
         return self._model.predict_quantiles(X, quantiles, self.n_jobs)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """Rows by two: bounds that hold the target in about `coverage` of new rows, in its own units."""
+        """An array of shape (n, 2): bounds, in the target's own units, that hold about `coverage` of new targets."""
         return self._model.predict_interval(X, coverage, self.n_jobs)
 
 
 class Sets(Estimator):
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """Rows by `classes_`: a mask that holds the true class in about `coverage` of new rows.
+        """A boolean array of shape (n, n_classes) that marks the true class in about `coverage` of new rows.
 
-        Where the model is right more often than that, the sets of its least certain rows are empty.
+        If the model's accuracy is above `coverage`, the sets of its least certain rows are empty.
         """
         return self._model.predict_set(X, coverage, self.n_jobs)
