@@ -39,7 +39,7 @@ def test_a_cut_on_scores_is_a_set_of_levels(prices, auctions):
     features = prices.model_.encode(auctions)
     for node in np.flatnonzero(~nodes.is_leaf)[:200]:
         column = questions.column_at(node)
-        if column.kind == "levels":
+        if column.kind == "category":
             rightward = set(auctions[column.name][features[:, nodes.feature[node]] > nodes.threshold[node]])
             for side, answer in enumerate(questions.answers_at(node, most_levels=99)):
                 for level in answer.split('"')[1::2]:

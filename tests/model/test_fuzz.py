@@ -20,7 +20,22 @@ from weald.model.file import FORMAT_VERSION, checksum
 ROUNDS = int(os.environ.get("WEALD_FUZZ_ROUNDS", 150))  # Raise it to search further.
 ODD_VALUES = [
     *(None, True, False, 0, 1, -1, 2, 3, 255, 2**16, 2**24, 2**31, 2**63, 10**400, -(2**63)),
-    *(0.5, -0.0, 1e308, np.nan, np.inf, "", "x", "log", "date", "score", "softmax", "U", "<M8[x]", "\ud800"),
+    *(
+        0.5,
+        -0.0,
+        1e308,
+        np.nan,
+        np.inf,
+        "",
+        "x",
+        "log",
+        "date",
+        "target_encoding",
+        "softmax",
+        "U",
+        "<M8[x]",
+        "\ud800",
+    ),
     *([], [0], [[]], ["a", 1], {}, {"__array__": "0"}, {"__array__": []}, {"items": [1], "dtype": "|O"}),
 ]
 TABLE = weald.sample_table(220).assign(sold=lambda table: table["sold"].dt.tz_localize("Europe/Oslo"))

@@ -95,8 +95,10 @@ def test_faint_rows_do_not_move_the_target_encoding(family):
     real, faint = stores(2000, 0), stores(4000, 1)
     table = pd.concat([real, faint.assign(y=-3 * faint["y"])])
     schema = family(random_state=0).fit(table, "y", np.repeat([1, 1e-9], [2000, 4000])).model_.schema
-    means = (real["y"] - real["x"]).groupby(real["store"]).mean().reindex(schema.columns[0].levels).fillna(0)
-    assert np.corrcoef(schema.features[-1].scores, means)[0, 1] > 0.85
+    means = (
+        (real["y"] - real["x"]).groupby(real["store"]).mean().reindex(schema.columns[0].categories).fillna(0)
+    )
+    assert np.corrcoef(schema.features[-1].encodings, means)[0, 1] > 0.85
 
 
 @pytest.mark.parametrize("family", [FOREST, AUTO])

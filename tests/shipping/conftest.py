@@ -95,7 +95,7 @@ def written():
 
 def sharpened(estimator):
     estimator.model_ = replace(
-        estimator.model_, link=Link("shares", estimator.model_.link.heads, power=1.7, floor=0.01)
+        estimator.model_, link=Link("shares", estimator.model_.link.classes_per_target, power=1.7, floor=0.01)
     )
     return estimator
 

@@ -48,7 +48,7 @@ COLUMNS = {
     "offset integers": [2**60, 2**60 + 1],
     "huge integers": [-(2**62), 2**62, 2**62 + 1],
     "boolean": [True, False],
-    "levels": ["a", "007", "1", "true"],
+    "category": ["a", "007", "1", "true"],
     "date": TIMES,
     "zoned date": TIMES.tz_localize("America/New_York"),
     "day first": ["25/04/2021", "01/02/2019"],

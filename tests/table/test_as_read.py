@@ -38,7 +38,7 @@ def test_the_spelling_outlasts_a_cache_a_split_and_an_edit(table, cache):
     weald.write_table(table, cache)
     train, _ = weald.split(weald.read_table(cache).assign(more=1.0), time="sold")
     sold, tonnes, code, _ = columns_of(train)
-    assert (sold.date_format, tonnes.decimal, code.kind) == ("%d/%m/%Y", ",", "levels")
+    assert (sold.date_format, tonnes.decimal, code.kind) == ("%d/%m/%Y", ",", "category")
 
 
 def test_a_column_that_was_replaced_or_declared_is_typed_afresh(table):

@@ -192,7 +192,7 @@ def test_categories_keep_their_order_and_unused_ones_are_unseen(frame):
         table = table.cast(pytest.importorskip("polars").Enum(["Low", "Medium", "High"]))
     assert_array_equal(learn(table)[1][:, 0], [2, 0, nan])
     schema, matrix = learn(frame({"size": pa.DictionaryArray.from_arrays([2, 0, None], ["b", "c", "a"])}))
-    assert schema.columns[0].levels == ("a", "b")
+    assert schema.columns[0].categories == ("a", "b")
     assert_array_equal(matrix[:, 0], [0, 1, nan])
 
 
@@ -205,7 +205,9 @@ def test_unseen_levels_are_gaps_and_are_counted(frame):
 
 def test_level_scores_are_looked_up():
     schema, _ = learn(pd.DataFrame({"x": ["a", "b"]}))
-    schema = schema.with_features([Feature(0, "score", "x.score", scores=np.array([5, 0.1]), otherwise=2)])
+    schema = schema.with_features(
+        [Feature(0, "target_encoding", "x.score", encodings=np.array([5, 0.1]), unseen_encoding=2)]
+    )
     matrix = encode(Schema.from_dict(schema.to_dict()), pd.DataFrame({"x": ["b", "new", None, "a"]}))
     assert_array_equal(matrix[:, 1], [0.1, 2, 2, 5])
 
@@ -266,7 +268,7 @@ def test_what_is_no_table_is_refused(table, message):
 
 def test_column_types_name_real_columns_even_if_ignored():
     table = as_table(pd.DataFrame(SALES))
-    assert learn(table.without(["town"]), {"town": "text", "count": "text"})[0].columns[1].kind == "levels"
+    assert learn(table.without(["town"]), {"town": "text", "count": "text"})[0].columns[1].kind == "category"
     with pytest.raises(InputError, match="Did you mean 'town'"):
         learn(table, {"twon": "text"})
 
@@ -286,12 +288,14 @@ def test_a_derived_name_gives_way_to_a_real_one():
 
 def test_a_damaged_schema_is_refused_or_still_works():
     table = pd.DataFrame(SALES).assign(day=lambda sales: sales.day.dt.tz_localize("Europe/London"))
-    schema = learn(table)[0].with_features([Feature(2, "score", "town.score", scores=(1.0, 2.0))])
+    schema = learn(table)[0].with_features(
+        [Feature(2, "target_encoding", "town.score", encodings=(1.0, 2.0))]
+    )
     assert Schema.from_dict(json.loads(json.dumps(schema.to_dict()))) == schema
     junk = [None, -1, 3, 10**30, 1.5, True, "", "date", "remainder", "%", [], ["a", "a"], [[]], {}]
     fields = [
         "kind",
-        "levels",
+        "category",
         "zone",
         "date_format",
         "source",

@@ -36,7 +36,7 @@ def test_chunks_may_have_different_dictionaries():
 
 def test_the_orders_of_chunks_are_merged():
     chunks = [coded([0, 1], ["low", "high"], True), coded([1], ["low", "mid", "high"], True)]
-    assert learn(pa.table({"x": pa.chunked_array(chunks)}))[0].columns[0].levels == ("low", "mid", "high")
+    assert learn(pa.table({"x": pa.chunked_array(chunks)}))[0].columns[0].categories == ("low", "mid", "high")
 
 
 def test_text_too_long_for_one_array_gets_wide_offsets(monkeypatch):
@@ -53,7 +53,7 @@ def test_one_long_text_in_a_list_of_rows_costs_only_its_own_length():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**20
-    assert [column.kind for column in learn(table)[0].columns] == ["number", "levels"]
+    assert [column.kind for column in learn(table)[0].columns] == ["number", "category"]
     with pytest.raises(weald.InputError, match="Row 2 has 1 values"):
         as_table([[1, "a"], ["b"]])
 

@@ -75,7 +75,7 @@ def test_words_among_dates_and_times_are_kept_too():
 def test_many_different_words_make_categories(n_rows):
     tickets = [f"PC {row}" if row % 5 == 4 else str(row + 1) for row in range(n_rows)]
     streets = [f"{row + 1} {'abcdefghij'[row % 10]} Street" for row in range(n_rows)]
-    assert {guess("x", pa.array(values)).kind for values in (tickets, streets)} == {"levels"}
+    assert {guess("x", pa.array(values)).kind for values in (tickets, streets)} == {"category"}
     assert guess("x", pa.array([*map(str, range(n_rows)), "ask"])).words == ("ask",)
 
 
@@ -139,7 +139,7 @@ def test_declared_missing_values_hold_for_every_type_and_for_later_tables(frame,
     assert [one.kind for one in encoder.schema_.columns] == [
         "number",
         "number",
-        "levels",
+        "category",
         "date",
         "date",
         "boolean",

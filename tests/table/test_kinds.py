@@ -90,7 +90,7 @@ def test_numbers_are_read_as_people_write_them(words, numbers):
 )
 def test_text_that_only_resembles_another_type_is_kept_whole(words):
     column, values = read(*words)
-    assert (column.kind, values) == ("levels", words)
+    assert (column.kind, values) == ("category", words)
 
 
 def test_the_files_decimal_mark_settles_only_what_is_open():
@@ -162,12 +162,12 @@ def test_any_strptime_format_can_be_declared():
 
 
 def test_column_types_override_the_guess():
-    assert read("10", "2", declared="text")[0].levels == ("2", "10")
+    assert read("10", "2", declared="text")[0].categories == ("2", "10")
     assert read("007", "1,5", declared="number")[1] == [7, 1.5]
     assert read("1", "0", declared="boolean")[1] == [True, False]
     assert read("1.234", declared=Column("other", decimal=","))[1] == [1234]
     column, values = read("High", "Low", declared=["Low", "Medium", "High"])
-    assert (column.levels, column.ordered, values) == (("Low", "Medium", "High"), True, ["High", "Low"])
+    assert (column.categories, column.ordered, values) == (("Low", "Medium", "High"), True, ["High", "Low"])
     assert convert(column, pa.array(["Huge", "Low", None])).to_pylist() == ["Huge", "Low", None]
 
 
@@ -204,12 +204,12 @@ def test_long_chunked_columns_read_like_short_ones(n_rows):
         chunks = pa.chunked_array([pa.array(["x", *words[:100]])[1:], words[100:], ["", None]])
         column, values = guess_and_convert("x", chunks)
         assert values.to_pylist() == [*expected, None, None] == convert(column, chunks).to_pylist()
-    assert list(column.levels) == sorted(set(map(str.strip, labels)))
+    assert list(column.categories) == sorted(set(map(str.strip, labels)))
 
 
 def test_few_levels_and_many_lose_the_same_spaces():
     words = [f"a{chr(point)}" for point in [*range(1, 256), *range(0x2000, 0x2070), 0x1680, 0x3000, 0xFEFF]]
-    assert list(guess("x", pa.array(words)).levels) == sorted({word.strip() for word in words})
+    assert list(guess("x", pa.array(words)).categories) == sorted({word.strip() for word in words})
 
 
 def test_arbitrary_text_is_typed_or_refused_but_never_blanked():

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from weald.table.levels import spell
+from weald.table.categories import spell
 from weald.table.zones import in_zone, local_clock
 
 

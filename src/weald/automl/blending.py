@@ -38,7 +38,9 @@ def error_of(raw: np.ndarray, link: Link, targets: np.ndarray, weights: np.ndarr
 
 def _squares(raw: np.ndarray, link: Link, targets: np.ndarray) -> np.ndarray:
     residuals = np.array(link(raw))
-    residuals[np.arange(len(targets)), targets if link.heads else 0] -= 1 if link.heads else targets
+    residuals[np.arange(len(targets)), targets if link.classes_per_target else 0] -= (
+        1 if link.classes_per_target else targets
+    )
     return np.square(residuals).sum(axis=1)
 
 
@@ -53,12 +55,14 @@ def choose_blend(
     squares = np.array([_squares(raw, link, targets) for raw, link in zip(raws, links, strict=True)])
     best, kept = int((squares * mass).sum(axis=1).argmin()), np.ones(len(links), bool)
     while kept.sum() > 1:
-        if links[0].heads:
+        if links[0].classes_per_target:
             blend = _stack(links, raws, targets, mass, kept, prior)
         else:
             blend = _average(raws[:, :, 0], targets, mass, kept)
         if (blend.shares[kept] >= _LEAST_SHARE).all():
-            if not links[0].heads and does_harm(targets, raws[best, :, 0], blend.raw(raws)[:, 0], weights):
+            if not links[0].classes_per_target and does_harm(
+                targets, raws[best, :, 0], blend.raw(raws)[:, 0], weights
+            ):
                 break
             excess = mass * (_squares(blend.raw(raws), blend.link, targets) - squares[best])
             if excess.sum() <= _STANDARD_ERRORS * np.sqrt(np.square(excess).sum()):
@@ -96,7 +100,7 @@ def _stack(
 
     A booster departs in log-odds, and a forest in probabilities, which is all that its trees can give.
     """
-    link, logs = Link("softmax", links[0].heads), np.log(prior)
+    link, logs = Link("softmax", links[0].classes_per_target), np.log(prior)
     prior, logs = (prior[1:], logs[1:] - logs[0]) if link.has_one_score else (prior, logs - logs.mean())
     neutral = np.array([prior if one.kind == "shares" else logs for one in links])
     departures, start = (raws - neutral[:, None])[kept], logs

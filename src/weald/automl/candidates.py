@@ -67,13 +67,17 @@ class _Candidates:
         return self._try_forest(params, seconds)
 
     def _try_booster(self, params: BoostingParams, seconds: float) -> _Candidate:
-        params = replace(params, loss="log_loss" if self.dataset.heads else "squared_error")
+        params = replace(params, loss="log_loss" if self.dataset.classes_per_target else "squared_error")
         stopping, finish = validate_booster(
             self.dataset, params, self.splits, self.seed, self.n_threads, seconds
         )
         assert stopping is not None
         self.rows, self.validation = stopping.rows, stopping.validation
-        link = Link("softmax", self.dataset.heads) if self.dataset.heads else Link(bounds=self.dataset.bounds)
+        link = (
+            Link("softmax", self.dataset.classes_per_target)
+            if self.dataset.classes_per_target
+            else Link(bounds=self.dataset.bounds)
+        )
         return _Candidate(link, stopping.raw, lambda: finish().model)
 
     def _try_forest(self, params: ForestParams, seconds: float) -> _Candidate | None:
@@ -115,7 +119,7 @@ def fit_auto(
     deadline = monotonic() + (time_limit or inf)
     members = {name: replace(params, monotonic_cst=monotonic_cst) for name, params in _MEMBERS.items()}
     candidates = _Candidates(dataset, validation_splits(BoostingParams(), dataset, seed), seed, n_threads)
-    if not candidates.splits or dataset.heads == (1,):
+    if not candidates.splits or dataset.classes_per_target == (1,):
         forest = fit_forest(dataset, members["forest"], seed, n_threads, score=False)  # type: ignore[arg-type]
         return forest.model, [Standing("forest", 1.0, nan)]
 
@@ -141,7 +145,9 @@ def _blend(
     raws, validation = raws[:, judged], validation.take(np.flatnonzero(judged))
     targets, weights = validation.targets[:, 0], validation.weights
     counts = (
-        np.bincount(dataset.targets[:, 0], dataset.weights, *dataset.heads) if dataset.heads else np.ones(1)
+        np.bincount(dataset.targets[:, 0], dataset.weights, *dataset.classes_per_target)
+        if dataset.classes_per_target
+        else np.ones(1)
     )
     counts = np.where(counts > 0, counts, counts.sum() / (2 * dataset.n_rows))  # As a booster starts.
     blend = choose_blend(links, raws, validation.capped_targets[:, 0], weights, counts / counts.sum())

@@ -45,9 +45,11 @@ def validation_splits(params: BoostingParams, dataset: Dataset, seed: int) -> li
     if not params.early_stopping or (is_auto(size) and n_rows < FEWEST_ROWS_TO_SPLIT):
         return []
     keys: dict[str, Any] = dataset.split_keys | {"seed": seed}
-    if dataset.heads:
+    if dataset.classes_per_target:
         codes = dataset.targets[:, 0]
-        keys["strata"] = first_rows(codes, dataset.heads[0]).argsort(kind="stable").argsort()[codes]
+        keys["strata"] = (
+            first_rows(codes, dataset.classes_per_target[0]).argsort(kind="stable").argsort()[codes]
+        )
     if not is_auto(size):
         return [hold_out(n_rows, count_rows(size, n_rows), **keys)]
     wide = dataset.n_features > WIDE_TABLE_FEATURES
@@ -86,7 +88,9 @@ def stop_early(tables: list[BinnedDataset], splits: list[Split], seconds: float)
                 break
     best = int(curves[:last, 1].argmin()) + 1 if params.early_stopping else done
 
-    most_rows = min(_MOST_SCORED_ROWS, max(2000, _MOST_SCORED_CELLS // max(dataset.heads, default=1)))
+    most_rows = min(
+        _MOST_SCORED_ROWS, max(2000, _MOST_SCORED_CELLS // max(dataset.classes_per_target, default=1))
+    )
     ensembles, scored, features, raws = [], [], [], []
     for booster, table, (trained, held) in zip(boosters, tables, splits, strict=True):
         ensembles.append(table.with_outlier_tree(booster.ensemble(best), trained))

@@ -51,7 +51,7 @@ class BoostingParams(SharedBoostingParams):
 
 def resolve_params(params: BoostingParams, dataset: Dataset, *, stops: bool) -> BoostingParams:
     """Fills in whatever was left to the booster."""
-    n_rows, n_classes = dataset.n_rows, max(dataset.heads, default=0)
+    n_rows, n_classes = dataset.n_rows, max(dataset.classes_per_target, default=0)
     chooses_stages = is_auto(params.n_estimators)  # Else the rate and the bins are those usual elsewhere.
     large = n_rows >= _LARGE_TABLE_ROWS
     rate = 0.1 if n_classes > 2 else float(np.clip(round(0.05 * (n_rows / 20_000) ** 0.3, 3), 0.04, 0.15))
@@ -104,7 +104,7 @@ def booster_params_of(params: BoostingParams, dataset: Dataset) -> BoosterParams
 def _make_loss(params: BoostingParams, dataset: Dataset) -> losses.Loss:
     match params.loss:
         case "log_loss":
-            return losses.LogLoss(dataset.heads[0])
+            return losses.LogLoss(dataset.classes_per_target[0])
         case "absolute_error":
             return losses.absolute_error()
         case "quantile":

@@ -57,7 +57,7 @@ def calibrate_forest(
     if validation.targets.shape[1] > 1:
         return None
     counts = left_out.sum(axis=0)
-    if link.heads or np.median(counts) < _FEWEST_MEMBERS_FOR_SPREAD:
+    if link.classes_per_target or np.median(counts) < _FEWEST_MEMBERS_FOR_SPREAD:
         raw, scored = mean_raw(ensemble, validation.features, left_out, n_threads)[0], np.flatnonzero(counts)
         return calibrate(validation.take(scored), link(raw[scored]))
 

@@ -21,9 +21,9 @@ _MOST_LEAST = 0.04  # In all. More would keep a class that is sure in a few rows
 
 def temperature_scaled(link: Link, raw: np.ndarray, classes: np.ndarray, weights: np.ndarray | None) -> Link:
     """The link whose power lowers the Brier score and the log loss most, on rows that the trees had not seen."""
-    if len(classes) < _FEWEST_ROWS or len(link.heads) != 1 or link.heads[0] < 2:
+    if len(classes) < _FEWEST_ROWS or len(link.classes_per_target) != 1 or link.classes_per_target[0] < 2:
         return link
-    n_classes = link.heads[0]
+    n_classes = link.classes_per_target[0]
     right = link(raw)[np.arange(len(raw)), classes]
     rows, weights = _stratified_sample(right, weights, max(1500, _MOST_CELLS // n_classes))
     raw, classes, own = raw[rows], classes[rows], (np.arange(len(rows)), classes[rows])

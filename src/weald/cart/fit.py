@@ -65,6 +65,6 @@ def _left_side(schema: Schema, nodes: Nodes) -> str:
         return f"{column.name} is present"
     if feature.operation != "code":
         return f"{feature.name} <= {threshold:.7g}"
-    left = column.levels[: int(threshold) + 1]
+    left = column.categories[: int(threshold) + 1]
     named = ", ".join(left) if len(left) <= _CATEGORIES_NAMED else f"from {left[0]} to {left[-1]}"
     return f"{column.name} is {named}"

@@ -53,5 +53,5 @@ def tree_limits(params: TreeParams, dataset: Dataset) -> Limits:
 
 def impurity_of(params: TreeParams, dataset: Dataset) -> Impurity:
     logarithmic = params.criterion in _LOGARITHMIC
-    in_bits = log(2) if logarithmic and dataset.heads else 1
+    in_bits = log(2) if logarithmic and dataset.classes_per_target else 1
     return Impurity(logarithmic, dataset.plain_link.has_one_score, 1 / in_bits / dataset.targets.shape[1])

@@ -47,13 +47,15 @@ class RankedDataset:
     def of(cls, dataset: Dataset, params: TreeParams, seed: int, n_threads: int) -> "RankedDataset":
         targets: Means | Classes
         order = np.empty(0, np.uint32)
-        if len(dataset.heads) == 1:
-            targets = as_classes(dataset.targets[:, 0], dataset.heads[0])
+        if len(dataset.classes_per_target) == 1:
+            targets = as_classes(dataset.targets[:, 0], dataset.classes_per_target[0])
             order = _grouped_by_class(
-                dataset.targets[:, 0], dataset.heads[0], by_name=params.monotonic_cst is not None
+                dataset.targets[:, 0], dataset.classes_per_target[0], by_name=params.monotonic_cst is not None
             )
         else:  # The Gini impurity of classes is the squared error of their indicators.
-            targets = as_means(indicators(dataset.targets, dataset.heads).astype(np.float64, copy=False))
+            targets = as_means(
+                indicators(dataset.targets, dataset.classes_per_target).astype(np.float64, copy=False)
+            )
         weights = ones(np.float32) if dataset.weights is None else dataset.weights.astype(np.float32)
         features, ranks = rank_features(
             dataset.features, order, seed, n_threads, exact=params.splitter == "best"

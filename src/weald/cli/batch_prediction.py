@@ -97,7 +97,7 @@ class Predictor:
         raw = self._matched(table)
         pairs = zip(self._columns, raw.columns, strict=True)
         converted = [
-            values if column.kind == "levels" else convert(column, values) for column, values in pairs
+            values if column.kind == "category" else convert(column, values) for column, values in pairs
         ]
         return pa.table(converted, names=raw.column_names)
 

@@ -110,8 +110,8 @@ def _read_target(
     if declared is None and is_text(raw.type):
         if task is None and (cause := nearly_typed(column, raw)):
             raise InputError(f"{cause} Name such values with --missing, or give --task classification.")
-        if column.kind == "boolean" and len(guess(name, raw, "text").levels) <= 2:
-            column = replace(column, kind="levels")  # Predictions then say Yes and No, as the file does.
+        if column.kind == "boolean" and len(guess(name, raw, "text").categories) <= 2:
+            column = replace(column, kind="category")  # Predictions then say Yes and No, as the file does.
     column, values = guess_and_convert(name, raw, column)
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)

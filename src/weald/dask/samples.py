@@ -17,10 +17,10 @@ from weald.dataset.duplicates import find_copies
 from weald.dataset.prepare import read_targets
 from weald.dataset.targets import read_labels
 from weald.errors import InputError
+from weald.table.categories import spell
 from weald.table.encode import encode
 from weald.table.frames import as_table
 from weald.table.keys import time_key
-from weald.table.levels import spell
 from weald.table.missing import declare_missing
 
 

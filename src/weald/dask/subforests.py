@@ -76,11 +76,11 @@ def joined(subforests: list[Subforest], n_rows: int) -> Model:
     features, link = list(first.schema.features), first.link
     for slot in first.schema.lookup_tables():
         own = [one.schema.features[slot] for one in models]
-        if own[0].operation == "score":
-            mean = np.mean([[*one.scores, one.missing_score or 0.0] for one in own], axis=0).astype(
+        if own[0].operation == "target_encoding":
+            mean = np.mean([[*one.encodings, one.missing_encoding or 0.0] for one in own], axis=0).astype(
                 np.float32
             )
-            features[slot] = replace(own[0], scores=mean[:-1], missing_score=mean.item(-1))
+            features[slot] = replace(own[0], encodings=mean[:-1], missing_encoding=mean.item(-1))
         else:
             features[slot] = replace(
                 own[0], rare=tuple(sorted(set(own[0].rare).intersection(*(one.rare for one in own))))
@@ -124,7 +124,7 @@ def calibrated(
     if not scored.any():
         return model, raw
     link = model.link
-    if chosen.params.scales_temperature and link.heads:
+    if chosen.params.scales_temperature and link.classes_per_target:
         weights = at_rows(validation.weights, scored)
         link = temperature_scaled(link, raw[scored], validation.targets[scored, 0], weights)
     uncertainty = calibrate_forest(validation, model.ensemble, unseen, link, n_threads)

@@ -18,15 +18,15 @@ from weald.dataset.targets import MOST_CLASSES, read_labels
 from weald.dataset.weights import class_weights
 from weald.errors import InputError
 from weald.model.model import Outcome
+from weald.table.categories import MISSING
 from weald.table.encode import declared_types, learn
 from weald.table.frames import Name, as_table
 from weald.table.kinds import learn_column
-from weald.table.levels import GAP
 from weald.table.missing import blank, missing_for
 from weald.table.schema import Column, Schema
 from weald.table.stored import read_column
 
-MOST_LEVELS = 2_000_000  # Every worker holds every level.
+MOST_CATEGORIES = 2_000_000  # Every worker holds every level.
 _GLANCE_ROWS = 20_000
 _FAN_IN = 16
 
@@ -64,7 +64,7 @@ def survey(frame: dd.DataFrame, target: Name, roles: Roles) -> Survey:
 
     # Numbers, booleans and dates that are stored as such need no second look.
     stored = {name: column.dtype.kind for name, column in frame._meta.items()}
-    unsure = [c for c in found.schema.columns if c.kind == "levels" or stored[c.name] not in "biufM"]
+    unsure = [c for c in found.schema.columns if c.kind == "category" or stored[c.name] not in "biufM"]
     missing = missing_for(roles.missing_values, target)
     counts = [dask.delayed(_count_classes)(part, target, missing) for part in parts] if roles.classify else []
     while unsure or counts:
@@ -74,9 +74,9 @@ def survey(frame: dd.DataFrame, target: Name, roles: Roles) -> Survey:
             dask.delayed(_correct)(shared(found), glance, distinct), counts and _reduce(_add_counts, counts)
         )
         # A column that turns out to be text has yet to give its levels.
-        was_text = {column.name for column in found.schema.columns if column.kind == "levels"}
+        was_text = {column.name for column in found.schema.columns if column.kind == "category"}
         unsure = [
-            column for column in schema.columns if column.kind == "levels" and column.name not in was_text
+            column for column in schema.columns if column.kind == "category" and column.name not in was_text
         ]
         found, counts = replace(_with_classes(found, *counted) if counts else found, schema=schema), []
     return found
@@ -129,11 +129,11 @@ def _unread_rows(column: Column, values: Any) -> np.ndarray:
         if column.kind == "boolean":
             read_column(column, values)
             return np.zeros(len(values), bool)
-        if column.kind != "levels":
+        if column.kind != "category":
             # A column that has words takes any other, so each is found and none is an error.
             cells = read_column(replace(column, words=column.words or ("",)), values)
-            words = np.full(len(cells.values), GAP) if cells.words is None else cells.words
-            return cells.holding(words != GAP).expand()
+            words = np.full(len(cells.values), MISSING) if cells.words is None else cells.words
+            return cells.holding(words != MISSING).expand()
     return np.ones(len(values), bool)
 
 
@@ -142,9 +142,9 @@ def _merge(*lots: _Distinct) -> _Distinct:
     for name in {name for lot in lots for name in lot}:
         values = _stack(*(lot[name] for lot in lots if name in lot))
         merged[name] = values.drop_duplicates().reset_index(drop=True)
-        if len(merged[name]) > MOST_LEVELS:
+        if len(merged[name]) > MOST_CATEGORIES:
             raise InputError(
-                f"Column {name!r} has over {MOST_LEVELS:,} levels, the limit on a cluster. Ignore it."
+                f"Column {name!r} has over {MOST_CATEGORIES:,} levels, the limit on a cluster. Ignore it."
             )
     return merged
 

@@ -34,7 +34,7 @@ def monotonic_directions(constraints: Any, dataset: Dataset) -> np.ndarray:
             )
         if direction:
             column = dataset.schema.columns[positions[name]]
-            if column.kind == "date" or (column.kind == "levels" and not column.ordered):
+            if column.kind == "date" or (column.kind == "category" and not column.ordered):
                 raise InputError(
                     f"monotonic_cst cannot hold for {name!r}: it needs numbers, booleans or ordered levels. "
                     "Give text its order in column_types, or turn a date into a number."
@@ -42,7 +42,7 @@ def monotonic_directions(constraints: Any, dataset: Dataset) -> np.ndarray:
             by_source[positions[name]] = direction
     if by_source.any() and dataset.targets.shape[1] > 1:
         raise InputError("Monotonicity constraints are not supported with multiple outputs.")
-    if by_source.any() and max(dataset.heads, default=0) > 2:
+    if by_source.any() and max(dataset.classes_per_target, default=0) > 2:
         raise InputError("Monotonicity constraints are not supported with multiclass classification.")
     return (
         by_source

@@ -81,7 +81,7 @@ class Dataset:
     @cached_property
     def capped_targets(self) -> np.ndarray:
         """The targets by which to compare models. This is `targets` itself unless some are outliers."""
-        return self.targets if self.heads else cap_outliers(self.targets)
+        return self.targets if self.classes_per_target else cap_outliers(self.targets)
 
     @property
     def has_outliers(self) -> bool:
@@ -113,7 +113,7 @@ class Dataset:
 
     @cached_property
     def bounds(self) -> Bounds | None:
-        if self.heads:
+        if self.classes_per_target:
             return None
         return natural_bounds(self.targets, self.outcome.transform, drifts=self.times is not None)
 
@@ -126,13 +126,13 @@ class Dataset:
         return self.features.shape[1]
 
     @property
-    def heads(self) -> tuple[int, ...]:
+    def classes_per_target(self) -> tuple[int, ...]:
         """The number of classes of each target."""
         return tuple(map(len, self.outcome.classes))
 
     @property
     def plain_link(self) -> Link:
-        return Link("shares", self.heads) if self.heads else Link()
+        return Link("shares", self.classes_per_target) if self.classes_per_target else Link()
 
     def require_one_target(self) -> None:
         if self.targets.shape[1] > 1:
@@ -171,11 +171,14 @@ class Dataset:
 
     def origin(self, lows: np.ndarray, highs: np.ndarray) -> Origin:
         """What a model should remember of this table, given each feature's range."""
-        actual, unscored = self.outcome.to_own_units(self.targets), self.schema.unscored(self.features)
+        actual, target_free = self.outcome.to_own_units(self.targets), self.schema.target_free(self.features)
         weights = self.weights if self.class_factors is None else self.sample_weights
         median = fitted_mean = None
-        if self.heads:
-            counts = [np.bincount(codes, weights, n) for codes, n in zip(actual.T, self.heads, strict=True)]
+        if self.classes_per_target:
+            counts = [
+                np.bincount(codes, weights, n)
+                for codes, n in zip(actual.T, self.classes_per_target, strict=True)
+            ]
             baseline = np.concatenate(counts) / counts[0].sum()
         else:
             baseline = np.average(actual, axis=0, weights=weights)
@@ -188,8 +191,8 @@ class Dataset:
             self.n_rows,
             self.n_rows if self.kept is None else len(self.kept),
             baseline,
-            fingerprint(unscored),
-            sketch(unscored, actual),
+            fingerprint(target_free),
+            sketch(target_free, actual),
             lows,
             highs,
             self.weight_unit,
@@ -201,8 +204,10 @@ class Dataset:
         )
 
 
-def indicators(targets: np.ndarray, heads: tuple[int, ...]) -> np.ndarray:
+def indicators(targets: np.ndarray, classes_per_target: tuple[int, ...]) -> np.ndarray:
     """The targets as a link's output would best be: their values, or a column for each class."""
-    if not heads:
+    if not classes_per_target:
         return targets
-    return np.hstack([codes[:, None] == np.arange(n) for codes, n in zip(targets.T, heads, strict=True)])
+    return np.hstack(
+        [codes[:, None] == np.arange(n) for codes, n in zip(targets.T, classes_per_target, strict=True)]
+    )

@@ -12,7 +12,7 @@ import numpy as np
 
 from weald.dataset.dataset import Dataset
 from weald.runtime.threads import thread_map
-from weald.table.levels import GAP
+from weald.table.categories import MISSING
 from weald.table.schema import Feature, Schema
 
 N_CROSS_FITTING_FOLDS = 8
@@ -55,7 +55,7 @@ class StepTarget:
     def standardised(self) -> np.ndarray:
         """The first target, with mean 0 and variance 1. Two classes are told apart by the first row's, not by name."""
         values = self.dataset.capped_targets[:, 0]
-        values = values == values[0] if self.dataset.heads else values
+        values = values == values[0] if self.dataset.classes_per_target else values
         centred = values - np.average(values, weights=self.weights)
         centred /= np.abs(centred).max() or 1
         return centred / (np.sqrt(np.average(centred**2, weights=self.weights)) or 1)
@@ -73,7 +73,7 @@ class StepTarget:
 
     def n_categories(self, slot: int) -> int:
         schema = self.dataset.schema
-        return len(schema.columns[schema.features[slot].source].levels)
+        return len(schema.columns[schema.features[slot].source].categories)
 
     def codes(self, slot: int) -> np.ndarray:
         """A categorical feature as integers. A missing value has the code after the last category's."""
@@ -138,7 +138,7 @@ def apply_encoding(
     for slot, table in tables.items():
         source = schema.features[slot].source
         code_slot = next(at for at in schema.slots[source] if schema.features[at].operation == "code")
-        values[slot] = table[folds, _as_codes(features[:, code_slot], GAP)]
+        values[slot] = table[folds, _as_codes(features[:, code_slot], MISSING)]
     return with_columns(features, values)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from weald.dataset.encoder import N_CROSS_FITTING_FOLDS, Learned, StepTarget
 from weald.dataset.sampling import first_rows
-from weald.table.levels import GAP
+from weald.table.categories import MISSING
 from weald.table.schema import Feature, Schema
 
 _FEWEST_CATEGORIES = 4  # Any set of fewer is one or two thresholds on their codes.
@@ -24,7 +24,9 @@ _POWER_ITERATIONS = 6
 
 def categorical_slots(schema: Schema) -> list[int]:
     features = enumerate(() if schema.is_identity else schema.features)
-    return [slot for slot, one in features if one.operation == "code" and schema.columns[one.source].levels]
+    return [
+        slot for slot, one in features if one.operation == "code" and schema.columns[one.source].categories
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +70,9 @@ class CategoryStep:
         code = schema.features[slot]
         step = cls(slot, code.unseen_code)
         for score in (schema.features[at] for at in schema.slots[code.source]):
-            if score.operation == "score":
+            if score.operation == "target_encoding":
                 step = step._with_score(target)
-                if score.missing_score is None:
+                if score.missing_encoding is None:
                     step = replace(step, scores_missing=False, cross_fitted=True)
         return step
 
@@ -90,7 +92,7 @@ class CategoryStep:
             return Learned(self.slot, feature, None)
         feature = replace(feature, rare=tuple(rare.tolist()))
         table = feature.by_code(n_categories)
-        table = np.append(table[:n_categories], table[GAP]).astype(np.float32)
+        table = np.append(table[:n_categories], table[MISSING]).astype(np.float32)
         return Learned(self.slot, feature, table[target.codes(self.slot)])
 
     def _fit_scores(self, target: StepTarget, fitted: np.ndarray | None) -> Learned:
@@ -119,13 +121,17 @@ class CategoryStep:
             by_row = without_fold if fitted is None else np.where(fitted, without_fold, by_row)
         code = target.dataset.schema.features[self.slot]
         feature = Feature(
-            code.source, "score", f"{code.name}.score", scores=scores[:-1], missing_score=scores.item(-1)
+            code.source,
+            "target_encoding",
+            f"{code.name}.score",
+            encodings=scores[:-1],
+            missing_encoding=scores.item(-1),
         )  # type: ignore[arg-type]
         return Learned(None, feature, by_row)
 
     def _with_score(self, target: StepTarget) -> "CategoryStep":
         dataset, step = target.dataset, replace(self, has_score=True)
-        if sum(dataset.heads[:1]) > 2:
+        if sum(dataset.classes_per_target[:1]) > 2:
             step = replace(step, class_values=_class_values(target, target.codes(self.slot)))
         n_rows = dataset.n_rows if target.weights is None else target.weights.sum()
         n_rows = n_rows if dataset.groups is None else dataset.groups.max() + 1
@@ -182,7 +188,7 @@ def _prior_weight(
 
 def _class_values(target: StepTarget, codes: np.ndarray) -> np.ndarray:
     """A number for each class, along which the categories differ most (correspondence analysis)."""
-    classes, n_classes = target.dataset.targets[:, 0], target.dataset.heads[0]
+    classes, n_classes = target.dataset.targets[:, 0], target.dataset.classes_per_target[0]
     category_sizes = np.bincount(codes, target.weights)
     class_sizes = np.maximum(np.bincount(classes, target.weights, n_classes), 1e-30)
     # Classes start in order of size and then of first row, so that renaming them changes nothing.

@@ -230,8 +230,8 @@ class Classifier(ClassifierMixin, Estimator):
     @property
     def n_classes_(self) -> Any:
         """The number of classes, or a list of them for several targets."""
-        heads = self._model.link.heads
-        return heads[0] if len(heads) == 1 else list(heads)
+        classes_per_target = self._model.link.classes_per_target
+        return classes_per_target[0] if len(classes_per_target) == 1 else list(classes_per_target)
 
     def predict_proba(self, X: Any) -> Any:
         """Probabilities of shape (n, n_classes), or a list of such arrays for several targets."""

@@ -98,14 +98,14 @@ class GradientBoosting(Staged, MadeOfTrees, SharedBoostingParams):
         outcome, targets = read_targets(table, y, dataset.roles)
         if targets.shape[1] != dataset.targets.shape[1]:
             raise InputError(f"y_val has {targets.shape[1]} columns, and y has {dataset.targets.shape[1]}.")
-        if dataset.heads:
+        if dataset.classes_per_target:
             targets = dataset.outcome.to_targets(outcome.classes[0])[targets[:, 0]]
         elif getattr(self, "loss", None) == "poisson" and targets.any():
             require_counts(targets)
         own, factors = read_weights(table, sample_weight), None
         weights = np.ones(table.n_rows) if own is None else own
         if dataset.class_factors is not None:
-            by_class = np.zeros(dataset.heads[0])
+            by_class = np.zeros(dataset.classes_per_target[0])
             by_class[dataset.targets[:, 0]] = dataset.class_factors
             factors = by_class[targets[:, 0]]
             weights = weights * factors

@@ -120,7 +120,9 @@ class Forest(SharedForestParams, Staged, Grown):
         actual, predicted = seen.actual(), seen.predicted(raw)
         fitted: dict[str, Any] = {"_out_of_bag_": (actual, predicted)}
         if self.oob_score is not False:
-            fitted["oob_decision_function_" if seen.model.link.heads else "oob_prediction_"] = predicted
+            fitted["oob_decision_function_" if seen.model.link.classes_per_target else "oob_prediction_"] = (
+                predicted
+            )
             fitted["oob_score_"] = seen.score(raw, self.oob_score if callable(self.oob_score) else None)
         if self._asks_for_score:
             fitted["oob_errors_"] = seen.member_errors(self._n_threads)
@@ -175,7 +177,9 @@ class Forest(SharedForestParams, Staged, Grown):
         model = self._model
         raw = model.ensemble.raw_by_member(model.encode(X, self.n_jobs), self._n_threads)
         return (
-            model.link.plain(raw) if model.link.heads else replace(model, link=model.link.plain).answers(raw)
+            model.link.plain(raw)
+            if model.link.classes_per_target
+            else replace(model, link=model.link.plain).answers(raw)
         )
 
     def __len__(self) -> int:

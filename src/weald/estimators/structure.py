@@ -21,7 +21,7 @@ _UNDEFINED = -2  # scikit-learn's feature and threshold at a leaf.
 class MadeOfTrees(Estimator):
     @property
     def n_outputs_(self) -> int:
-        return len(self._model.link.heads) or self._model.core.n_outputs
+        return len(self._model.link.classes_per_target) or self._model.core.n_outputs
 
     @cached_property
     def feature_importances_(self) -> np.ndarray:
@@ -104,11 +104,12 @@ class TreeView:
     """A read-only tree with the attributes of scikit-learn's `tree_`. Features are the encoded ones."""
 
     def __init__(self, model: Model) -> None:
-        nodes, heads = model.ensemble.nodes(0), model.link.heads
-        if heads:
+        nodes, classes_per_target = model.ensemble.nodes(0), model.link.classes_per_target
+        if classes_per_target:
             by_target = model.link.by_target(model.link(nodes.value))
             value = np.stack(
-                [np.pad(head, ((0, 0), (0, max(heads) - head.shape[1]))) for head in by_target], axis=1
+                [np.pad(head, ((0, 0), (0, max(classes_per_target) - head.shape[1]))) for head in by_target],
+                axis=1,
             )
         else:
             value = nodes.value[:, :, None]
@@ -119,7 +120,7 @@ class TreeView:
             "max_depth": int(nodes.depth.max()),
             "n_features": len(model.schema.features),
             "n_outputs": value.shape[1],
-            "n_classes": np.array(heads or [1] * value.shape[1]),
+            "n_classes": np.array(classes_per_target or [1] * value.shape[1]),
             "max_n_classes": value.shape[2],
             "children_left": nodes.left,
             "children_right": nodes.right,

@@ -66,7 +66,7 @@ def _representatives(cells: pd.Series, column: Column, most: int) -> np.ndarray:
     """A row for each point."""
     codes, values = pd.factorize(cells, sort=True)
     counts, chosen = np.bincount(codes + 1, minlength=len(values) + 1)[1:], np.arange(len(values))
-    if len(values) > most and column.kind == "levels":
+    if len(values) > most and column.kind == "category":
         chosen = np.sort(np.argsort(-counts, kind="stable")[:most])
     elif len(values) > most:
         # Half by rows and half by values, so that one common value does not take most of the points.

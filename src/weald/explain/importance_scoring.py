@@ -12,7 +12,7 @@ from weald.explain import subject
 from weald.explain.perturbed_prediction import WhatIf
 from weald.forest.out_of_bag_scores import out_of_bag_rows
 from weald.model.model import Model
-from weald.model.row_sketch import NEARLY_ALL, seen_share
+from weald.model.row_sketch import NEARLY_ALL, training_share
 from weald.table.frames import Table
 from weald.trees.matrix import by_rows
 
@@ -64,7 +64,7 @@ class Measure:
     def of(
         cls, model: Model, metric: str | None, targets: np.ndarray, weights: np.ndarray | None
     ) -> "Measure":
-        heads = model.link.heads
+        heads = model.link.classes_per_target
         known = list(_FOR_CLASSES if heads else _FOR_NUMBERS)
         if len(heads) > 1:
             known.remove("accuracy")
@@ -145,7 +145,9 @@ def trial_of(
         if not len(rows):
             raise InputError("No row is out of any tree's bag. Grow more trees, or pass held-out rows.")
     else:
-        share = is_training or seen_share(model.seen, features, targets if model.link.heads else actual)
+        share = is_training or training_share(
+            model.row_sketch, features, targets if model.link.classes_per_target else actual
+        )
         kind = "training" if share >= NEARLY_ALL else "partly training" if share else "held-out"
         rows, n_given = subject.sample_rows(len(targets), max_rows, seed), len(targets)
     measure = Measure.of(model, metric, targets[rows], None if weights is None else weights[rows])

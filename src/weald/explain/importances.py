@@ -194,13 +194,15 @@ def _refit_errors(
     def error(dropped: list[Name]) -> float:
         if len(dropped) == len(model.schema.columns):
             guess = (
-                model.origin.baseline if model.link.heads else model.outcome.to_targets(fitting[1]).mean(0)
+                model.origin.baseline
+                if model.link.classes_per_target
+                else model.outcome.to_targets(fitting[1]).mean(0)
             )
             return float(measure.error(measure.loss(slice(None), guess[None])))
         copy = clone(estimator).set_params(ignore=[*ignored, *dropped], random_state=shared_seed)
         refit = copy.fit(*fitting).model_
         predicted = refit.link(refit.raw(valid, estimator.n_jobs))
-        if refit.link.heads != model.link.heads:
+        if refit.link.classes_per_target != model.link.classes_per_target:
             raise InputError(
                 "A class is too rare to be in the rows fitted on. Pass the training table as `train`."
             )

@@ -11,9 +11,9 @@ from weald.explain import subject
 from weald.model.ensemble import Ensemble
 from weald.model.model import Model
 from weald.runtime.results import Result
+from weald.table.categories import UNSEEN
 from weald.table.encode import match_columns
 from weald.table.frames import Name, Table
-from weald.table.levels import UNSEEN
 from weald.table.stored import read_column
 from weald.trees.matrix import by_rows, dense
 
@@ -44,13 +44,19 @@ class Trust(Result):
 def trust(model: Any, X: Any) -> Trust:
     """For each row: how far a forest's trees disagree, and which values lie outside what training saw."""
     fitted, table = subject.fitted(model, "trust"), subject.table_of(X)
-    if len(fitted.link.heads) > 1 or (not fitted.link.heads and fitted.core.n_outputs > 1):
+    if len(fitted.link.classes_per_target) > 1 or (
+        not fitted.link.classes_per_target and fitted.core.n_outputs > 1
+    ):
         raise InputError("The model predicts several targets. `trust` takes a model of one.")
     features, n_threads = fitted.encode(table, model.n_jobs), subject.threads_of(model)
     raw, core = fitted.core.raw(features, n_threads), fitted.core
     if isinstance(core, Ensemble) and core.averaged and core.n_members > 1:
         disagreement = _disagreement(fitted, by_rows(features), raw, n_threads)
-        what = "share of trees that vote otherwise" if fitted.link.heads else "trees' standard deviation"
+        what = (
+            "share of trees that vote otherwise"
+            if fitted.link.classes_per_target
+            else "trees' standard deviation"
+        )
         measure = f"Disagreement is the {what}."
     else:
         disagreement, measure = np.full(len(raw), np.nan), "Only a forest has trees that can disagree."
@@ -69,7 +75,7 @@ def _disagreement(model: Model, features: Any, raw: np.ndarray, n_threads: int) 
     step = max(256, _CHUNK_CELLS // (ensemble.n_members * ensemble.n_outputs))
     for rows in (slice(start, start + step) for start in range(0, len(raw), step)):
         members = ensemble.raw_by_member(features[rows], n_threads)
-        if link.heads:
+        if link.classes_per_target:
             found[rows] = (
                 link(members).argmax(axis=2) != model.link(raw[rows]).argmax(axis=1)[:, None]
             ).mean(axis=1)

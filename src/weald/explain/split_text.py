@@ -11,7 +11,7 @@ import pandas as pd
 from weald.explain import subject
 from weald.model.model import Model
 from weald.runtime.results import printable
-from weald.table.levels import GAP, UNSEEN
+from weald.table.categories import MISSING, UNSEEN
 from weald.table.schema import Column, Feature
 from weald.trees.nodes import NONE
 
@@ -60,7 +60,7 @@ class Questions:
         """What holds on a split's left and on its right, to follow its name."""
         nodes, column, feature = self.nodes, self.column_at(node), self._feature(node)
         gap_side = int(nodes.missing_right[node])
-        if column.kind == "levels":
+        if column.kind == "category":
             sent, gap_side = self._sides_of_levels(node)
             possible = self._levels_reaching(node)
             sets = [np.flatnonzero(possible & (sent == side)) for side in (0, 1)]
@@ -81,12 +81,12 @@ class Questions:
     def _sides_of_levels(self, node: int) -> tuple[np.ndarray, int]:
         """The side to which each level goes, and that of a gap."""
         feature, cut = self._feature(node), self.nodes.threshold[node]
-        values = feature.by_code(len(self.column_at(node).levels))
+        values = feature.by_code(len(self.column_at(node).categories))
         sides = np.where(np.isnan(values), self.nodes.missing_right[node], values > cut)
-        return sides[:UNSEEN], int(sides[GAP])
+        return sides[:UNSEEN], int(sides[MISSING])
 
     def _levels_reaching(self, node: int) -> np.ndarray:
-        possible, source = np.ones(len(self.column_at(node).levels), bool), self._feature(node).source
+        possible, source = np.ones(len(self.column_at(node).categories), bool), self._feature(node).source
         while (parent := self.nodes.parent[node]) != NONE:
             if self._feature(parent).source == source:
                 possible &= self._sides_of_levels(parent)[0] == (node == self.nodes.right[parent])
@@ -125,7 +125,7 @@ class Questions:
 
 def _one_of(column: Column, own: np.ndarray, other: np.ndarray, most: int) -> str:
     def quoted(codes: Any) -> list[str]:
-        return [f'"{printable(column.levels[code], 40)}"' for code in codes]
+        return [f'"{printable(column.categories[code], 40)}"' for code in codes]
 
     if len(own) <= 1:
         return "".join(f"is {level}" for level in quoted(own))

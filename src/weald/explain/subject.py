@@ -167,7 +167,7 @@ def class_name(label: Any, target: Name | None = None) -> str:
 def raw_scale(model: Model, output: int | None = None) -> str:
     """The scale on which the trees add up, in words: that of all outputs, or of one."""
     link, label = model.link, None if output is None else output_names(model)[output]
-    if link.heads:
+    if link.classes_per_target:
         of = "" if output is None else f" of {class_name(label, model.target)}"
         if link.kind == "shares":
             return f"probability{of}" + " before calibration" * (link.power != 1)

@@ -10,7 +10,7 @@ from weald.errors import InputError
 from weald.export.program import Value
 from weald.export.spellings import other_forms, text_codes
 from weald.export.terms import Term
-from weald.table.levels import GAP, UNSEEN
+from weald.table.categories import MISSING, UNSEEN
 from weald.table.schema import Column
 
 ML = "ai.onnx.ml"
@@ -96,7 +96,7 @@ class Graph:
         pieces = self.node("StringSplit", text, maxsplit=0)
         self.nodes[-1].output.append(self._new().text)
         pieces = self.node("Concat", pieces, self.stack([text]), axis=1)
-        codes = other_forms(column) | text_codes(column) | {"": GAP}
+        codes = other_forms(column) | text_codes(column) | {"": MISSING}
         return self.node(
             "LabelEncoder",
             self.column(pieces, 0),
@@ -124,8 +124,8 @@ class Graph:
 
     def sum_terms(self, matrix: Value, places: np.ndarray, terms: list[Term], n_outputs: int) -> Value:
         """Rows by outputs. `places` gives each feature's column in the matrix."""
-        terms = [term if len(term.cut) else _stump(term) for term in terms]
-        n_splits, n_leaves = [len(term.cut) for term in terms], [len(term.values) for term in terms]
+        terms = [term if len(term.threshold) else _stump(term) for term in terms]
+        n_splits, n_leaves = [len(term.threshold) for term in terms], [len(term.values) for term in terms]
         roots, first_leaves = np.cumsum([0, *n_splits[:-1]]), np.cumsum([0, *n_leaves[:-1]])
 
         def joined(field: str) -> np.ndarray:
@@ -148,7 +148,7 @@ class Graph:
             domain=ML,
             n_targets=n_outputs,
             nodes_modes=numpy_helper.from_array(np.zeros(sum(n_splits), np.uint8)),  # True if value <= cut.
-            nodes_splits=numpy_helper.from_array(joined("cut")),
+            nodes_splits=numpy_helper.from_array(joined("threshold")),
             leaf_weights=numpy_helper.from_array(joined("values")),
         )
         for name, numbers in integers.items():  # The helper would check the type of every one.

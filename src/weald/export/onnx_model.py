@@ -14,9 +14,9 @@ from weald.model.file import PathLike
 from weald.model.model import Model
 from weald.runtime.atomic import check_writable, replacing
 from weald.table.as_read import values_for
+from weald.table.categories import MISSING
 from weald.table.encode import match_columns
 from weald.table.frames import as_arrow, as_table
-from weald.table.levels import GAP
 from weald.table.schema import Column, Schema
 from weald.table.stored import read_column
 from weald.table.units import PERCENT
@@ -29,7 +29,7 @@ _OPSETS = {"": 21, ML: 5}
 _HOLDS = {
     "number": "A number, or NaN for a gap.",
     "boolean": "1 for true and 0 for false, or NaN for a gap.",
-    "levels": "Text, empty for a gap.",
+    "category": "Text, empty for a gap.",
     "date": "Seconds since 1970, or NaN for a gap. A date without a time zone counts as UTC.",
 }
 
@@ -69,7 +69,9 @@ def onnx_inputs(model: Any, table: Any) -> dict[str, np.ndarray]:
         cells = read_column(column, values_for(column, table, at))
         inputs[names[column.name]] = _as_input(column, cells.expand())
         if column.words:
-            codes = np.full(table.n_rows, GAP) if cells.words is None else cells.holding(cells.words).expand()
+            codes = (
+                np.full(table.n_rows, MISSING) if cells.words is None else cells.holding(cells.words).expand()
+            )
             inputs[names[column.name, WORD]] = _as_input(column.of_words, codes)
     if not schema.is_identity:
         return inputs
@@ -79,8 +81,8 @@ def onnx_inputs(model: Any, table: Any) -> dict[str, np.ndarray]:
 
 
 def _as_input(column: Column, read: Any) -> np.ndarray:
-    if column.kind == "levels":  # The codes of unseen and missing values count from the end.
-        return np.array([*column.levels, unused_name("<unseen>", column.codes), ""], object)[read]
+    if column.kind == "category":  # The codes of unseen and missing values count from the end.
+        return np.array([*column.categories, unused_name("<unseen>", column.codes), ""], object)[read]
     read, ticks = as_arrow(read), 1
     if column.kind == "date":
         read, ticks = read.view("int64"), TICKS_A_SECOND[read.type.unit]
@@ -115,7 +117,7 @@ def _declare_inputs(schema: Schema, dtype: np.dtype) -> list[ValueInfoProto]:
         raise InputError("ONNX needs each column to have a name of its own. Rename them and fit again.")
     inputs = []
     for column in schema.columns:
-        kind = TensorProto.STRING if column.kind == "levels" else TensorProto.DOUBLE
+        kind = TensorProto.STRING if column.kind == "category" else TensorProto.DOUBLE
         inputs.append(helper.make_tensor_value_info(names[column.name], kind, ["rows"], _holds(column)))
         if column.words:
             holds = "The word that stands in place of the value, or empty text."

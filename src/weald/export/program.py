@@ -88,9 +88,9 @@ def features(engine: Engine, schema: Schema, slots: Iterable[int]) -> dict[int, 
 
 
 def _read(engine: Engine, column: Column, wanted: Iterable[Feature]) -> Callable[[Feature], Value]:
-    if column.kind == "levels":
+    if column.kind == "category":
         code = engine.share(engine.code(column))
-        return lambda feature: engine.look_up(code, feature.by_code(len(column.levels)))
+        return lambda feature: engine.look_up(code, feature.by_code(len(column.categories)))
     of_value = _read_values(engine, column, wanted)
     if not any(feature.operation == "word" for feature in wanted):
         return of_value
@@ -132,7 +132,7 @@ def predictions(engine: Engine, model: Model, sums: Sequence[Value]) -> list[lis
     ensemble, link = model.ensemble, model.link
     divisor = float(ensemble.n_members if ensemble.averaged else 1)
     raw = [engine.share(one / divisor + base) for one, base in zip(sums, ensemble.base.tolist(), strict=True)]
-    if link.heads:
+    if link.classes_per_target:
         return _probabilities(engine, link, raw)
     if link.kind == "exp":
         raw = [_exp(engine, one) for one in raw]
@@ -143,7 +143,7 @@ def predictions(engine: Engine, model: Model, sums: Sequence[Value]) -> list[lis
 
 
 def _probabilities(engine: Engine, link: Link, raw: list[Value]) -> list[list[Value]]:
-    if link.heads == (1,):
+    if link.classes_per_target == (1,):
         return [[raw[0] * 0.0 + 1.0]]
     if link.has_one_score:
         raw = [engine.apply("-", 1.0, raw[0]) if link.kind == "shares" else raw[0] * 0.0, raw[0]]
@@ -151,7 +151,7 @@ def _probabilities(engine: Engine, link: Link, raw: list[Value]) -> list[list[Va
     if link.kind == "shares" and not plain:
         floored = (engine.apply("max", one, 0.0) + float(link.floor) for one in raw)
         raw = [engine.share(engine.apply("log", one) * float(link.power)) for one in floored]
-    heads = [raw[start:stop] for start, stop in pairwise(accumulate(link.heads, initial=0))]
+    heads = [raw[start:stop] for start, stop in pairwise(accumulate(link.classes_per_target, initial=0))]
     heads = heads if plain else [_softmax(engine, head) for head in heads]
     if link.least:
         return [

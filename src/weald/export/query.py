@@ -12,9 +12,9 @@ from weald.errors import InputError
 from weald.export.dialects import Dialect
 from weald.export.program import Value
 from weald.export.spellings import lowered_forms, text_codes, typed_codes
-from weald.table.cells import GAP_WORDS, PLACEHOLDERS
+from weald.table.categories import MISSING, SPACES, UNSEEN
+from weald.table.cells import MISSING_WORDS, PLACEHOLDERS
 from weald.table.clock_text import MINUTES_FIRST, SECONDS
-from weald.table.levels import GAP, SPACES, UNSEEN
 from weald.table.missing import missing_texts
 from weald.table.number_text import BOOLEAN_WORDS
 from weald.table.schema import Column
@@ -120,7 +120,7 @@ class Query:
 
     def _unless_gap(self, column: Column, text: str, arms: str, noun: str) -> str:
         """A value that no arm reads stops the query, as it would stop `predict`."""
-        usual = GAP_WORDS if column.kind == "boolean" else (*GAP_WORDS, *PLACEHOLDERS)
+        usual = MISSING_WORDS if column.kind == "boolean" else (*MISSING_WORDS, *PLACEHOLDERS)
         gap = f"{text} IS NULL OR LOWER({text}) IN ({self._listed(usual)})"
         if own := [*missing_texts(column.missing_values), *column.words]:
             gap += f" OR {text} IN ({self._listed(own)})"
@@ -259,9 +259,9 @@ class Query:
         missing = self.share(
             self.expression(f"CASE WHEN {self._text(column)} IS NULL OR {stored_nan} THEN 1 ELSE 0 END")
         )
-        found = self._find(column, text, codes | {"": GAP})
+        found = self._find(column, text, codes | {"": MISSING})
         return self.expression(
-            f"CASE WHEN {missing.text} = 1 THEN {GAP} ELSE {found.text} END", found, missing
+            f"CASE WHEN {missing.text} = 1 THEN {MISSING} ELSE {found.text} END", found, missing
         )
 
     def _find(self, column: Column, text: str, codes: dict[str, int]) -> Expression:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from weald.table.levels import GAP, UNSEEN, codes_by_folded, folded, level_codes
+from weald.table.categories import MISSING, UNSEEN, category_codes, codes_by_folded, folded
 from weald.table.missing import missing_texts
 from weald.table.number_text import BOOLEAN_WORDS
 from weald.table.schema import Column
@@ -18,7 +18,9 @@ def text_codes(column: Column) -> dict[str, int]:
     words = [form for word in BOOLEAN_WORDS for form in (word, word.title(), word.upper())]
     texts = [*_numbers(column), *words]
     return (
-        _known(column, texts, texts) | column.codes | dict.fromkeys(missing_texts(column.missing_values), GAP)
+        _known(column, texts, texts)
+        | column.codes
+        | dict.fromkeys(missing_texts(column.missing_values), MISSING)
     )
 
 
@@ -27,7 +29,7 @@ def other_forms(column: Column) -> dict[str, int]:
     if column.exact_match:
         return {}
     forms = set()
-    for level in column.levels:
+    for level in column.categories:
         plain = "".join(" " if character.isspace() else character for character in level)
         some = {plain, plain.lower(), plain.upper(), plain.title(), plain.capitalize(), plain.upper().lower()}
         if not plain.isascii():
@@ -57,7 +59,7 @@ def typed_codes(column: Column) -> dict[str, int]:
 def _numbers(column: Column) -> dict[str, float]:
     """The usual spellings of each level that is a number, and of the two that can be booleans."""
     spellings = {}
-    for level in ("0", "1", *column.levels):
+    for level in ("0", "1", *column.categories):
         with suppress(ValueError):
             if math.isfinite(number := float(level)) and abs(number) < 2**53:
                 spellings[repr(number)] = spellings[repr(number).removesuffix(".0")] = number
@@ -65,5 +67,5 @@ def _numbers(column: Column) -> dict[str, float]:
 
 
 def _known(column: Column, texts: list[str], values: list[Any]) -> dict[str, int]:
-    codes = level_codes(column, pa.array(values, None if values else pa.string())).tolist()
+    codes = category_codes(column, pa.array(values, None if values else pa.string())).tolist()
     return {text: code for text, code in zip(texts, codes, strict=True) if code >= 0}

@@ -12,7 +12,7 @@ from weald.export.terms import Term, features_used, terms_of
 from weald.model.model import Model
 from weald.table.frames import Name
 
-MOST_LEVELS = 100_000
+MOST_CATEGORIES = 100_000
 
 
 def to_sql(
@@ -73,11 +73,11 @@ def _require_readable(model: Model, sources: set[int], dialect: Dialect) -> None
                 "Fit again with the column ignored, or typed as text in column_types."
             )
     columns = [schema.columns[source] for source in sources]
-    if (n_levels := sum(len(column.levels) for column in columns)) > MOST_LEVELS:
-        largest = max(columns, key=lambda column: len(column.levels))
+    if (n_levels := sum(len(column.categories) for column in columns)) > MOST_CATEGORIES:
+        largest = max(columns, key=lambda column: len(column.categories))
         raise InputError(
             f"The model is too large for {dialect.title}: its columns have {n_levels:,} levels, and the "
-            f"limit is {MOST_LEVELS:,}. Fit with ignore={largest.name!r}, which has {len(largest.levels):,}."
+            f"limit is {MOST_CATEGORIES:,}. Fit with ignore={largest.name!r}, which has {len(largest.categories):,}."
         )
 
 
@@ -93,7 +93,7 @@ def _case(term: Term, values: dict[int, Value], dialect: Dialect) -> str:
     def closed(node: int) -> str:
         return leaves[~node] if node < 0 else f"CASE {arms.pop(node)} END"
 
-    columns = (term.feature, term.cut, term.missing_right, term.left, term.right)
+    columns = (term.feature, term.threshold, term.missing_right, term.left, term.right)
     splits = list(zip(*(column.tolist() for column in columns), strict=True))
     for node in reversed(range(len(splits))):
         feature, cut, missing_right, left, right = splits[node]

@@ -17,7 +17,7 @@ class Term:
 
     output: int
     feature: np.ndarray
-    cut: np.ndarray
+    threshold: np.ndarray
     missing_right: np.ndarray
     left: np.ndarray
     right: np.ndarray
@@ -36,7 +36,7 @@ def terms_of(ensemble: Ensemble, most_splits: int, engine: str) -> list[Term]:
     for tree in range(ensemble.n_trees):
         for term in _by_output(ensemble.nodes(tree)):
             terms.append(term)
-            n_splits += len(term.cut)
+            n_splits += len(term.threshold)
         if n_splits > most_splits:
             raise _too_large(ensemble, n_splits / (tree + 1), most_splits, engine)
     return terms

@@ -82,7 +82,7 @@ def calibrated(
     if raw is None and (score or params.refine):
         raw = out_of_bag_raw(model.ensemble, forest.bags, model.bagging.seeds, dataset.features, n_threads)
     if not given:
-        if raw is not None and params.scales_temperature and dataset.heads:
+        if raw is not None and params.scales_temperature and dataset.classes_per_target:
             model = replace(model, link=_temperature_scaled(model.link, dataset, raw))
         model = replace(model, uncertainty=_deferred_uncertainty(model, forest, n_threads))
     return replace(forest, model=model, out_of_bag=raw)

@@ -41,11 +41,12 @@ class OutOfBagRows:
 
     def predicted(self, raw: np.ndarray) -> np.ndarray:
         """Predictions, or probabilities with any further targets on a last axis, for every given row."""
-        heads = self.model.link.heads
-        predicted = self.model.probabilities(raw) if heads else self.model.answers(raw)
-        if len(heads) > 1:
+        classes_per_target = self.model.link.classes_per_target
+        predicted = self.model.probabilities(raw) if classes_per_target else self.model.answers(raw)
+        if len(classes_per_target) > 1:
             predicted = np.stack(
-                [np.pad(head, ((0, 0), (0, max(heads) - head.shape[1]))) for head in predicted], -1
+                [np.pad(head, ((0, 0), (0, max(classes_per_target) - head.shape[1]))) for head in predicted],
+                -1,
             )
         return self._on_given_rows(predicted, np.nan)
 
@@ -59,7 +60,7 @@ class OutOfBagRows:
         weights = None if self.weights is None else self.weights[rows]
         if scorer:
             return float(scorer(actual, predicted))
-        if self.model.link.heads:
+        if self.model.link.classes_per_target:
             return float(
                 np.average((actual == predicted).reshape(len(actual), -1).all(axis=1), weights=weights)
             )
@@ -78,11 +79,11 @@ class OutOfBagRows:
             model.ensemble, self.bags, self.seeds, self.features, n_threads
         ):
             predicted = model.answers(raw).reshape(*left_out.shape, -1)
-            losses = predicted != actual if model.link.heads else (predicted - actual) ** 2
+            losses = predicted != actual if model.link.classes_per_target else (predicted - actual) ** 2
             counted = left_out * weights
             with np.errstate(invalid="ignore"):
                 errors.append((losses.mean(axis=2) * counted).sum(axis=0) / counted.sum(axis=0))
-        return np.concatenate(errors) ** (1 if model.link.heads else 0.5)
+        return np.concatenate(errors) ** (1 if model.link.classes_per_target else 0.5)
 
     def _as_given(self, targets: np.ndarray) -> np.ndarray:
         outcome = self.model.outcome
@@ -131,8 +132,8 @@ def out_of_bag_rows(model: Model, X: Any, actual: np.ndarray, n_threads: int) ->
         raise InputError("Every tree saw every row, so none is out of bag. Pass a table of other rows.")
     targets = model.outcome.to_targets(actual)
     schema, tables = model.schema, model.bagging.fold_encodings  # type: ignore[union-attr]
-    scores = schema.features[schema.n_unscored :]
-    if tables or any(score.missing_score is None for score in scores):
+    scores = schema.features[schema.n_target_free :]
+    if tables or any(score.missing_encoding is None for score in scores):
         plain = schema.with_own_codes()
         features = encode(plain, table, n_threads)
         if tables:

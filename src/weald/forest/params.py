@@ -58,6 +58,6 @@ class ForestParams(SharedForestParams):
 
     def link(self, dataset: Dataset) -> Link:
         """Without a trend, a forest stays within the range of its training targets."""
-        if dataset.heads:
+        if dataset.classes_per_target:
             return dataset.plain_link
         return Link(bounds=training_range(dataset.targets) if self.trend is None else dataset.bounds)

@@ -39,7 +39,7 @@ def starting_params(asked: ForestParams, dataset: Dataset) -> ForestParams:
         "max_features": min(
             n_features, max(2, tried)
         ),  # With one, a split could not choose between features.
-        "min_samples_leaf": 1 if tiny or dataset.heads else 3,
+        "min_samples_leaf": 1 if tiny or dataset.classes_per_target else 3,
     }
     left_open = {name: value for name, value in usual.items() if is_auto(getattr(asked, name))}
     forced = ForcedSplits(min_leaf=FORCED_MIN_LEAF if is_auto(asked.min_samples_leaf) else None)
@@ -49,7 +49,12 @@ def starting_params(asked: ForestParams, dataset: Dataset) -> ForestParams:
 def takes_residual_trees(params: ForestParams, dataset: Dataset) -> bool:
     """A Poisson mean must stay positive, and a residual tree does not know that."""
     bags = make_bags(params.bootstrap, params.max_samples, dataset.n_rows, dataset.units)
-    return params.refine and not dataset.heads and params.criterion != "poisson" and bags.leaves_rows_out
+    return (
+        params.refine
+        and not dataset.classes_per_target
+        and params.criterion != "poisson"
+        and bags.leaves_rows_out
+    )
 
 
 def sized(

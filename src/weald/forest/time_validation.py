@@ -38,7 +38,9 @@ class Calibration(NamedTuple):
     def applied_to(self, model: Model) -> Model:
         """A regressor keeps its own link, whose bounds come from all the rows."""
         return replace(
-            model, link=self.link if model.link.heads else model.link, uncertainty=self.uncertainty
+            model,
+            link=self.link if model.link.classes_per_target else model.link,
+            uncertainty=self.uncertainty,
         )
 
 

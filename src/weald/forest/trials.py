@@ -31,7 +31,9 @@ class Trials:
         self._wanted = wanted - self._centre
 
     def as_outputs(self, targets: np.ndarray) -> np.ndarray:
-        return indicators(targets, self.ranked.dataset.heads)[:, -self.ranked.n_outputs :].astype(np.float64)
+        return indicators(targets, self.ranked.dataset.classes_per_target)[
+            :, -self.ranked.n_outputs :
+        ].astype(np.float64)
 
     def run(self, params: ForestParams) -> tuple[TuningScore, Ensemble]:
         """Two halves of a forest have independent noise, so the product of their errors is free of it."""

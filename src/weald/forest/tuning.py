@@ -116,7 +116,7 @@ class _Search:
         return gain
 
     def _does_harm(self, before: TuningScore, after: TuningScore, *, by_category: bool = False) -> bool:
-        if self.dataset.heads:
+        if self.dataset.classes_per_target:
             return False
         rows, slots = self.trials.validation, categorical_slots(self.dataset.schema) if by_category else []
         segments = [np.nan_to_num(rows.features[:, slot] + 1).astype(np.intp) for slot in slots]
@@ -126,7 +126,7 @@ class _Search:
 def _tune_max_features(search: _Search) -> None:
     start, most = search.params.max_features, search.dataset.n_features
     more = sorted({min(most, start << step) for step in range(1, 5)} - {start})
-    refined = search.params.refine and search.dataset.heads != (2,)
+    refined = search.params.refine and search.dataset.classes_per_target != (2,)
     least_gain = _GAIN_FOR_FEATURES_IF_REFINED if refined or most >= WIDE else _GAIN_FOR_FEATURES
     if not search.climb("max_features", more, least_gain, finer=True):
         search.climb("max_features", [start // 2] if start > 3 else [], _GAIN_FOR_FEATURES)
@@ -141,7 +141,7 @@ def _tune_min_samples_leaf(search: _Search, asked: ForestParams) -> None:
     if not 0 <= before - search.score.error <= _NOISE_OF_A_TRIAL * before:
         return
     # The validation rows may hold none of a rare class, and would not show that leaves are too large for it.
-    counts = np.bincount(dataset.targets[:, 0]) if dataset.heads else np.empty(0)
+    counts = np.bincount(dataset.targets[:, 0]) if dataset.classes_per_target else np.empty(0)
     largest = min(
         search.trials.bags.share * dataset.n_rows / 20, counts[counts > 3].min(initial=dataset.n_rows) / 4
     )

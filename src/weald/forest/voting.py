@@ -15,16 +15,16 @@ def with_hard_votes(ensemble: Ensemble, link: Link, n_features: int) -> Ensemble
     if link.has_one_score:
         votes = trees.values > 0.5
     else:
-        if len(link.heads) == 1:
+        if len(link.classes_per_target) == 1:
             ends = trees.list_ends + trees.index["first_value"].repeat(trees.index["n_splits"] + 1)
         else:
-            ends = np.tile(link.heads, len(trees.covers)).cumsum()
+            ends = np.tile(link.classes_per_target, len(trees.covers)).cumsum()
         starts = np.concatenate([[0], ends[:-1]])
         winners = np.flatnonzero(
             trees.values == np.maximum.reduceat(trees.values, starts).repeat(ends - starts)
         )
         leaves = np.searchsorted(ends, winners, side="right")
-        if len(link.heads) == 1:  # A leaf lists its classes in any order.
+        if len(link.classes_per_target) == 1:  # A leaf lists its classes in any order.
             winners = winners[np.lexsort((trees.classes[winners], leaves))]
         votes = np.zeros(len(trees.values), bool)
         votes[winners[np.searchsorted(leaves, np.arange(len(ends)))]] = True

@@ -29,7 +29,7 @@ _PARAMS = ("n_estimators", *_OF_A_TREE, "bootstrap", "max_samples")
 def choices(params: ForestParams, model: Model) -> dict[str, Any]:
     """What a forest chose, as plain data. Users and saved models have these keys."""
     ensemble, features = model.ensemble, model.schema.features
-    has_residuals, scores = "residual" in ensemble.roles, features[model.schema.n_unscored :]
+    has_residuals, scores = "residual" in ensemble.roles, features[model.schema.n_target_free :]
     return {
         **{name: getattr(params, name) for name in _PARAMS},
         "correction_weight": float(ensemble.only("residual").trees.index["weight"][0])
@@ -72,7 +72,7 @@ def extend_forest(
     if now != before:
         raise InputError("warm_start needs the same classes as the earlier fit.")
     dataset = replace(given, schema=earlier.schema, features=apply_encoding(earlier.schema, given.features))
-    same_rows = fingerprint(earlier.schema.unscored(dataset.features)) == earlier.origin.fingerprint
+    same_rows = fingerprint(earlier.schema.target_free(dataset.features)) == earlier.origin.fingerprint
     if same_rows:
         ranked = encode_and_rank(encoder_like(earlier.schema, given, n_threads), params, seed)
     else:
@@ -92,7 +92,10 @@ def extend_forest(
         link = replace(link, bounds=link.bounds.union(earlier.link.bounds))
     if not same_rows:
         origin = replace(
-            origin, seen=merged(earlier.seen, dataset.features, dataset.outcome.to_own_units(dataset.targets))
+            origin,
+            row_sketch=merged(
+                earlier.row_sketch, dataset.features, dataset.outcome.to_own_units(dataset.targets)
+            ),
         )
     model = Model(earlier.schema, ensemble.members(0, n_wanted), link, dataset.outcome, origin, bagging)
     calibration = (

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from weald.errors import InputError
 from weald.io.formulas import unescape_name
-from weald.table.cells import GAP_WORDS
+from weald.table.cells import MISSING_WORDS
 
 MOST_COLUMNS = 100_000
 HEAD_ROWS = 100
@@ -25,7 +25,7 @@ is_numeric = re.compile(r"\W{0,4}\d[\d\W]*((?<=\d)[eET][-+]?\d[\d\W]*Z?)?").full
 
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _UNIT = re.compile(r"[(\[].*[)\]]")
-_NO_VALUE = {*GAP_WORDS, "unknown", "missing", "inf", "-inf", "infinity", "-infinity"}
+_NO_VALUE = {*MISSING_WORDS, "unknown", "missing", "inf", "-inf", "infinity", "-infinity"}
 _MOST_JUDGED = 200
 
 

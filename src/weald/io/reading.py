@@ -19,7 +19,7 @@ from weald.io.sources import Source, raw_batches
 from weald.io.typed_cells import FROM_NUMBERS
 from weald.runtime.threads import thread_map
 from weald.table.as_read import note_of
-from weald.table.cells import GAP_WORDS, is_text, trimmed
+from weald.table.cells import MISSING_WORDS, is_text, trimmed
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import NOTE, Name, arrow_note, as_table
 from weald.table.kinds import convert_unless_text, guess_and_convert, mostly_typed
@@ -99,7 +99,7 @@ def read_typed(
             if not (lenient and place in guessed):
                 raise
             return None
-        return replace(column, levels=()) if column.levels and not column.ordered else column
+        return replace(column, categories=()) if column.categories and not column.ordered else column
 
     places = sorted((guessed | declared.keys()) - left)
     columns: dict[Name, Column] = {}
@@ -115,7 +115,7 @@ def read_typed(
                 )
                 warnings.warn(f"{cause} {remedy}", stacklevel=3)
     # Columns that came with a type have only their missing values to be noted.
-    others = (Column(name, "levels", missing_values=words) for name, words in missing.items())
+    others = (Column(name, "category", missing_values=words) for name, words in missing.items())
     metadata = {NOTE: note_of([*columns.values(), *others], note)}
     return TypedTable(pa.table(arrays, names=names, metadata=metadata), columns, mark)
 
@@ -137,10 +137,10 @@ def _infer(name: str, text: pa.ChunkedArray, decimal: str) -> tuple[Column, pa.A
 
 def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
     """A sentence, if a stray word has turned a column of numbers or dates into text."""
-    if column.kind != "levels":
+    if column.kind != "category":
         return None
     first = text[:100].to_pylist()
-    found = mostly_typed(column, [word for word in first if word and word.lower() not in GAP_WORDS])
+    found = mostly_typed(column, [word for word in first if word and word.lower() not in MISSING_WORDS])
     if found is None:
         return None
     kind, strays = found

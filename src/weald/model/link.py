@@ -36,12 +36,12 @@ class Link:
               and the rest is divided as before
     softmax   the raw scores are logarithms of probabilities, up to a constant
 
-    `heads` is the number of classes of each target. A lone target with two classes has one raw score, the
+    `classes_per_target` is the number of classes of each target. A lone target with two classes has one raw score, the
     second class's: the first's is 1 minus it under "shares", and 0 under "softmax".
     """
 
     kind: Literal["identity", "exp", "shares", "softmax"] = "identity"
-    heads: tuple[int, ...] = ()
+    classes_per_target: tuple[int, ...] = ()
     power: float = 1.0
     floor: float = 0.0
     least: tuple[float, ...] = ()
@@ -50,18 +50,18 @@ class Link:
     @property
     def plain(self) -> "Link":
         """Without calibration or bounds: the link of one member."""
-        return Link(self.kind, self.heads)
+        return Link(self.kind, self.classes_per_target)
 
     @property
     def has_one_score(self) -> bool:
-        return len(self.heads) == 1 and self.heads[0] <= 2
+        return len(self.classes_per_target) == 1 and self.classes_per_target[0] <= 2
 
     def __call__(self, raw: np.ndarray) -> np.ndarray:
         """Outputs are along the last axis. For classes, each target's probabilities follow the last's."""
-        if not self.heads:
+        if not self.classes_per_target:
             values = np.exp(raw) if self.kind == "exp" else raw
             return values if self.bounds is None else self.bounds(values)
-        if self.heads == (1,):
+        if self.classes_per_target == (1,):
             return np.ones_like(raw)
         if self.has_one_score:
             raw = np.concatenate([1 - raw if self.kind == "shares" else np.zeros_like(raw), raw], axis=-1)
@@ -73,22 +73,26 @@ class Link:
         return shares * (1 - sum(self.least)) + self.least if self.least else shares
 
     def by_target(self, probabilities: np.ndarray) -> list[np.ndarray]:
-        if len(self.heads) == 1:
+        if len(self.classes_per_target) == 1:
             return [probabilities]
-        return np.split(probabilities, np.cumsum(self.heads[:-1]), axis=-1)
+        return np.split(probabilities, np.cumsum(self.classes_per_target[:-1]), axis=-1)
 
     def check(self, n_outputs: int) -> None:
         for_classes = self.kind in ("shares", "softmax")
-        require_intact(for_classes == bool(self.heads) and min(self.heads, default=1) > 0, "the link")
+        require_intact(
+            for_classes == bool(self.classes_per_target) and min(self.classes_per_target, default=1) > 0,
+            "the link",
+        )
         require_intact(
             0 < self.power < 1e3 and 0 <= self.floor <= 1 and (self.floor or self.power == 1), "the link"
         )
-        sized = len(self.least) in (0, *self.heads[:1]) and len(self.heads) <= 1
+        sized = len(self.least) in (0, *self.classes_per_target[:1]) and len(self.classes_per_target) <= 1
         require_intact(
             not self.least or (sized and min(self.least) >= 0 and sum(self.least) <= 1), "the link"
         )
         if self.bounds is not None:
             self.bounds.check(0 if for_classes else n_outputs)
         require_intact(
-            not for_classes or n_outputs == (1 if self.has_one_score else sum(self.heads)), "the outputs"
+            not for_classes or n_outputs == (1 if self.has_one_score else sum(self.classes_per_target)),
+            "the outputs",
         )

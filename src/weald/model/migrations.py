@@ -32,18 +32,35 @@ def _name_member_trees(described: Description) -> None:
         core["roles"] = ["main", "residual", "trend"][: core["trees_per_member"]]
 
 
-def _rename_thresholds(plain: Any) -> None:
-    """Format 1 called the trees' thresholds "cut", in the core and in the calibration's forest."""
+# Fields that format 1 named otherwise. Each key is a set of fields by which their record is known.
+_OLD_FIELDS = {
+    ("cut", "children"): {"cut": "threshold"},
+    ("kind", "heads"): {"heads": "classes_per_target"},
+    ("fingerprint", "seen"): {"seen": "row_sketch"},
+    ("name", "levels"): {"levels": "categories"},
+    ("source", "operation"): {"scores": "encodings", "otherwise": "unseen_encoding"},
+}
+_OLD_VALUES = [("kind", "levels", "category"), ("operation", "score", "target_encoding")]
+
+
+def _rename_fields(plain: Any) -> None:
+    """Renames at every depth: the calibration holds trees too, and a parameter may hold a column."""
     if isinstance(plain, dict):
-        if "cut" in plain and "children" in plain:
-            plain["threshold"] = plain.pop("cut")
-        for part in plain.values():
-            _rename_thresholds(part)
+        for marks, names in _OLD_FIELDS.items():
+            if plain.keys() >= set(marks):
+                plain.update({new: plain.pop(old) for old, new in names.items() if old in plain})
+        for key, old, new in _OLD_VALUES:
+            if isinstance(plain.get(key), str) and plain[key] == old:
+                plain[key] = new
+    if isinstance(plain, dict | list):
+        for part in plain.values() if isinstance(plain, dict) else plain:
+            if isinstance(part, dict | list):
+                _rename_fields(part)
 
 
 # For each earlier format, the steps that lead to the next.
 _STEPS: dict[int, list[Callable[[Description], None]]] = {
-    1: [_keep_reading_rules, _name_member_trees, _rename_thresholds]
+    1: [_keep_reading_rules, _name_member_trees, _rename_fields]
 }
 
 

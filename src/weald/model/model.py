@@ -82,7 +82,7 @@ class Origin:
     n_given: int  # With the rows that had no weight.
     baseline: np.ndarray  # The mean in the target's own units, or the classes' shares.
     fingerprint: str
-    seen: np.ndarray
+    row_sketch: np.ndarray
     lows: np.ndarray  # Each feature's least and greatest value.
     highs: np.ndarray
     weight_unit: float = 1.0  # The sample weight that a cover of one stands for.
@@ -146,8 +146,8 @@ class Model:
         return self.origin.baseline if self.outcome.classes else _one_or_all(self.origin.baseline)
 
     @property
-    def seen(self) -> np.ndarray:
-        return self.origin.seen
+    def row_sketch(self) -> np.ndarray:
+        return self.origin.row_sketch
 
     def encode(self, table: Any, n_jobs: int | None = None) -> Any:
         return encode(self.schema, table, thread_count(n_jobs))
@@ -242,7 +242,7 @@ class Model:
         if features.shape[0] != self.origin.n_given:
             return None
         features = features if kept is None else features[kept]
-        return features if fingerprint(self.schema.unscored(features)) == self.origin.fingerprint else None
+        return features if fingerprint(self.schema.target_free(features)) == self.origin.fingerprint else None
 
     def check(self) -> None:
         """Refuses a model whose parts do not fit each other."""
@@ -250,22 +250,26 @@ class Model:
         self.core.check(n_features)
         self.link.check(self.core.n_outputs)
         require_intact(
-            tuple(labels.shape for labels in self.outcome.classes) == tuple((n,) for n in self.link.heads),
+            tuple(labels.shape for labels in self.outcome.classes)
+            == tuple((n,) for n in self.link.classes_per_target),
             "the classes",
         )
         ranged = (
             origin.lows.ndim == 1
             and origin.lows.shape == origin.highs.shape
-            and self.schema.n_unscored <= len(origin.lows) <= n_features
+            and self.schema.n_target_free <= len(origin.lows) <= n_features
         )
         require_intact(ranged and 0 < origin.n_rows < 2**31 and origin.baseline.ndim == 1, "its origin")
-        shares, n_targets = origin.baseline, len(self.link.heads) or self.core.n_outputs
-        plausible = len(shares) == (sum(self.link.heads) or n_targets) and not np.isnan(shares).any()
+        shares, n_targets = origin.baseline, len(self.link.classes_per_target) or self.core.n_outputs
+        plausible = (
+            len(shares) == (sum(self.link.classes_per_target) or n_targets) and not np.isnan(shares).any()
+        )
         require_intact(
-            plausible and (not self.link.heads or shares.min() >= 0 < shares.sum()), "its baseline"
+            plausible and (not self.link.classes_per_target or shares.min() >= 0 < shares.sum()),
+            "its baseline",
         )
         require_intact(len(self.outcome.names) in (0, n_targets), "the targets' names")
-        require_intact(is_sketch(origin.seen, n_features), "its sketch of the training rows")
+        require_intact(is_sketch(origin.row_sketch, n_features), "its sketch of the training rows")
         require_intact(origin.kept is None or origin.kept.dtype == np.uint8, "its rows")
         kept = origin.kept_rows()
         counted = origin.n_given == origin.n_rows if kept is None else len(kept) == origin.n_rows

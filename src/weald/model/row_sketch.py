@@ -1,7 +1,7 @@
 """A sketch of the training rows, by which a model notices them in another table, in any order or subset.
 
     seen = sketch(matrix, target)       one uint32 array of at most 129 kB, to store with the model
-    seen_share(seen, matrix, target)    the share of these rows that were trained on; 0.0 if it is none
+    training_share(seen, matrix, target)    the share of these rows that were trained on; 0.0 if it is none
 
 `matrix` is what the encoder gives; features added after those that were sketched are ignored. `target` is
 numbers in the target's own units, or each class's position among the model's classes.
@@ -62,7 +62,7 @@ def is_sketch(seen: np.ndarray, n_columns: int) -> bool:
     return fits and bool((seen[_HEADER:][:n_hashed] < n_columns).all())
 
 
-def seen_share(seen: np.ndarray, matrix: Any, target: np.ndarray) -> float:
+def training_share(seen: np.ndarray, matrix: Any, target: np.ndarray) -> float:
     n_rows, n_twins, n_columns = seen[:_HEADER].tolist()
     columns, known = np.split(seen[_HEADER:], [n_columns])
     hashes = _hashes(matrix, columns, target)

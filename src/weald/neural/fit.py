@@ -87,7 +87,7 @@ class Learner:
                 training.n_rows,
                 int(size) if isinstance(size, Integral) else ceil(size * training.n_rows),
                 **training.split_keys,
-                strata=training.targets[:, 0] if training.heads else None,
+                strata=training.targets[:, 0] if training.classes_per_target else None,
                 seed=self.random,
             )
         except InputError:

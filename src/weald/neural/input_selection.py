@@ -102,16 +102,16 @@ def _is_rough(column: np.ndarray, training: Dataset) -> bool:
     _, level, counts = np.unique(column[rows], return_inverse=True, return_counts=True)
     piece = np.unique((counts.cumsum() - counts / 2) * N_PIECES // len(level), return_inverse=True)[1][level]
     targets = training.targets[rows, 0]
-    if not training.heads:
+    if not training.classes_per_target:
         targets = targets - targets.mean()
 
     def explained(cell: np.ndarray) -> float:
-        if not training.heads:
+        if not training.classes_per_target:
             return float((np.bincount(cell, targets) ** 2 / np.bincount(cell)).sum())
-        pairs, sums = np.unique(cell * training.heads[0] + targets, return_counts=True)
-        return float((sums**2 / np.bincount(cell)[pairs // training.heads[0]]).sum())
+        pairs, sums = np.unique(cell * training.classes_per_target[0] + targets, return_counts=True)
+        return float((sums**2 / np.bincount(cell)[pairs // training.classes_per_target[0]]).sum())
 
-    by_level, total = explained(level), len(level) if training.heads else targets @ targets
+    by_level, total = explained(level), len(level) if training.classes_per_target else targets @ targets
     between = (by_level - explained(piece)) / max(1, len(counts) - piece.max() - 1)
     within = (total - by_level) / max(1, len(level) - len(counts))
     return bool(between > 2 * within)

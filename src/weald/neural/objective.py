@@ -27,9 +27,9 @@ class Objective:
         if training.targets.shape[1] > 1:
             raise InputError("A network predicts one target. Fit one for each, or use a forest.")
         targets, weights = training.targets[:, 0], training.weights
-        if training.heads:
-            link = Link("softmax", training.heads)
-            counts = np.bincount(targets, weights, max(2, training.heads[0]))
+        if training.classes_per_target:
+            link = Link("softmax", training.classes_per_target)
+            counts = np.bincount(targets, weights, max(2, training.classes_per_target[0]))
             logs = np.log(counts / counts.sum() + 1e-6)
             return cls(link, Output(), np.diff(logs) if link.has_one_score else logs)
         mean = float(np.average(targets, weights=weights))
@@ -55,7 +55,7 @@ class Objective:
     def loss(self, last: np.ndarray, rows: Dataset) -> float:
         """The loss that training minimises, given the last layer's values for some rows."""
         targets = rows.targets[:, 0]
-        if not self.link.heads:
+        if not self.link.classes_per_target:
             losses = ((self.output(last[:, 0]) - targets) / self.deviation) ** 2
         else:
             scores = np.hstack([np.zeros_like(last), last]) if self.link.has_one_score else last

@@ -84,7 +84,7 @@ class Embedding(Result):
         feature = schema.features[category.feature]
         values = [int(value) for value in category.values[np.isfinite(category.values)].tolist()]
         if feature.operation == "code":
-            levels: list[Any] = [schema.columns[feature.source].levels[code] for code in values]
+            levels: list[Any] = [schema.columns[feature.source].categories[code] for code in values]
         else:
             levels = [value + feature.origin for value in values]
         labels = [*levels, *[GAP_LABEL] * (len(category.values) - len(levels)), UNKNOWN_LABEL]

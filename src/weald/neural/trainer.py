@@ -61,9 +61,9 @@ class Trainer:
         self.module.to(device, torch.float32)
 
         self.numbers, self.levels = numbers.to(device), torch.from_numpy(levels).to(device)
-        self.targets = (torch.tensor(targets) if training.heads else tensor(objective.standard(targets))).to(
-            device
-        )
+        self.targets = (
+            torch.tensor(targets) if training.classes_per_target else tensor(objective.standard(targets))
+        ).to(device)
         self.weights = None if weights is None else tensor(weights / weights.mean()).to(device)
         # Hiding levels trains the unknown level's embedding, and keeps rare levels from being memorised.
         chances = np.empty(levels.shape, np.float32)
@@ -112,7 +112,7 @@ class Trainer:
             losses = functional.binary_cross_entropy_with_logits(
                 last[:, 0], targets.float(), reduction="none"
             )
-        elif objective.link.heads:
+        elif objective.link.classes_per_target:
             losses = functional.cross_entropy(last, targets, reduction="none")
         else:
             output, values = objective.output, last[:, 0]

@@ -92,7 +92,7 @@ def _alike(study: Study, ranked: Any) -> list[str]:
 
 
 def _dependence(study: Study, name: Name) -> explain.PartialDependence:
-    n_points = _MOST_LEVELS if study.column_types[name].kind == "levels" else 24
+    n_points = _MOST_LEVELS if study.column_types[name].kind == "category" else 24
     return explain.partial_dependence(
         study.estimator, study.table, name, study.y, grid=n_points, max_rows=1_000
     )

@@ -15,13 +15,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
+from weald.table.categories import UNSEEN, spell
 from weald.table.cells import Cells, fold, is_text, whole
 from weald.table.clock_text import SECONDS
 from weald.table.date_text import full_years
 from weald.table.frames import Name, Table, Values, as_arrow
 from weald.table.inference import infer_text
 from weald.table.kinds import DECLARED, Declared, learn_column, typed_values
-from weald.table.levels import UNSEEN, spell
 from weald.table.schema import Column
 from weald.table.units import PERCENT, unit_fits, wrong_unit
 from weald.table.zones import fixed_zone, ticks_of, with_ticks
@@ -31,8 +31,8 @@ def note_of(columns: Iterable[Column], earlier: str = "") -> str:
     """Text is noted as such only if it was declared: a column that stray words made text may yet be cleaned."""
     noted = json.loads(earlier or "{}")
     for column in columns:
-        if column.kind != "levels" or column.reason == DECLARED:
-            noted[str(column.name)] = replace(column, levels=(), ordered=False).to_dict() | {
+        if column.kind != "category" or column.reason == DECLARED:
+            noted[str(column.name)] = replace(column, categories=(), ordered=False).to_dict() | {
                 "kind": column.kind
             }
         elif column.missing_values:
@@ -78,7 +78,7 @@ def learn_as_read(table: Table, at: int, declared: Declared) -> tuple[Column, Ce
                 column, cells = learn_column(name, values, noted, missing=missing)
                 if cells.words is None or UNSEEN not in cells.words:
                     return column, cells
-        as_text = declared is None and noted.kind == "levels"
+        as_text = declared is None and noted.kind == "category"
         return learn_column(name, values, "text" if as_text else declared, noted.decimal, missing)
     column, cells = learn_column(name, values, declared, missing=missing)
     if column.kind != noted.kind:
@@ -94,7 +94,7 @@ def values_for(column: Column, table: Table, at: int) -> Values:
     values = table.values(at)
     if not table.note or _holds_text(values) or not (noted := _noted(table, table.labels[at])):
         return values
-    if column.kind == "levels" and noted.kind == "number" and noted.unit:
+    if column.kind == "category" and noted.kind == "number" and noted.unit:
         return _as_categories(column, noted, values)
     if column.kind == noted.kind == "number":
         if not unit_fits(noted.unit, column.unit) and (column.unit or noted.unit != SECONDS):
@@ -114,7 +114,7 @@ def _as_categories(column: Column, noted: Column, values: Values) -> Values:
     numbers = whole(as_arrow(values))
     if not (pa.types.is_integer(numbers.type) or pa.types.is_floating(numbers.type)):
         return values
-    known = [level for level in column.levels if noted.unit in level or ":" in level]
+    known = [level for level in column.categories if noted.unit in level or ":" in level]
     try:
         meanings = typed_values(replace(noted, words=("",)), pa.array(known, pa.string()))
     except InputError:

@@ -12,7 +12,7 @@ from weald.runtime.results import printable
 from weald.table.frames import Name, Values, as_arrow, plain_arrow
 
 # Among numbers, dates and booleans these are gaps, in any case. Among text only a blank is.
-GAP_WORDS = (
+MISSING_WORDS = (
     "",
     "na",
     "n/a",
@@ -34,7 +34,7 @@ PLACEHOLDERS = (
     *("*", "**", "***", "??", "???", "..", "...", "---", "#div/0!", "#value!", "#num!", "#ref!", "#null!"),
 )
 
-_LONGEST_GAP_WORD = max(len(word.encode()) for word in GAP_WORDS)
+_LONGEST_MISSING_WORD = max(len(word.encode()) for word in MISSING_WORDS)
 _GLANCE = 1024
 _BARE_NUMBER = re.compile(rb"-?[0-9]*\.?[0-9]+").fullmatch
 
@@ -178,8 +178,8 @@ def trimmed(text: pa.Array) -> pa.Array:
     if text.null_count or characters.view(np.int8).min(initial=127) <= ord(" "):  # Past ASCII is negative.
         text = pc.utf8_trim_whitespace(text)
         characters, bounds = bytes_of(text)
-    short = np.flatnonzero(np.diff(bounds) <= _LONGEST_GAP_WORD)
-    found = pc.is_in(pc.ascii_lower(text.take(short)), pa.array(GAP_WORDS, text.type))
+    short = np.flatnonzero(np.diff(bounds) <= _LONGEST_MISSING_WORD)
+    found = pc.is_in(pc.ascii_lower(text.take(short)), pa.array(MISSING_WORDS, text.type))
     if not found.true_count:
         return text
     gaps = np.zeros(len(text), bool)

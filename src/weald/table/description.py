@@ -13,11 +13,11 @@ from weald.errors import InputError
 from weald.runtime.results import Result, printable
 from weald.runtime.threads import thread_count, thread_map
 from weald.table.as_read import learn_as_read
+from weald.table.categories import spell
 from weald.table.cells import Cells, whole
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import Name, as_arrow, as_table
 from weald.table.kinds import mostly_typed
-from weald.table.levels import spell
 from weald.table.missing import MissingValues, declare_missing
 from weald.table.placeholders import find_placeholders
 from weald.table.schema import Column
@@ -108,12 +108,12 @@ def describe(
 
 
 def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
-    if column.kind == "levels":
+    if column.kind == "category":
         codes = cells.expand()
-        counts = np.bincount(codes[codes >= 0], minlength=len(column.levels))
+        counts = np.bincount(codes[codes >= 0], minlength=len(column.categories))
         n_present, n_distinct = int(counts.sum()), int(np.count_nonzero(counts))
         order = range(len(counts)) if column.ordered else np.argsort(-counts, kind="stable")
-        listed = [column.levels[code] for code in order[:_LEVELS_LISTED]] + ["..."] * (
+        listed = [column.categories[code] for code in order[:_LEVELS_LISTED]] + ["..."] * (
             len(counts) > _LEVELS_LISTED
         )
         values = (" < " if column.ordered else ", ").join(listed)
@@ -127,7 +127,7 @@ def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
         identifies = (
             column.kind == "number" and n_distinct == n_present > 0 and _counts_rows(column.name, present)
         )
-    flag = _nearly_typed(column, codes) if column.kind == "levels" else ""
+    flag = _nearly_typed(column, codes) if column.kind == "category" else ""
     why = column.reason
     if column.kind in ("number", "date") and len(suspects := find_placeholders(present, different)):
         flag, why = "placeholder", f"{' and '.join(spell(suspects).to_pylist())} may stand for missing; {why}"
@@ -137,14 +137,14 @@ def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
         flag = "constant"
     elif identifies and not flag and n_present >= _FEWEST_FOR_IDENTIFIER:
         flag = "identifier"
-    kind = "text" if column.kind == "levels" else column.kind
+    kind = "text" if column.kind == "category" else column.kind
     return _Row(column.name, kind, 1 - n_present / n_rows if n_rows else 0.0, n_distinct, values, flag, why)
 
 
 def _nearly_typed(column: Column, codes: np.ndarray) -> str:
     """Many different stray words turn a column of numbers or dates into text."""
     present = codes[codes >= 0]
-    words = [column.levels[code] for code in present[:: len(present) // _GLANCE + 1]]
+    words = [column.categories[code] for code in present[:: len(present) // _GLANCE + 1]]
     found = mostly_typed(column, words) if len(words) >= 10 else None
     return f"mostly {found[0]}" if found else ""
 

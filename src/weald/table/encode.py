@@ -11,10 +11,10 @@ import numpy as np
 from weald.errors import InputError, UnseenCategoriesWarning, suggestion
 from weald.runtime.threads import thread_map
 from weald.table.as_read import learn_as_read, values_for
+from weald.table.categories import UNSEEN
 from weald.table.features import EXACT_IN_FLOAT64, Source, integer_span
 from weald.table.frames import Name, Table, as_table
 from weald.table.kinds import Declared
-from weald.table.levels import UNSEEN
 from weald.table.schema import Column, Feature, Schema
 from weald.table.stored import read_column
 
@@ -101,7 +101,7 @@ def encode(
         source = Source(column, cells)
         for slot in own:
             computed[slot] = source.compute(features[slot]), source.rows
-        codes = cells.values if column.kind == "levels" else cells.words
+        codes = cells.values if column.kind == "category" else cells.words
         if unseen is not None and codes is not None and (new := codes == UNSEEN).any():
             unseen[column.name] += int(np.count_nonzero(cells.holding(new).expand()))
 
@@ -123,7 +123,7 @@ def warn_of_unseen(schema: Schema, unseen: Counter[Name], n_rows: int, n_trainin
     found = []
     for name, count in unseen.most_common():
         n_categories = (
-            len(schema.columns[schema.names.index(name)].levels) if count >= _FEWEST_TO_WARN else None
+            len(schema.columns[schema.names.index(name)].categories) if count >= _FEWEST_TO_WARN else None
         )
         if n_categories is not None and count / n_rows > _SHARE_TO_WARN + n_categories / n_training_rows:
             found.append(f"{name!r} ({count / n_rows:.0%} of the rows)")

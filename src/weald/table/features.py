@@ -45,7 +45,7 @@ class Source:
 
     def features(self, position: int, name: str) -> list[Feature]:
         """The features worth making of this column, which is at `position` in the schema."""
-        if self.column.kind == "levels":
+        if self.column.kind == "category":
             return [Feature(position, "code", name)]
         of_values = self._date_features if self.column.kind == "date" else self._number_features
         return of_values(position, name) + self._word_features(position, name)
@@ -83,8 +83,8 @@ class Source:
     def compute(self, feature: Feature) -> np.ndarray:
         """A feature's value for each entry, in any type of number that holds it."""
         values = self.values
-        if self.column.kind == "levels":
-            return feature.by_code(len(self.column.levels))[values]
+        if self.column.kind == "category":
+            return feature.by_code(len(self.column.categories))[values]
         if feature.operation == "word":
             return np.zeros(len(values), bool) if self.words is None else self.words == feature.word
         if feature.operation == "remainder":

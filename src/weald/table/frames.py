@@ -56,14 +56,9 @@ class Table:
 
     @cached_property
     def noted(self) -> dict[str, Any]:
-        """The note by column. Parquet files written by weald 0.1 hold four fields as a list."""
-        fields = ("kind", "decimal", "date_format", "reason")
-        return {
-            name: {key: value for key, value in zip(fields, own, strict=False) if value}
-            if isinstance(own, list)
-            else own
-            for name, own in json.loads(self.note or "{}").items()
-        }
+        """The note by column."""
+        records = json.loads(self.note or "{}").items()
+        return {name: _upgraded_note(own) if isinstance(own, list) else own for name, own in records}
 
     @cached_property
     def names(self) -> list[Name]:
@@ -403,3 +398,10 @@ def as_arrow(values: Values) -> pa.Array | pa.ChunkedArray:
     if pa.types.is_floating(values.type) and pc.any(gaps := pc.is_nan(values)).as_py():
         return pc.if_else(gaps, None, values)
     return values
+
+
+def _upgraded_note(values: list[Any]) -> dict[str, Any]:
+    """Parquet files written by weald 0.1 hold four fields as a list, and call the kind of text "levels"."""
+    fields = ("kind", "decimal", "date_format", "reason")
+    record = {key: value for key, value in zip(fields, values, strict=False) if value}
+    return record | {"kind": "category"} if record.get("kind") == "levels" else record

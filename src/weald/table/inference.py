@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weald.table.cells import GAP_WORDS, Cells, Unreadable, is_present, keeping, trimmed
+from weald.table.cells import MISSING_WORDS, Cells, Unreadable, is_present, keeping, trimmed
 from weald.table.clock_text import SECONDS, infer_clock_format, looks_like_duration, parse_durations
 from weald.table.date_text import Dates, Undecided, century_around, looks_like_date, parse_dates
 from weald.table.number_text import BOOLEAN_WORDS, infer_numbers, looks_like_number, read_booleans
@@ -48,7 +48,7 @@ def infer_text(column: Column, cells: Cells) -> tuple[Column, Cells | None]:
                 return typed, with_words(typed, cells, text, values)
             except Unreadable as odd:
                 reason = f"{cells.shown(odd.at)} {odd.why or 'is not ' + likely.noun}"
-    return replace(column, kind="levels", decimal=".", reason=reason), None
+    return replace(column, kind="category", decimal=".", reason=reason), None
 
 
 def _likely_type(text: pa.Array) -> tuple[_Type | None, str]:
@@ -61,7 +61,7 @@ def _likely_type(text: pa.Array) -> tuple[_Type | None, str]:
         # Past the first few, Arrow removes repeats and missing values, of which there may be millions.
         some = pc.unique(text[start:stop]) if start else text[:stop]
         for value in map(str.strip, filter(None, some.to_pylist())):
-            if value.lower() in GAP_WORDS or value in words:
+            if value.lower() in MISSING_WORDS or value in words:
                 continue
             if (found := next((one for one in _TYPES if one.looks_like(value)), None)) is None:
                 words[value] = None

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
+from weald.table.categories import spell
 from weald.table.cells import categories, is_text, whole
 from weald.table.frames import Name, Table, as_arrow
 from weald.table.kinds import Declared, learn_column
-from weald.table.levels import spell
 from weald.table.stored import read_column
 
 
@@ -23,7 +23,7 @@ def time_key(table: Table, name: Name, declared: Declared = None) -> np.ndarray:
     if declared is None and not isinstance(values, np.ndarray) and _is_unordered_category(values.type):
         values = values.cast(pa.large_string() if is_text(values.type.value_type) else values.type.value_type)
     column, cells = learn_column(name, values, declared)
-    if column.kind == "levels" and not column.ordered:
+    if column.kind == "category" and not column.ordered:
         raise InputError(
             f"Column {name!r} cannot give the time, since it holds no dates or numbers ({column.reason}). "
             "Correct it, or make it an ordered category."
@@ -31,7 +31,7 @@ def time_key(table: Table, name: Name, declared: Declared = None) -> np.ndarray:
     if column.offsets:  # Local clocks do not give the order of events.
         cells = read_column(replace(column, offsets=(), zone="UTC"), values)
     read = cells.expand()
-    times = whole(pa.array(read, mask=read < 0) if column.kind == "levels" else as_arrow(read))
+    times = whole(pa.array(read, mask=read < 0) if column.kind == "category" else as_arrow(read))
     if times.null_count:
         first = pc.index(times.is_null(), True).as_py() + 1
         raise InputError(

@@ -28,12 +28,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError, suggestion
+from weald.table.categories import MISSING, UNSEEN, category_codes, learn_categories, spell
 from weald.table.cells import Cells, categories, fold, is_text, trimmed, whole
 from weald.table.clock_text import SECONDS
 from weald.table.date_text import looks_like_date, parse_dates
 from weald.table.frames import Name, Values, as_arrow, as_values
 from weald.table.inference import century_of, infer_declared_number, infer_text, learn_dates
-from weald.table.levels import GAP, UNSEEN, learn_levels, level_codes, spell
 from weald.table.missing import blank
 from weald.table.number_text import looks_like_number
 from weald.table.schema import Column, Kind
@@ -42,7 +42,7 @@ from weald.table.zones import fixed_zone, in_zone
 
 Declared = str | Column | Iterable[Any] | None
 
-TYPE_NAMES: dict[str, Kind] = {"number": "number", "text": "levels", "date": "date", "boolean": "boolean"}
+TYPE_NAMES: dict[str, Kind] = {"number": "number", "text": "category", "date": "date", "boolean": "boolean"}
 DECLARED = "set by column_types"
 _EMPTY = "no values"
 
@@ -55,7 +55,7 @@ def guess(
 
 def convert(column: Column, values: Values, first_row: int = 1) -> pa.Array | pa.ChunkedArray:
     values = as_values(values, column.name)
-    if column.kind == "levels":
+    if column.kind == "category":
         return typed_values(column, values)
     return _without_loss(column, values, read_column(column, values, first_row))
 
@@ -70,15 +70,17 @@ def _without_loss(column: Column, values: Values, cells: Cells) -> pa.Array | pa
 def typed_values(column: Column, values: Values) -> pa.Array | pa.ChunkedArray:
     """The values as a model reads them. Words among numbers or dates are missing."""
     values = as_values(values, column.name)
-    if column.kind != "levels":
+    if column.kind != "category":
         return as_arrow(read_column(column, values).expand())
     cells = fold(column.name, blank(values, column.missing_values), always=True)
     text = spell(cells.values).cast(pa.large_string())  # Repeated, short texts may pass 2 GB.
     text = pc.if_else(pc.equal(pc.binary_length(text), 0), None, text)
     if not column.ordered:
         return cells.holding(text).expand()
-    codes = level_codes(column, cells.values)
-    levels = pa.concat_arrays([column.level_array.cast(text.type), pc.unique(text.filter(codes == UNSEEN))])
+    codes = category_codes(column, cells.values)
+    levels = pa.concat_arrays(
+        [column.category_array.cast(text.type), pc.unique(text.filter(codes == UNSEEN))]
+    )
     indices = pc.coalesce(pa.array(codes, mask=codes < 0), pc.index_in(text, levels))
     return pa.DictionaryArray.from_arrays(cells.holding(indices).expand(), levels, ordered=True)
 
@@ -88,9 +90,9 @@ def guess_and_convert(
 ) -> tuple[Column, pa.Array | pa.ChunkedArray]:
     values = as_values(values, name)
     column, cells = learn_column(name, values, declared, decimal, missing)
-    if column.kind != "levels":
+    if column.kind != "category":
         return column, _without_loss(column, values, cells)
-    codes, levels = pa.array(cells.values, mask=cells.values < 0), column.level_array
+    codes, levels = pa.array(cells.values, mask=cells.values < 0), column.category_array
     if column.ordered:
         return column, pa.DictionaryArray.from_arrays(cells.holding(codes).expand(), levels, ordered=True)
     return column, cells.holding(levels.take(codes)).expand()
@@ -99,7 +101,7 @@ def guess_and_convert(
 def convert_unless_text(name: Name, text: Values, decimal: str) -> tuple[Column, pa.Array | None]:
     """`guess_and_convert` for text. Categories give no values and are not listed, which saves most of the time."""
     if _is_empty(text):
-        return Column(name, "levels", reason=_EMPTY), None
+        return Column(name, "category", reason=_EMPTY), None
     column, cells = infer_text(Column(name, decimal=decimal), fold(name, text))
     return column, None if cells is None else _without_loss(column, text, cells)
 
@@ -119,13 +121,13 @@ def learn_column(
         return Column(name, kind, reason=reason, missing_values=missing, **details)
 
     if _is_empty(values):  # As categories, whatever it holds later is merely unseen.
-        return typed("levels", _EMPTY), Cells(np.full(len(values), GAP, np.int32))
+        return typed("category", _EMPTY), Cells(np.full(len(values), MISSING, np.int32))
     if isinstance(values, np.ndarray):
         kind: Kind = "boolean" if values.dtype.kind == "b" else "number"
         return typed(kind, f"stored as {kind}s"), Cells(values)
     stored = values.type
     if pa.types.is_dictionary(stored):
-        return _learn_levels(typed("levels", "stored as categories", ordered=stored.ordered), values)
+        return _learn_categories(typed("category", "stored as categories", ordered=stored.ordered), values)
     cells = fold(name, values)
     if is_text(cells.values.type):
         column, read = infer_text(typed("number", "", decimal=decimal), cells)
@@ -166,15 +168,17 @@ def _learn_typed_dates(column: Column, cells: Cells) -> tuple[Column, Cells]:
     return replace(column, first_year=century_of(read.values)), read
 
 
-def _learn_levels(column: Column, values: Values) -> tuple[Column, Cells]:
+def _learn_categories(column: Column, values: Values) -> tuple[Column, Cells]:
     if column.ordered and not isinstance(values, np.ndarray) and pa.types.is_dictionary(values.type):
         return _with_levels(column, categories(values, keep_unused=True))
     return _with_levels(replace(column, ordered=False), fold(column.name, values, always=True))
 
 
 def _with_levels(column: Column, cells: Cells) -> tuple[Column, Cells]:
-    levels, codes = learn_levels(column.name, cells.values, in_order=column.ordered)
-    return replace(column, levels=levels, reason=column.reason if levels else _EMPTY), cells.holding(codes)
+    levels, codes = learn_categories(column.name, cells.values, in_order=column.ordered)
+    return replace(column, categories=levels, reason=column.reason if levels else _EMPTY), cells.holding(
+        codes
+    )
 
 
 def _declare(name: Name, declared: str | Iterable[Any], decimal: str) -> Column:
@@ -193,10 +197,10 @@ def _declare(name: Name, declared: str | Iterable[Any], decimal: str) -> Column:
             "A list of levels in order, or a date format such as '%d/%m/%Y', will also do."
         )
     given = np.fromiter(declared, object)
-    levels, _ = learn_levels(name, whole(as_arrow(as_values(given, name))), in_order=True)
+    levels, _ = learn_categories(name, whole(as_arrow(as_values(given, name))), in_order=True)
     if not levels or len(levels) < len(given):
         raise InputError(f"column_types must list each level of {name!r} once, and none may be blank.")
-    return Column(name, "levels", levels, ordered=True, reason=DECLARED)
+    return Column(name, "category", levels, ordered=True, reason=DECLARED)
 
 
 def _learn_declared(column: Column, values: Values) -> tuple[Column, Cells]:
@@ -223,9 +227,9 @@ def _learn_declared(column: Column, values: Values) -> tuple[Column, Cells]:
 
 def _learn_spelled(column: Column, values: Values) -> tuple[Column, Cells]:
     """Read by a whole Column, learning only its categories and any zone or date format that it lacks."""
-    if column.kind == "levels" and not (column.ordered and column.levels):
-        return _learn_levels(column, values)
-    cells = fold(column.name, values, always=column.kind == "levels")
+    if column.kind == "category" and not (column.ordered and column.categories):
+        return _learn_categories(column, values)
+    cells = fold(column.name, values, always=column.kind == "category")
     if column.kind == "date" and _is_date(cells.values.type):
         if not (column.zone or column.offsets):
             column = replace(column, zone=getattr(cells.values.type, "tz", None))
@@ -234,9 +238,9 @@ def _learn_spelled(column: Column, values: Values) -> tuple[Column, Cells]:
             dates = parse_dates(date_text(cells.values), None, column.first_year)
         column = replace(column, date_format=dates.date_format)
     read = read_cells(column, cells)
-    if column.kind == "levels" and (unlisted := read.values == UNSEEN).any():
+    if column.kind == "category" and (unlisted := read.values == UNSEEN).any():
         at = int(unlisted.argmax())
-        nearest = suggestion(cells.values[at].as_py(), column.levels[:1000])
+        nearest = suggestion(cells.values[at].as_py(), column.categories[:1000])
         raise InputError(
             f"Column {column.name!r}, row {cells.first_row(at) + 1}: {cells.shown(at)} is not among its "
             f"levels in column_types. {nearest} Or add it to the list."

@@ -17,11 +17,11 @@ import numpy as np
 
 from weald.errors import InputError, suggestion
 from weald.table.arithmetic import of_date, of_number
+from weald.table.categories import MISSING, category_codes
 from weald.table.date_text import in_century
 from weald.table.encode import encode
 from weald.table.features import Source
 from weald.table.frames import Name, as_values
-from weald.table.levels import GAP, level_codes
 from weald.table.missing import missing_numbers, missing_seconds, missing_texts
 from weald.table.schema import Column, Feature, Schema
 from weald.table.stored import read_column
@@ -182,11 +182,11 @@ class _Booleans(_Reader):
 class _Levels(_Reader):
     def __init__(self, column: Column, features: list[Feature]) -> None:
         super().__init__(column, features)
-        self.tables = [feature.by_code(len(column.levels)) for feature in features]
-        self.gap = self.of_code(GAP)
+        self.tables = [feature.by_code(len(column.categories)) for feature in features]
+        self.gap = self.of_code(MISSING)
 
     def of_text(self, text: str) -> Features:
-        code = GAP if text.strip() in self.missing else self.column.codes.get(text)
+        code = MISSING if text.strip() in self.missing else self.column.codes.get(text)
         return self.of_code(self.code_of(text) if code is None else code)
 
     def of_value(self, value: Any) -> Features:
@@ -195,7 +195,7 @@ class _Levels(_Reader):
         return self.as_batch(value) if code is None or value in self.missing else self.of_code(code)
 
     def code_of(self, text: str) -> int:
-        return int(level_codes(self.column, _column_of_one(self.column.name, text))[0])
+        return int(category_codes(self.column, _column_of_one(self.column.name, text))[0])
 
     def of_code(self, code: int) -> Features:
         return [table.item(code) for table in self.tables]
@@ -243,6 +243,6 @@ class _Dates(_Reader):
 _READERS: dict[str, Callable[[Column, list[Feature]], _Reader]] = {
     "number": _Numbers,
     "boolean": _Booleans,
-    "levels": _Levels,
+    "category": _Levels,
     "date": _Dates,
 }

@@ -12,12 +12,12 @@ from weald.errors import InputError
 from weald.table.frames import MOST_COLUMNS, Name, places_left
 from weald.table.zones import FIRST_YEAR, LAST_YEAR, zone_rules
 
-Kind = Literal["number", "boolean", "levels", "date"]
-Operation = Literal["number", "remainder", "code", "score", "unseen", "date", "word"]
+Kind = Literal["number", "boolean", "category", "date"]
+Operation = Literal["number", "remainder", "code", "target_encoding", "unseen", "date", "word"]
 DatePart = Literal["year", "month", "day", "weekday", "dayofyear", "week", "hour", "minute", "elapsed"]
 Item = TypeVar("Item")
 
-MOST_LEVELS = 2**24  # Every code is exact in float32.
+MOST_CATEGORIES = 2**24  # Every code is exact in float32.
 
 
 class _Record:
@@ -32,7 +32,7 @@ class Column(_Record):
 
     name: Name
     kind: Kind = "number"
-    levels: tuple[str, ...] = field(default=(), repr=False)
+    categories: tuple[str, ...] = field(default=(), repr=False)
     ordered: bool = False
     decimal: str = "."
     """The decimal mark of numbers written as text."""
@@ -72,7 +72,7 @@ class Column(_Record):
     @cached_property
     def of_words(self) -> "Column":
         """The words, as a column of categories."""
-        return Column(self.name, "levels", self.words)
+        return Column(self.name, "category", self.words)
 
     @cached_property
     def local_offsets(self) -> list[int] | None:
@@ -88,15 +88,15 @@ class Column(_Record):
     @cached_property
     def codes(self) -> dict[str, int]:
         """Each level's code, which is its position."""
-        return dict(zip(self.levels, range(len(self.levels)), strict=True))
+        return dict(zip(self.categories, range(len(self.categories)), strict=True))
 
     @cached_property
-    def level_array(self) -> pa.Array:
-        return pa.array(self.levels, pa.large_string())
+    def category_array(self) -> pa.Array:
+        return pa.array(self.categories, pa.large_string())
 
     @cached_property
     def aliases(self) -> dict[object, dict[object, int]]:
-        """Where `levels.level_codes` keeps the other forms that the levels may take."""
+        """Where `categories.category_codes` keeps the other forms that the levels may take."""
         return {}
 
 
@@ -106,10 +106,10 @@ class Feature(_Record):
 
     number     the value minus `origin`; false is 0 and true is 1
     remainder  the value modulo `step`, never negative: the digits of a huge integer that float64 drops
-    code       the category's position in `Column.levels`. A `rare` or unseen category has `unseen_code`, or
+    code       the category's position in `Column.categories`. A `rare` or unseen category has `unseen_code`, or
                without one is missing
-    score      the target encoding: `scores[code]`, `otherwise` for an unseen category, and `missing_score`, or
-               without one `otherwise`, for a missing value
+    target_encoding  `encodings[code]`, `unseen_encoding` for an unseen category, and `missing_encoding`, or
+               without one `unseen_encoding`, for a missing value
     unseen     1 for an unseen level, and 0 for any other or a gap. Only networks use it
     word       1 where the value is `Column.words[word]`, and 0 for any other or a missing value
     date       `part` on the clocks of `Column.zone`. Monday is weekday 0; months and days count from 1;
@@ -122,17 +122,18 @@ class Feature(_Record):
     part: DatePart | None = None
     origin: int = 0
     step: int = 1
-    scores: tuple[float, ...] = field(default=(), repr=False)
-    otherwise: float = 0.0
-    missing_score: float | None = None
+    encodings: tuple[float, ...] = field(default=(), repr=False)
+    unseen_encoding: float = 0.0
+    missing_encoding: float | None = None
     rare: tuple[int, ...] = field(default=(), repr=False)
     unseen_code: int | None = None
     word: int = 0
 
     def __post_init__(self) -> None:
-        if self.operation == "score":  # A learner may hand over NumPy's floats.
+        if self.operation == "target_encoding":  # A learner may hand over NumPy's floats.
             vars(self).update(
-                scores=tuple(np.asarray(self.scores, float).tolist()), otherwise=float(self.otherwise)
+                encodings=tuple(np.asarray(self.encodings, float).tolist()),
+                unseen_encoding=float(self.unseen_encoding),
             )
 
     @property
@@ -141,11 +142,11 @@ class Feature(_Record):
         return self.operation == "number" and not self.origin
 
     def by_code(self, n_categories: int) -> np.ndarray:
-        """A categorical feature's value at each code. The last two are at the codes UNSEEN and GAP, -2 and -1."""
+        """A categorical feature's value at each code. The last two are at the codes UNSEEN and MISSING, -2 and -1."""
         if "_by_code" not in vars(self):
-            if self.operation == "score":
-                missing = self.otherwise if self.missing_score is None else self.missing_score
-                values = np.array([*self.scores, self.otherwise, missing])
+            if self.operation == "target_encoding":
+                missing = self.unseen_encoding if self.missing_encoding is None else self.missing_encoding
+                values = np.array([*self.encodings, self.unseen_encoding, missing])
             elif self.operation == "word":
                 values = (np.arange(n_categories + 2) == self.word).astype(np.float64)
             elif self.operation == "unseen":
@@ -233,21 +234,23 @@ class Schema(_Record):
         return [feature.name for feature in self.features]
 
     @cached_property
-    def n_unscored(self) -> int:
-        """The number of features before the scores, which come last and depend on the target."""
+    def n_target_free(self) -> int:
+        """The number of features before the encodings, which come last and depend on the target."""
         return (
-            len(self.features) if self.is_identity else sum(one.operation != "score" for one in self.features)
+            len(self.features)
+            if self.is_identity
+            else sum(one.operation != "target_encoding" for one in self.features)
         )
 
-    def unscored(self, matrix: Any) -> Any:
-        return matrix if matrix.shape[1] == self.n_unscored else matrix[:, : self.n_unscored]
+    def target_free(self, matrix: Any) -> Any:
+        return matrix if matrix.shape[1] == self.n_target_free else matrix[:, : self.n_target_free]
 
     def lookup_tables(self) -> dict[int, np.ndarray]:
         """`Feature.by_code` of each categorical feature, by slot."""
         return {
-            slot: feature.by_code(len(self.columns[feature.source].levels))
+            slot: feature.by_code(len(self.columns[feature.source].categories))
             for slot, feature in enumerate(() if self.is_identity else self.features)
-            if feature.operation in ("code", "score")
+            if feature.operation in ("code", "target_encoding")
         }
 
     def with_own_codes(self) -> "Schema":
@@ -255,10 +258,10 @@ class Schema(_Record):
         if self.is_identity:
             return self
         features = (
-            replace(one, rare=(), unseen_code=len(self.columns[one.source].levels))
+            replace(one, rare=(), unseen_code=len(self.columns[one.source].categories))
             if one.operation == "code"
             else one
-            for one in self.features[: self.n_unscored]
+            for one in self.features[: self.n_target_free]
         )
         return replace(self, features=tuple(features))
 
@@ -312,18 +315,18 @@ _FIELD_TYPES: dict[str, tuple[type, ...] | list[type]] = {
     "words": [str],
     "missing_values": [str],
     "offsets": [int],
-    "otherwise": (float,),
-    "missing_score": (float,),
+    "unseen_encoding": (float,),
+    "missing_encoding": (float,),
     "rare": [int],
-    "levels": [str],
-    "scores": [float],
+    "categories": [str],
+    "encodings": [float],
 }
 _SOURCE_KINDS = {
     "number": ("number", "boolean"),
     "remainder": ("number",),
-    "code": ("levels",),
-    "score": ("levels",),
-    "unseen": ("levels",),
+    "code": ("category",),
+    "target_encoding": ("category",),
+    "unseen": ("category",),
     "date": ("date",),
     "word": ("number", "date"),
 }
@@ -356,7 +359,9 @@ def _read_column(record: dict[str, Any]) -> Column:
     column: Column = _from_record(Column, record)
     where = f"column {column.name!r}"
     _require(column.kind in get_args(Kind) and column.decimal in (".", ","), where)
-    _require(len(set(column.levels)) == len(column.levels) <= MOST_LEVELS, f"the levels of {where}")
+    _require(
+        len(set(column.categories)) == len(column.categories) <= MOST_CATEGORIES, f"the levels of {where}"
+    )
     _require(len(set(column.words)) == len(column.words), f"the words of {where}")
     _require(not column.words or column.kind in ("number", "date"), f"the words of {where}")
     _require(0 < column.first_year <= 9900 and FIRST_YEAR <= column.last_zone_year <= LAST_YEAR, where)
@@ -375,8 +380,11 @@ def _read_feature(record: dict[str, Any], columns: Sequence[Column]) -> Feature:
     column = columns[feature.source]
     _require(column.kind in _SOURCE_KINDS.get(feature.operation, ()), where)
     _require(feature.part in (get_args(DatePart) if feature.operation == "date" else (None,)), where)
-    _require(len(feature.scores) == (len(column.levels) if feature.operation == "score" else 0), where)
-    n_categories = len(column.levels)
+    _require(
+        len(feature.encodings) == (len(column.categories) if feature.operation == "target_encoding" else 0),
+        where,
+    )
+    n_categories = len(column.categories)
     _require(all(0 <= code < n_categories for code in feature.rare), where)
     _require(0 <= (feature.unseen_code or 0) <= n_categories, where)
     _require(0 <= feature.word < (len(column.words) if feature.operation == "word" else 1), where)

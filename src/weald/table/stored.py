@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
+from weald.table.categories import MISSING, category_codes, spell
 from weald.table.cells import (
     PLACEHOLDERS,
     Cells,
@@ -23,7 +24,6 @@ from weald.table.cells import (
 from weald.table.clock_text import SECONDS, parse_durations
 from weald.table.date_text import Dates, Undecided, parse_dates
 from weald.table.frames import Values, as_arrow
-from weald.table.levels import GAP, level_codes, spell
 from weald.table.missing import blank
 from weald.table.number_text import parse_numbers, read_booleans
 from weald.table.schema import Column
@@ -43,14 +43,14 @@ def read_column(column: Column, values: Values, first_row: int = 1) -> Cells:
         column.kind == "number" or (column.kind, values.dtype) == ("boolean", bool)
     ):
         return Cells(values)
-    return read_cells(column, fold(column.name, values, always=column.kind == "levels"), first_row)
+    return read_cells(column, fold(column.name, values, always=column.kind == "category"), first_row)
 
 
 def read_cells(column: Column, cells: Cells, first_row: int = 1) -> Cells:
     values = cells.values
     with explaining(column, cells, first_row):
-        if column.kind == "levels":
-            return cells.holding(level_codes(column, values))
+        if column.kind == "category":
+            return cells.holding(category_codes(column, values))
         if column.kind == "boolean":
             return cells.holding(_as_booleans(column, values))
         if column.kind == "date":
@@ -98,7 +98,7 @@ def _undecided(column: Column, cells: Cells, doubt: Undecided, first_row: int) -
 
 def _read_text(column: Column, cells: Cells, text: pa.Array, parse: Callable[[pa.Array], pa.Array]) -> Cells:
     """Text that `parse` leaves null is a word. Only a column that had words in training takes any word."""
-    known = to_mask(pc.is_in(text, column.of_words.level_array.cast(text.type))) if column.words else None
+    known = to_mask(pc.is_in(text, column.of_words.category_array.cast(text.type))) if column.words else None
     parsed = parse(text if known is None else keeping(text, ~known))
     if not column.words and parsed.null_count > text.null_count:
         usual = pc.is_in(pc.ascii_lower(text), pa.array(PLACEHOLDERS, text.type))
@@ -111,8 +111,8 @@ def with_words(column: Column, cells: Cells, text: pa.Array, parsed: pa.Array) -
     words = None
     if column.words:
         unread = is_present(text) & ~is_present(parsed)
-        words = np.full(len(text), GAP, np.int32)
-        words[unread] = level_codes(column.of_words, text.filter(unread))
+        words = np.full(len(text), MISSING, np.int32)
+        words[unread] = category_codes(column.of_words, text.filter(unread))
     return Cells(blank(parsed, column.missing_values), cells.rows, words)
 
 

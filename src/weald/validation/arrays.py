@@ -12,10 +12,10 @@ from weald.dataset.targets import as_numbers
 from weald.errors import InputError
 from weald.estimators.base import Estimator
 from weald.model.model import TRANSFORMS
+from weald.table.categories import MISSING, UNSEEN, spell
 from weald.table.cells import whole
 from weald.table.frames import Name, Table, as_arrow, as_values
 from weald.table.kinds import learn_column
-from weald.table.levels import GAP, UNSEEN, spell
 from weald.table.schema import Column
 from weald.table.stored import read_column
 from weald.validation.splitting import is_name
@@ -49,8 +49,8 @@ def read_classes(table: Table, name: Name, classes: np.ndarray) -> tuple[np.ndar
     """
     values = table.values(table.position(name))
     known = spell(whole(as_arrow(as_values(np.asarray(classes), name)))).to_pylist()
-    codes = np.array(read_column(Column(name, "levels", tuple(known)), values).expand(), np.intp)
-    if n_gaps := np.count_nonzero(codes == GAP):
+    codes = np.array(read_column(Column(name, "category", tuple(known)), values).expand(), np.intp)
+    if n_gaps := np.count_nonzero(codes == MISSING):
         raise InputError(
             f"{name!r} has a gap in {n_gaps:,} of the rows. Fill those in, or leave the rows out."
         )
@@ -60,11 +60,11 @@ def read_classes(table: Table, name: Name, classes: np.ndarray) -> tuple[np.ndar
     column, cells = learn_column(name, values.take(new), "text")
     if len(new) == len(codes):
         raise InputError(
-            f"No value of {name!r} is one of the model's classes: it has {list(column.levels[:3])}, and the "
+            f"No value of {name!r} is one of the model's classes: it has {list(column.categories[:3])}, and the "
             f"model has {known[:3]}. Spell the classes as in training."
         )
     codes[new] = len(classes) + cells.expand()
-    return codes, np.array([*classes.tolist(), *column.levels], object)
+    return codes, np.array([*classes.tolist(), *column.categories], object)
 
 
 def read_weights(table: Table, given: Any) -> np.ndarray | None:

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from weald.errors import InputError
-from weald.model.row_sketch import NEARLY_ALL, seen_share
+from weald.model.row_sketch import NEARLY_ALL, training_share
 from weald.table.frames import Table, as_table
 from weald.table.keys import group_codes
 from weald.validation import arrays, scores
@@ -88,7 +88,9 @@ def _require_usable(model: Any, rows: Rows | None) -> None:
     require_estimator(model)
     check_is_fitted(model)
     if arrays.is_ours(model):
-        arrays.require_one_target(len(model.model_.link.heads or model.model_.origin.baseline) == 1)
+        arrays.require_one_target(
+            len(model.model_.link.classes_per_target or model.model_.origin.baseline) == 1
+        )
     arrays.require_one_target(getattr(model, "n_outputs_", 1) == 1)
     if rows not in (None, "train", "held-out", "out-of-bag"):
         raise InputError(f"`rows` must be 'train', 'held-out' or 'out-of-bag', not {rows!r}.")
@@ -114,7 +116,9 @@ def _on_table(
 
     features, outcome = fitted.encode(table), fitted.outcome
     with np.errstate(divide="ignore", invalid="ignore"):  # The sketch saw the targets after this round trip.
-        share = seen_share(fitted.seen, features, outcome.to_own_units(outcome.to_fitted_scale(actual)))
+        share = training_share(
+            fitted.row_sketch, features, outcome.to_own_units(outcome.to_fitted_scale(actual))
+        )
     if share >= NEARLY_ALL or claimed == "train" or fitted.training_rows(features) is not None:
         remark = "The model was fitted on these rows, so it will do worse on new ones."
         return _as_fitted(evaluation, fitted, "train", remark)

@@ -167,7 +167,7 @@ class LogLoss(Loss):
         return LOGISTIC if self.link.has_one_score else SOFTMAX
 
     def pose(self, targets: np.ndarray, weights: np.ndarray | None, rows: slice | np.ndarray) -> Problem:
-        totals = np.bincount(targets[rows], weights, max(2, *self.link.heads))
+        totals = np.bincount(targets[rows], weights, max(2, *self.link.classes_per_target))
         logs = np.log(np.where(totals > 0, totals, totals.sum() / (2 * len(targets))))
         if self.link.has_one_score:
             return Problem(targets.astype(np.float32), logs[1:] - logs[0], logs[1:] - logs[0])

@@ -27,7 +27,7 @@ def check(evidence: Evidence) -> list[Finding]:
     changes: list[tuple[float, Column, str]] = []
 
     def compare(column: Column, before: np.ndarray, after: np.ndarray, shown: Spell) -> None:
-        change, words = (_of_levels if column.kind in ("levels", "boolean") else _of_numbers)(
+        change, words = (_of_levels if column.kind in ("category", "boolean") else _of_numbers)(
             before, after, shown
         )
         if change >= least:
@@ -36,7 +36,7 @@ def check(evidence: Evidence) -> list[Finding]:
     moved = _largest_gaps(train.sorted_sample, valid.sorted_sample)[0] >= least
     for at, column in enumerate(evidence.columns):
         is_key = at in (evidence.time, evidence.group) or evidence.is_date(at)
-        if not is_key and (moved[at] or column.kind == "levels"):
+        if not is_key and (moved[at] or column.kind == "category"):
             compare(column, train.X[:, at], valid.X[:, at], partial(evidence.spell, at))
     if valid.y is not None:
         compare(evidence.target, evidence.y, valid.y[~np.isnan(valid.y)], partial(spell, evidence.target))

@@ -89,7 +89,7 @@ def check_near_copies(evidence: Evidence) -> list[Finding]:
     train, asked = evidence.train, evidence.valid or evidence.train
     columns = _telling_columns(evidence, _MOST_COLUMNS_SEARCHED)
     # Flags and levels put rows into far-apart clusters, in which ordinary neighbours would pass for copies.
-    measured = np.array([evidence.columns[at].kind != "levels" for at in columns], bool)
+    measured = np.array([evidence.columns[at].kind != "category" for at in columns], bool)
     columns = columns[measured & (train.distinct_in_sample[columns] > _FEW_VALUES)]
     if asked.y is None or len(train.X) < 2 * _PARTS or len(columns) < 2:
         return []

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from weald.table.categories import spell
 from weald.table.frames import Name, Table
-from weald.table.levels import spell
 from weald.validation.audit import temporal_leakage
 from weald.validation.audit.findings import Finding, percent
 from weald.validation.audit.tables import NEW, Evidence
@@ -61,7 +61,7 @@ def check_columns(evidence: Evidence) -> list[Finding]:
         if _is_memorised(repeats)
         or (
             not temporal_leakage.in_order(evidence)
-            and (kinds[repeats.at] == "levels" or distinct[repeats.at] > 100)
+            and (kinds[repeats.at] == "category" or distinct[repeats.at] > 100)
         )
     ]
     if not found:
@@ -131,7 +131,7 @@ def _share_known(evidence: Evidence, at: int) -> float:
     def labels(table: Table) -> pa.Array:
         return table.column(evidence.columns[at].name)
 
-    if evidence.columns[at].kind == "levels":
+    if evidence.columns[at].kind == "category":
         return float(np.mean(evidence.valid.X[:, at] > NEW))
     valid, train = labels(evidence.valid.table), labels(evidence.train.table)
     if valid.type != train.type:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from weald.errors import InputError
 from weald.runtime.results import printable
 from weald.runtime.threads import thread_count
-from weald.table import levels
+from weald.table import categories
 from weald.table.cells import to_mask, whole
 from weald.table.encode import ColumnTypes, encode, learn, match_columns
 from weald.table.frames import Name, Table, as_arrow, as_table
@@ -78,7 +78,7 @@ class Evidence:
     def classify(self) -> bool:
         values = np.unique(self._sampled_targets)
         few = len(values) <= _MOST_NUMBERED_CLASSES and (values == np.floor(values)).all()
-        return self.target.kind == "levels" or bool(few)
+        return self.target.kind == "category" or bool(few)
 
     def comparable(self, y: np.ndarray) -> np.ndarray:
         """Classes as they are, and measurements as ranks, so that no outlier decides a finding."""
@@ -111,8 +111,8 @@ class Evidence:
 def spell(column: Column, value: float) -> str:
     if np.isnan(value):
         return "a gap"
-    if column.kind == "levels":
-        return repr(printable(column.levels[int(value)], 40))
+    if column.kind == "category":
+        return repr(printable(column.categories[int(value)], 40))
     if column.kind == "boolean":
         return str(bool(value))
     return f"{value:.0f}" if 1e3 <= abs(value) < 1e18 else f"{value:.4g}"
@@ -123,7 +123,7 @@ def _encode_marking_new(schema: Schema, table: Table) -> np.ndarray:
     X, positions = encode(schema, table, thread_count()), match_columns(schema, table)
     for slot, feature in enumerate(schema.features):
         if feature.operation == "code" and len(rows := np.flatnonzero(np.isnan(X[:, slot]))):
-            words = levels.spell(whole(as_arrow(table.values(positions[feature.source]).take(rows))))
+            words = categories.spell(whole(as_arrow(table.values(positions[feature.source]).take(rows))))
             X[rows[to_mask(pc.not_equal(words, ""))], slot] = NEW
     return X
 

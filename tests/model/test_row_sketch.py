@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from weald.model.row_sketch import seen_share, sketch
+from weald.model.row_sketch import sketch, training_share
 
 
 def rows(n_rows, n_columns, seed, levels=1000):
@@ -18,27 +18,27 @@ def test_training_rows_are_noticed_in_any_order_or_subset(shape):
     seen = sketch(matrix, target)
     some = np.random.default_rng(0).permutation(len(target))[:40]
     assert seen.nbytes < 132_000
-    assert seen_share(seen, np.asfortranarray(matrix[some], np.float64), target[some] * 1.0) == 1
-    assert seen_share(seen, *rows(*shape, seed=1)) == 0
+    assert training_share(seen, np.asfortranarray(matrix[some], np.float64), target[some] * 1.0) == 1
+    assert training_share(seen, *rows(*shape, seed=1)) == 0
 
 
 def test_a_table_that_is_partly_training_rows_gives_their_share():
     matrix, target = rows(2000, 5, seed=0)
-    assert seen_share(sketch(matrix[:1000], target[:1000]), matrix[900:], target[900:]) == 100 / 1100
+    assert training_share(sketch(matrix[:1000], target[:1000]), matrix[900:], target[900:]) == 100 / 1100
 
 
 @pytest.mark.parametrize("levels", [2, 4, 8, 20])
 def test_rows_that_match_by_chance_are_still_held_out(levels):
     seen = sketch(*rows(3000, 4, 0, levels))
-    assert [seen_share(seen, *rows(1000, 4, seed, levels)) for seed in range(1, 11)] == [0] * 10
+    assert [training_share(seen, *rows(1000, 4, seed, levels)) for seed in range(1, 11)] == [0] * 10
 
 
 def test_training_rows_are_noticed_among_chance_matches():
     matrix, target = rows(3000, 4, 0, levels=8)
-    assert seen_share(sketch(matrix, target), matrix[:200], target[:200]) == 1
+    assert training_share(sketch(matrix, target), matrix[:200], target[:200]) == 1
 
 
 def test_sparse_and_dense_rows_are_the_same_rows():
     matrix = sparse.random_array((300, 80), density=0.3, format="csc", rng=0)
     target = np.zeros(300)
-    assert seen_share(sketch(matrix, target), matrix.toarray()[:50], target[:50]) == 1
+    assert training_share(sketch(matrix, target), matrix.toarray()[:50], target[:50]) == 1

@@ -14,10 +14,10 @@ from weald.errors import InputError
 from weald.table.cells import distinct, is_text, to_mask, whole
 from weald.table.frames import Name
 from weald.table.number_text import BOOLEAN_WORDS, plain_numbers
-from weald.table.schema import MOST_LEVELS, Column
+from weald.table.schema import MOST_CATEGORIES, Column
 from weald.table.zones import TICKS_A_SECOND, fixed_zone, local_clock, ticks_of
 
-GAP, UNSEEN = -1, -2
+MISSING, UNSEEN = -1, -2
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 _FEW = 200  # Below this many values, Python's sets beat the cost of calling Arrow.
@@ -66,7 +66,7 @@ def _words(values: pa.Array) -> list[Any]:
     return spell(values).to_pylist()
 
 
-def learn_levels(name: Name, values: pa.Array, *, in_order: bool) -> tuple[tuple[str, ...], np.ndarray]:
+def learn_categories(name: Name, values: pa.Array, *, in_order: bool) -> tuple[tuple[str, ...], np.ndarray]:
     """The levels among these values, and the code of each value.
 
     Unless already `in_order`, levels are sorted: by size if all are numbers, and else by their characters.
@@ -75,7 +75,7 @@ def learn_levels(name: Name, values: pa.Array, *, in_order: bool) -> tuple[tuple
         words = _words(values)
         levels = list(dict.fromkeys(filter(None, words)) if in_order else sorted(set(filter(None, words))))
         known = {level: code for code, level in enumerate(levels)}
-        codes = np.array([known.get(word, GAP) for word in words], np.int32)
+        codes = np.array([known.get(word, MISSING) for word in words], np.int32)
     else:
         # Sorting first puts equal values side by side, which spares a second round of hashing.
         text = spell(values)
@@ -83,11 +83,11 @@ def learn_levels(name: Name, values: pa.Array, *, in_order: bool) -> tuple[tuple
         ranked = text.take(order)
         new = pc.binary_length(ranked).to_numpy() > 0
         new[1:] &= to_mask(pc.not_equal(ranked[1:], ranked[:-1]))
-        if np.count_nonzero(new) > MOST_LEVELS:
+        if np.count_nonzero(new) > MOST_CATEGORIES:
             raise InputError(
-                f"Column {name!r} has over {MOST_LEVELS:,} levels, which is the limit. Ignore it."
+                f"Column {name!r} has over {MOST_CATEGORIES:,} levels, which is the limit. Ignore it."
             )
-        codes = np.full(len(text), GAP, np.int32)
+        codes = np.full(len(text), MISSING, np.int32)
         codes[order] = np.cumsum(new) - 1
         levels = ranked.filter(new).to_numpy(zero_copy_only=False).tolist()
     if levels and not in_order and _NUMBER.fullmatch(levels[0]) and _NUMBER.fullmatch(levels[-1]):
@@ -95,26 +95,28 @@ def learn_levels(name: Name, values: pa.Array, *, in_order: bool) -> tuple[tuple
         if sizes is not None:
             order = np.argsort(sizes.to_numpy(), kind="stable")
             levels = [levels[at] for at in order.tolist()]
-            codes = np.append(order.argsort(), GAP).astype(np.int32)[codes]
+            codes = np.append(order.argsort(), MISSING).astype(np.int32)[codes]
     return tuple(levels), codes
 
 
-def level_codes(column: Column, values: pa.Array) -> np.ndarray:
-    """The code of each value, or GAP, or UNSEEN.
+def category_codes(column: Column, values: pa.Array) -> np.ndarray:
+    """The code of each value, or MISSING, or UNSEEN.
 
     A value that matches no level letter for letter may be a level in another form: 1.0 for "1", or True for
     "yes". The number 7 is also the level "007", whose zeros it has lost, but the text "7" is not.
     Failing that, it may be a level in another letter case, Unicode form or kind of space.
     """
-    if len(values) > max(_FEW, len(column.levels) // 16):  # Enough to repay Arrow's hashing of the levels.
+    if len(values) > max(
+        _FEW, len(column.categories) // 16
+    ):  # Enough to repay Arrow's hashing of the levels.
         text = spell(values).cast(pa.large_string())
-        found = pc.index_in(text, column.level_array).fill_null(UNSEEN).to_numpy()
-        codes = np.where(to_mask(pc.not_equal(text, "")), found, GAP)
+        found = pc.index_in(text, column.category_array).fill_null(UNSEEN).to_numpy()
+        codes = np.where(to_mask(pc.not_equal(text, "")), found, MISSING)
         unseen = np.flatnonzero(codes == UNSEEN)
         strangers = text.take(unseen).to_numpy(zero_copy_only=False).tolist()
     else:
         known, words = column.codes, _words(values)
-        codes = np.array([known.get(word, UNSEEN) if word else GAP for word in words], np.int32)
+        codes = np.array([known.get(word, UNSEEN) if word else MISSING for word in words], np.int32)
         unseen = np.flatnonzero(codes == UNSEEN)
         strangers = [words[at] for at in unseen.tolist()]
     typed = not is_text(values.type)
@@ -131,7 +133,7 @@ def level_codes(column: Column, values: pa.Array) -> np.ndarray:
 
 def codes_by_folded(column: Column) -> dict[object, int]:
     if folded not in column.aliases:
-        column.aliases[folded] = _codes_by(map(folded, column.levels))
+        column.aliases[folded] = _codes_by(map(folded, column.categories))
     return column.aliases[folded]
 
 
@@ -144,7 +146,7 @@ def _meaning(word: str, typed: bool) -> Decimal | str | None:
 
 def _codes_by_meaning(column: Column, typed: bool) -> dict[object, int]:
     if typed not in column.aliases:
-        column.aliases[typed] = _codes_by(_meaning(level, typed) for level in column.levels)
+        column.aliases[typed] = _codes_by(_meaning(level, typed) for level in column.categories)
     return column.aliases[typed]
 
 
