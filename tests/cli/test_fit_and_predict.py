@@ -212,6 +212,12 @@ def test_the_options_for_quotes_and_header_rows_reach_the_reader(run):
     assert "--no-quotes" in run("describe t.tsv --header-row 1 --header-row 2", status=1).err
 
 
+def test_a_declared_number_is_missing_in_the_target_however_it_is_spelled(run):
+    Path("t.csv").write_text("x,y\n" + "1,0.50\n9,10.50\n9,-999.90\n" * 30)
+    assert "Left out 30 rows" in run("fit t.csv --target y --trees 5 --missing -999.9 -o m.weald").err
+    assert "Left out 30 rows" in run("explain m.weald t.csv").err
+
+
 def test_declared_missing_values_reach_the_target_and_later_files(run):
     Path("t.csv").write_text("x,z,y\n" + "1,0,0.5\n9,0,10.5\n,0,10.5\n-9999,0,10.5\n1,0,withheld\n" * 30)
     assert "'withheld'" in run("fit t.csv --target y --task regression", status=1).err

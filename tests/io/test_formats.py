@@ -85,7 +85,7 @@ def test_times_and_durations_in_a_workbook_keep_their_types(read):
     )
     assert table["opens"].tolist() == [time(8, 30), time(17)]
     assert table["took"].dt.total_seconds().tolist() == [108_000, 300]
-    assert table["either"].dt.total_seconds().tolist() == [5400, 90_000]
+    assert table["either"].tolist() == [5400, 90_000]
 
 
 def test_numbers_in_a_workbook_are_not_respelled_by_text_beside_them(read):
@@ -111,6 +111,22 @@ def test_declared_missing_values_are_missing_and_a_model_keeps_them(tmp_path, na
     assert found.isna().sum().tolist() == [1, 1, 0]
     assert weald.read_table(tmp_path / name, missing_values={"y": 0}).isna().sum().tolist() == [0, 0, 1]
     assert weald.TableEncoder().set_output(transform="pandas").fit(found).transform(table)["x"].isna()[1]
+
+
+def test_declared_missing_values_match_however_the_file_spells_them(read):
+    table = read("x,day\n1.5,25/04/2021\n-999.90,31/12/9999\n", missing_values=[-999.9, "9999-12-31"])
+    assert table.isna().to_numpy().tolist() == [[False, False], [True, True]]
+
+
+def test_json_records_may_span_lines_and_empty_text_is_missing(read):
+    table = read("\n".join(json.dumps({"n": n, "word": word}, indent=2) for n, word in enumerate(["x", ""])))
+    assert table["word"].isna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("n_rows", [100, 20_000])
+def test_rare_numbers_among_one_word_are_found_in_a_file_of_any_length(read, n_rows):
+    with pytest.warns(UserWarning, match="'unknown'.*missing_values"):
+        read("a,b\n" + "unknown,1\n" * n_rows + "".join(f"{n}.5,2\n" for n in range(9)))
 
 
 def test_words_among_numbers_stay_in_the_frame_until_they_are_declared(read):

@@ -55,6 +55,7 @@ def test_a_quote_that_is_open_at_the_end_is_refused(read, ending):
         ("name,,,n\nann,x,y,1\nbob,z,w,2\n", ["name", "Unnamed: 1", "Unnamed: 2", "n"]),
         (",,size\na,x,1\nb,y,2\n", ["Unnamed: 0", "Unnamed: 1", "size"]),
         ("#,name\n1,ann\n2,bob\n", ["#", "name"]),
+        ("# a,b\n1.0,2.0\n3.0,4.0\n", ["# a", "b"]),
         ("0,1,2\n5,2,7\n9,1,3\n", ["0", "1", "2"]),
         (",0\n0,1.5\n1,2.5\n", ["Unnamed: 0", "0"]),
         ("land,2020\nPeru,5\nChad,7\n", ["land", "2020"]),

@@ -34,17 +34,17 @@ def file_decimal(table: pa.Table) -> str:
         (bytes_of(text)[0] == ord(",")).any() and _marked_numbers(text) for text in texts.values()
     ):
         return "."
-    marks, lists, doubtful = set(), False, {}
+    marks, lists, ambiguous = set(), False, {}
     for name, text in texts.items():
         if marked := _marked_numbers(text):
-            mark = _settled_mark(marked) or _settled_mark(_marked_numbers(table[name]))
+            mark = _clear_mark(marked) or _settled_mark(_marked_numbers(table[name]))
             if mark is None:
-                doubtful[name] = marked[0].as_py()
+                ambiguous[name] = marked[0].as_py()
             elif mark == "," and _may_be_lists(text, marked):
                 lists = True
             else:
                 marks.add(mark)
-    for name, value in doubtful.items():
+    for name, value in ambiguous.items():
         if source == "," and "." in value:
             clear = marks != {","}
         else:
@@ -54,7 +54,7 @@ def file_decimal(table: pa.Table) -> str:
                 f"Column {name!r} holds numbers such as {value!r}, and the file does not show whether "
                 "that mark stands for decimals or thousands. Give decimal=',' or decimal='.' (--decimal)."
             )
-    return "," if marks == {","} and (doubtful or source != ",") else "."
+    return "," if marks == {","} and (ambiguous or source != ",") else "."
 
 
 def _may_be_lists(text: pa.Array, marked: pa.Array) -> bool:
@@ -71,7 +71,7 @@ def check_decimal(column: Column, text: pa.ChunkedArray, low: float, high: float
         if column.decimal == "." and "." in first[0] and low <= float(first[0]) <= high:
             return
     marked = _marked_numbers(text.slice(0, _SAMPLE_ROWS))
-    if not marked or _settled_mark(marked):
+    if not marked or _clear_mark(marked):
         return
     other = "," if column.decimal == "." else "."
     try:
@@ -92,6 +92,6 @@ def _marked_numbers(text: pa.Array | pa.ChunkedArray) -> pa.Array | None:
     return marked if all(map(looks_like_number, marked[:100].to_pylist())) else None
 
 
-def _settled_mark(text: pa.Array | None) -> str | None:
+def _clear_mark(text: pa.Array | None) -> str | None:
     mark = text and decimal_mark(text, ".")
     return mark if text and mark == decimal_mark(text, ",") else None

@@ -95,15 +95,15 @@ def _parse(text: bytes, csv: CsvFormat, names: list[str]) -> _Block:
     invalid: list[Any] = []
 
     def on_invalid(row: Any) -> str:
-        spare = row.actual_columns - width
-        kept, *rest = row.text.rsplit(separator, max(spare, 0))
+        extra = row.actual_columns - width
+        kept, *rest = row.text.rsplit(separator, max(extra, 0))
         lacks_named = any(names[place] != unnamed(place) for place in range(row.actual_columns, width))
         if not row.text.strip(f" \t\x1a{separator}"):
             repaired[row.number] = separator * (width - 1)
         elif not (lacks_named or row.text.endswith(last_line)) and all(
             cell.strip() in ("", '""') for cell in rest
         ):
-            repaired[row.number] = kept + separator * -spare
+            repaired[row.number] = kept + separator * -extra
         else:
             invalid.append(row)
         return "skip"
@@ -156,10 +156,10 @@ def _refuse_merged_rows(batch: pa.Table, csv: CsvFormat, rows_above: int) -> Non
         suspects = np.flatnonzero((breaks > 0) & (separators == breaks * (width - 1)))
         for at in suspects[:100]:
             row = [other[at].as_py() or "" for other in batch.columns]
-            is_prose = not csv.padded and 2 * row[place].count(f"{separator} ") > separators[at]
+            is_sentence = not csv.padded and 2 * row[place].count(f"{separator} ") > separators[at]
             lines = re.split(r"[\r\n]+", separator * place + row[place] + separator * (width - 1 - place))
             rows = [line.split(separator) for line in lines]
-            if is_prose or any(len(cells) != width for cells in rows):
+            if is_sentence or any(len(cells) != width for cells in rows):
                 continue
             numeric = [other for other in range(width) if other != place and is_numeric(row[other])]
             found = [bool(is_numeric(cells[other])) for cells in rows for other in numeric if cells[other]]

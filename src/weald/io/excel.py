@@ -40,7 +40,7 @@ def _plain(cell: object) -> object:
         return cell.value
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return int(cell)
-    return None if cell == "" else cell
+    return cell
 
 
 def _rows(book: CalamineWorkbook, name: str | None) -> list[list]:

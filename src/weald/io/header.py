@@ -26,7 +26,7 @@ is_numeric = re.compile(r"\W{0,4}\d[\d\W]*((?<=\d)[eET][-+]?\d[\d\W]*Z?)?").full
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _UNIT = re.compile(r"[(\[].*[)\]]")
 _NO_VALUE = {*MISSING_WORDS, "unknown", "missing", "inf", "-inf", "infinity", "-infinity"}
-_MOST_JUDGED = 200
+_MOST_COMPARED = 200
 
 
 class _Evidence(NamedTuple):
@@ -42,10 +42,10 @@ class _Evidence(NamedTuple):
     blank_above_numbers: list[int]
 
 
-def _judge(rows: Sequence[Row], index: int) -> _Evidence:
+def _compare_with_columns(rows: Sequence[Row], index: int) -> _Evidence:
     found = _Evidence([], [], [], [], [], [])
-    below = [row[:_MOST_JUDGED] for row in rows[index + 1 :] if row != rows[index]]
-    columns = zip_longest(rows[index][:_MOST_JUDGED], *below, fillvalue="")
+    below = [row[:_MOST_COMPARED] for row in rows[index + 1 :] if row != rows[index]]
+    columns = zip_longest(rows[index][:_MOST_COMPARED], *below, fillvalue="")
     for place, (cell, *column) in enumerate(columns):
         cell = cell.strip()
         first = [value for value in map(str.strip, column[:20]) if value.lower() not in _NO_VALUE]
@@ -70,6 +70,15 @@ def _filled(row: Row) -> list[int]:
     return [place for place, cell in enumerate(row) if cell.strip()]
 
 
+def _is_comment(row: Row, below: Sequence[Row]) -> bool:
+    """A name may open with # too, and NumPy writes its header as a comment right above the numbers."""
+    if not row[0].startswith("#"):
+        return False
+    return len(row) != usual_width(below) or (
+        row[0][1:2] == " " and not all(map(_NUMBER.fullmatch, below[0]))
+    )
+
+
 def locate_header(rows: Sequence[Row]) -> int:
     """The index of the header: the first row with any text, unless that is a title, a note or group names."""
     occupied = [index for index, row in enumerate(rows) if "".join(row).strip()]
@@ -86,15 +95,15 @@ def locate_header(rows: Sequence[Row]) -> int:
         opens_with_number = index != occupied[0] and _NUMBER.fullmatch(row[places[0]].strip())
         if opens_with_number and not (surely_notes and _numbered_names(rows, index)):
             break  # Data, whose header is too short.
-        is_note = row[0].startswith("#") and (
-            len(row) != usual_width(rows[index + 1 :]) or row[0][1:2] == " "
-        )
+        is_note = _is_comment(row, rows[following:])
         if (used <= set(places) and not is_note) or not (
             is_note or len(places) <= 2 or 2 * len(places) <= len(used) + 1
         ):
             if surely_notes:
                 return index
-            evidence = _judge(rows, index)  # Was the sparse row above a header with blanks, or group names?
+            evidence = _compare_with_columns(
+                rows, index
+            )  # Was the sparse row above a header with blanks, or group names?
             is_data = evidence.repeated or (evidence.numbers and not _numbered_names(rows, index))
             names = evidence.above_numbers or evidence.above_categories or evidence.numbers
             named_twice = len({row[place] for place in places}) < len(places)
@@ -146,7 +155,7 @@ def _refuse_data_as_header(rows: Sequence[Row], index: int) -> None:
     names = {*row} - {""}
     if not any(is_numeric(name.strip()) for name in names) and all(map(names.isdisjoint, rows[number:])):
         return
-    evidence = _judge(rows, index)
+    evidence = _compare_with_columns(rows, index)
     if len(evidence.above_numbers) >= max(len(evidence.numbers), 1):
         return
     if evidence.numbers and not _numbered_names(rows, index):
@@ -166,7 +175,7 @@ def _second_header(rows: Sequence[Row], index: int) -> str | None:
     at = next((at for at in range(index + 1, len(rows) - 3) if any(rows[at])), None)
     if at is None or len(rows[at]) < 2 or rows[at] == rows[index] or any(map(_NUMBER.fullmatch, rows[at])):
         return None
-    row, evidence = rows[at], _judge(rows, at)
+    row, evidence = rows[at], _compare_with_columns(rows, at)
     words = evidence.above_numbers + evidence.above_categories
     free = [place for place in evidence.unclear if not _UNIT.fullmatch(row[place].strip())]
     lacks_numbers = evidence.above_numbers or evidence.blank_above_numbers
@@ -213,8 +222,8 @@ def read_header(rows: Sequence[Row], given: list[int]) -> tuple[list[str], int]:
     header = _joined([rows[number - 1] for number in given or [last + 1]])
     # Either the header or the rows may have a trailing separator at the end.
     width = usual_width(rows[last + 1 :])
-    spare = any("".join(row[len(header) :]).strip() for row in rows[last + 1 :] if len(row) == width)
-    if spare or width <= _filled(header)[-1]:
+    extra = any("".join(row[len(header) :]).strip() for row in rows[last + 1 :] if len(row) == width)
+    if extra or width <= _filled(header)[-1]:
         width = len(header)
     names = [
         unescape_name(name) or unnamed(place) for place, name in enumerate([*header, *[""] * width][:width])

@@ -2,11 +2,9 @@
 
 import warnings
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,7 +17,7 @@ from weald.io.sources import Source, raw_batches
 from weald.io.typed_cells import FROM_NUMBERS
 from weald.runtime.threads import thread_map
 from weald.table.as_read import note_of
-from weald.table.cells import MISSING_WORDS, is_text, trimmed
+from weald.table.cells import MISSING_WORDS, bytes_of, is_text, trimmed, whole
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import NOTE, Name, arrow_note, as_table
 from weald.table.kinds import convert_unless_text, guess_and_convert, mostly_typed
@@ -58,8 +56,8 @@ def _concatenate(batches: list[pa.Table]) -> pa.Table:
     for name in batches[-1].column_names:
         parts = [batch[name] for batch in batches if name in batch.schema.names]
         types = {part.type for part in parts if part.null_count < len(part)}
-        marks = FROM_NUMBERS if pa.float64() in types else None
-        fields.append(pa.field(name, types.pop() if len(types) == 1 else pa.string(), metadata=marks))
+        metadata = FROM_NUMBERS if pa.float64() in types else None
+        fields.append(pa.field(name, types.pop() if len(types) == 1 else pa.string(), metadata=metadata))
     alike = [batch.cast(pa.schema(fields[: batch.num_columns])) for batch in batches]
     return pa.concat_tables(alike, promote_options="default")
 
@@ -121,18 +119,18 @@ def read_typed(
 
 
 def _infer(name: str, text: pa.ChunkedArray, decimal: str) -> tuple[Column, pa.Array | pa.ChunkedArray]:
-    """A column's type and values. A long column is not looked at whole if an even sample of it is plain text."""
-    column, values = None, None
-    if len(text) > 4 * _SAMPLE_ROWS:
-        step = len(text) // _SAMPLE_ROWS
-        # From each chunk, since taking rows from the whole column would first join its chunks.
-        sample = pa.concat_arrays([chunk.take(np.arange(0, len(chunk), step)) for chunk in text.chunks])
-        with suppress(InputError):  # Dates that other rows may settle.
-            if len(trimmed(sample).drop_null()) > len(sample) // 100:
-                column = convert_unless_text(name, sample, decimal)[0]
-    if column is None or column.reason != "text":
-        column, values = convert_unless_text(name, text, decimal)
+    """A column's type and values. Without a digit it is booleans or text, and one other word rules out booleans."""
+    if len(text) > _SAMPLE_ROWS and not any(map(_has_digits, text.chunks)):
+        sample = trimmed(whole(text[:_SAMPLE_ROWS]))
+        column, values = convert_unless_text(name, sample, decimal)
+        if column.reason == "text":
+            return column, trim_spaces(text)
+    column, values = convert_unless_text(name, text, decimal)
     return column, trim_spaces(text) if values is None else values
+
+
+def _has_digits(text: pa.Array) -> bool:
+    return bool((bytes_of(text)[0] - ord("0")).min(initial=10) <= 9)  # Smaller bytes wrap around.
 
 
 def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
@@ -188,7 +186,7 @@ def read_table(
     path
         The file, or "-" for standard input.
     column_types
-        By column: "number", "text", "date", "boolean", a date format such as "%d/%m/%Y", or a list of levels
+        By column: "number", "text", "date", "boolean", a date format such as "%d/%m/%Y", or a list of categories
         in their order.
     missing_values
         Words, numbers or dates that stand for a missing value, such as `["unknown", -9999]`, or a dict of them by

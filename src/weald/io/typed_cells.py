@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time
 
 import pyarrow as pa
 
@@ -23,7 +23,8 @@ def cell_text(value: object) -> str:
 def table_of(columns: Mapping[str, Sequence[object]]) -> pa.Table:
     """Each column in the type that its cells share, or else as text, for the rules on text to decide."""
     fields, arrays = [], []
-    for name, cells in columns.items():
+    for name, given in columns.items():
+        cells = [None if cell == "" else cell for cell in given]
         kinds = set(map(type, cells)) - {type(None)}
         arrays.append(_column_of(cells, kinds))
         fields.append(pa.field(name, arrays[-1].type, metadata=FROM_NUMBERS if float in kinds else None))
@@ -33,13 +34,6 @@ def table_of(columns: Mapping[str, Sequence[object]]) -> pa.Table:
 def _column_of(cells: Sequence[object], kinds: set[type]) -> pa.Array:
     if kinds == {date, datetime}:
         return pa.array([datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells])
-    if kinds == {time, timedelta}:
-        return pa.array(
-            [
-                datetime.combine(date.min, cell) - datetime.min if type(cell) is time else cell
-                for cell in cells
-            ]
-        )
     if kinds <= {int, float} or (len(kinds) == 1 and not kinds & {list, dict}):
         with suppress(OverflowError, pa.ArrowInvalid):  # Long whole numbers, which a float would round.
             return pa.array(cells, None if kinds else pa.string())
