@@ -37,7 +37,7 @@ def file_decimal(table: pa.Table) -> str:
     marks, lists, ambiguous = set(), False, {}
     for name, text in texts.items():
         if marked := _marked_numbers(text):
-            mark = _clear_mark(marked) or _settled_mark(_marked_numbers(table[name]))
+            mark = _clear_mark(marked) or _clear_mark(_marked_numbers(table[name]))
             if mark is None:
                 ambiguous[name] = marked[0].as_py()
             elif mark == "," and _may_be_lists(text, marked):
