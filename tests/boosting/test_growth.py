@@ -8,6 +8,7 @@ from weald.boosting.kernels import losses, workspace
 from weald.boosting.kernels.binning import bin_table
 from weald.boosting.kernels.layout import lay_out
 from weald.trees.prediction import add_trees, find_leaves
+from weald.trees.storage import feature_of
 
 
 def table(kind, n_rows=1500, seed=0):
@@ -113,12 +114,12 @@ def deviance(y, mean):
 
 LOSSES = {
     "squared": (losses.SquaredError(), lambda y: y, lambda y, p: (y - p[:, 0]) ** 2),
-    "absolute": (losses.absolute_error(), lambda y: y, lambda y, p: abs(y - p[:, 0])),
+    "absolute": (losses.AbsoluteError(), lambda y: y, lambda y, p: abs(y - p[:, 0])),
     "huber": (losses.Huber(0.8), lambda y: y, lambda y, p: abs(y - p[:, 0])),
     "quantile": (losses.Quantile(0.8), lambda y: y, lambda y, p: (y - p[:, 0]) * (0.8 - (y < p[:, 0]))),
     "poisson": (losses.Poisson(), lambda y: np.floor(np.exp(y / 2)), deviance),
-    "two classes": (losses.LogLoss(2), lambda y: (y > 1).astype(int), log_loss),
-    "four classes": (losses.LogLoss(4), lambda y: np.digitize(y, [0, 1, 2]), log_loss),
+    "two classes": (losses.LogLoss(n_classes=2), lambda y: (y > 1).astype(int), log_loss),
+    "four classes": (losses.LogLoss(n_classes=4), lambda y: np.digitize(y, [0, 1, 2]), log_loss),
 }
 
 
@@ -137,7 +138,7 @@ def test_the_curves_are_the_losses_of_the_stored_trees(name):
 def test_a_stage_of_log_loss_takes_newtons_steps():
     X, y = table("bundled")
     y = (y > 1).astype(int)
-    ensemble = boost(X, y, losses.LogLoss(2), learning_rate=0.1, max_leaves=6)[1]
+    ensemble = boost(X, y, losses.LogLoss(n_classes=2), learning_rate=0.1, max_leaves=6)[1]
     share = y.mean()
     steps = slow_tree(X, y - share, np.full(len(y), share * (1 - share)), 6, 7, 0.0)
     np.testing.assert_allclose(ensemble.raw(X, 1)[:, 0], np.log(share / (1 - share)) + 0.1 * steps, atol=1e-4)
@@ -182,7 +183,9 @@ def test_bins_follow_their_cuts_and_a_common_value_takes_only_one(seed):
 def test_sweeping_gives_the_bits_of_routing(dtype):
     X, y = table("dense")
     X = (X - 20) / 7
-    ensemble = boost(X, np.digitize(y, [0, 1]), losses.LogLoss(3), n_stages=5, max_leaves=128, min_leaf=2)[1]
+    ensemble = boost(
+        X, np.digitize(y, [0, 1]), losses.LogLoss(n_classes=3), n_stages=5, max_leaves=128, min_leaf=2
+    )[1]
     # Values on and beside the cuts, which single precision cannot hold exactly.
     cuts = ensemble.trees.splits["threshold"].astype(dtype)
     values = [*cuts, *np.nextafter(cuts, 9), *np.nextafter(cuts, -9), *[np.nan, np.inf, -np.inf] * 50]
@@ -242,7 +245,7 @@ def test_a_split_tries_its_share_of_the_columns(share):
         trees = boost(X, X[:, column], n_stages=600, learning_rate=1e-4, max_leaves=2, column_share=share)[
             1
         ].trees
-        assert np.mean(trees.splits["test"] >> 1 == column) == pytest.approx(share, abs=0.06)
+        assert np.mean(feature_of(trees.splits["test"]) == column) == pytest.approx(share, abs=0.06)
 
 
 @pytest.mark.parametrize("n_low", [30, 170])

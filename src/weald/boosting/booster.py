@@ -5,9 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from weald.boosting.kernels.layout import Layout
-from weald.boosting.kernels.losses import HUBER, Loss
+from weald.boosting.kernels.losses import Loss
 from weald.boosting.kernels.simd_sums import whole_vectors
-from weald.boosting.kernels.stages import COVER_UNIT, RowState, StageOutput, StageParams, run_stages
+from weald.boosting.kernels.stages import (
+    COVER_UNIT,
+    NEWTON_STEP,
+    RowState,
+    StageOutput,
+    StageParams,
+    run_stages,
+)
 from weald.boosting.kernels.thread_group import ThreadGroup, new_flags, work_together
 from weald.boosting.kernels.workspace import TreeLimits, new_workspaces
 from weald.model.ensemble import Ensemble
@@ -16,7 +23,6 @@ from weald.trees.storage import SPLIT, TREE, Trees, allocate, as_bytes, pack_ind
 
 _MIN_HESSIAN = 1e-3
 _CELLS_A_CALL = 300_000_000  # About a tenth of a second.
-_MOST_STAGES_A_CALL = 50
 
 
 @dataclass(frozen=True)
@@ -47,17 +53,15 @@ class Booster:
         weights: np.ndarray | None,
         trained: np.ndarray | slice,
         held: np.ndarray | slice,
-        booster_params: BoosterParams,
+        params: BoosterParams,
         seed: int,
         n_threads: int,
     ) -> None:
-        self._layout, self._params, self._seed = layout, booster_params, seed
-        self._problem = booster_params.loss.pose(
-            targets, None if weights is None else weights[trained], trained
-        )
+        self._layout, self._params, self._seed = layout, params, seed
+        self._scaled = params.loss.scale(targets, None if weights is None else weights[trained], trained)
         self._weight_unit = 1.0 if weights is None else float(weights[trained].mean())
         self._rows = rows = self._new_rows(weights, trained, held)
-        self._problem = replace(self._problem, targets=rows.targets)  # Frees the first copy.
+        self._scaled = replace(self._scaled, targets=rows.targets)  # Frees the first copy.
         self._total_weights = np.array(
             [abs(rows.weights[: len(targets)][part].sum(dtype=float)) for part in (trained, held)]
         )
@@ -65,22 +69,22 @@ class Booster:
             max(
                 2,
                 min(
-                    booster_params.max_leaves,
-                    layout.n_rows // booster_params.min_leaf,
-                    2 ** min(booster_params.max_depth, 30),
+                    params.max_leaves,
+                    layout.n_rows // params.min_leaf,
+                    2 ** min(params.max_depth, 30),
                 ),
             ),
-            booster_params.max_depth,
-            booster_params.min_leaf,
-            max(1, round(booster_params.column_share * layout.n_columns)),
-            float(booster_params.l2),
+            params.max_depth,
+            params.min_leaf,
+            max(1, round(params.column_share * layout.n_columns)),
+            float(params.l2),
             _MIN_HESSIAN,
-            booster_params.loss.max_step / booster_params.learning_rate,
+            params.loss.max_step / params.learning_rate,
         )
 
         cells = layout.n_cells + 4 * layout.n_rows + layout.n_bins * self._limits.max_leaves // 2
         self._brief = cells * rows.n_outputs < _CELLS_A_CALL
-        most_stages = 10 if booster_params.loss.code == HUBER else _MOST_STAGES_A_CALL
+        most_stages = params.loss.most_stages_a_call
         self.stages_a_call = int(np.clip(_CELLS_A_CALL // (cells * rows.n_outputs), 1, most_stages))
         if rows.n_outputs >= n_threads:
             n_groups, group_size = n_threads, 1
@@ -105,15 +109,15 @@ class Booster:
     def _new_rows(
         self, weights: np.ndarray | None, trained: np.ndarray | slice, held: np.ndarray | slice
     ) -> RowState:
-        n_rows, n_outputs = self._layout.n_rows, len(self._problem.base)
+        n_rows, n_outputs = self._layout.n_rows, len(self._scaled.base)
         step, block = whole_vectors(n_rows), whole_vectors(min(max(n_rows // 32, 64), 8192))
         n_blocks = -(-step // block)
         targets, signed = aligned_zeros(step, np.float32), aligned_zeros(step, np.float32)
-        targets[:n_rows] = self._problem.targets
+        targets[:n_rows] = self._scaled.targets
         for part, sign in ((trained, 1), (held, -1)):
             signed[:n_rows][part] = sign if weights is None else weights[part] * (sign / self._weight_unit)
         scores = aligned_zeros(n_outputs * step, np.float32)
-        scores[: n_outputs * step].reshape(n_outputs, step)[:] = self._problem.start[:, None]
+        scores[: n_outputs * step].reshape(n_outputs, step)[:] = self._scaled.start[:, None]
         derivatives = aligned_zeros(2 * n_outputs * step, np.float32)
         sums = np.zeros(n_blocks * 2 * (1 + n_outputs))
         return RowState(
@@ -134,18 +138,23 @@ class Booster:
         self.n_stages += n_stages
 
     def _run(self, n_stages: int) -> StageOutput:
-        booster_params, rows, size = self._params, self._rows, len(self._workspaces)
+        loss, rows, size = self._params.loss, self._rows, len(self._workspaces)
         n_trees = n_stages * rows.n_outputs
         room = n_trees * self._limits.max_leaves
         grown = StageOutput(
             np.empty(n_trees, np.int64), np.empty(room, SPLIT), np.empty(room), np.empty(room, np.uint32),
             np.zeros(room, np.int64), np.empty((max(1, n_stages), 2)),
         )  # fmt: skip
-        setting = booster_params.loss.setting(self._problem, rows.scores, rows.weights)
         params = StageParams(
-            booster_params.loss.code, float(setting), float(booster_params.learning_rate),
-            float(booster_params.subsample),            self._seed << 30, self.n_stages, n_stages,
-        )  # fmt: skip
+            loss_code=loss.code,
+            loss_parameter=float(loss.parameter(self._scaled, rows.scores, rows.weights)),
+            leaf_quantile=NEWTON_STEP if loss.leaf_quantile is None else float(loss.leaf_quantile),
+            learning_rate=float(self._params.learning_rate),
+            subsample=float(self._params.subsample),
+            seed=self._seed << 30,
+            first_stage=self.n_stages,
+            n_stages=n_stages,
+        )
 
         def work(member: int) -> None:
             group = ThreadGroup(member, size, self._flags)
@@ -161,7 +170,7 @@ class Booster:
         """
         sums = np.concatenate([*self._losses, self._run(0).losses] if up_to_date else self._losses)
         with np.errstate(invalid="ignore"):
-            return sums / self._total_weights * self._problem.loss_unit
+            return sums / self._total_weights * self._scaled.loss_unit
 
     def ensemble(self, n_stages: int) -> Ensemble:
         """The first stages."""
@@ -170,10 +179,10 @@ class Booster:
         index = np.zeros(n_stages * n_outputs, TREE)
         index["n_values"] = n_leaves[: len(index)]
         index["n_splits"], index["width"], index["weight"] = index["n_values"] - 1, 1, 1.0
-        index["slot"] = np.tile(self._problem.slots, n_stages)
+        index["slot"] = np.tile(self._scaled.slots, n_stages)
         trees: Trees = allocate(index, pack_index(index))
         count = len(trees.values)
         as_bytes(trees.splits)[:] = splits[: len(trees.splits)].ravel()
-        trees.values[:], trees.sizes[:] = values[:count] * self._problem.unit, sizes[:count]
+        trees.values[:], trees.sizes[:] = values[:count] * self._scaled.unit, sizes[:count]
         trees.covers[:], trees.impurities[:] = np.maximum(covers[:count], 1e-20), 0
-        return Ensemble(trees, self._problem.base, averaged=False, trees_per_member=n_outputs)
+        return Ensemble(trees, self._scaled.base, averaged=False, trees_per_member=n_outputs)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from weald.boosting.booster import BoosterParams
-from weald.boosting.kernels import losses
+from weald.boosting.kernels.losses import LOSSES
 from weald.dataset.dataset import Dataset
 from weald.dataset.params import AUTO, count_features, count_rows, is_auto
-from weald.dataset.targets import require_counts
 
 MOST_LEAVES = 16_384
 FEWEST_ROWS_TO_SPLIT = 40
@@ -63,7 +62,7 @@ def resolve_params(params: BoostingParams, dataset: Dataset, *, stops: bool) -> 
         params,
         n_estimators=_chosen(params.n_estimators, (1000 if large else 2000) if stops else 200),
         learning_rate=rate,
-        may_isolate_outliers=chooses_stages and params.loss == "squared_error",
+        may_isolate_outliers=chooses_stages and LOSSES[params.loss].isolates_outliers,
         max_leaf_nodes=_chosen(params.max_leaf_nodes, leaves if params.max_depth is None else None),
         min_samples_leaf=min(count_rows(leaf, n_rows), n_rows),
         subsample=_chosen(params.subsample, 0.8 if n_rows >= FEWEST_ROWS_TO_SPLIT else 1.0),
@@ -89,8 +88,10 @@ def _bins(n_rows: int, n_features: int) -> int:
 
 
 def booster_params_of(params: BoostingParams, dataset: Dataset) -> BoosterParams:
+    loss = LOSSES[params.loss](params.alpha, max(dataset.classes_per_target, default=0))
+    loss.check_targets(dataset.targets)
     return BoosterParams(
-        _make_loss(params, dataset),
+        loss,
         params.learning_rate,
         int(min(params.max_leaf_nodes or MOST_LEAVES, MOST_LEAVES)),
         int(min(params.max_depth or MOST_LEAVES, MOST_LEAVES)),
@@ -99,19 +100,3 @@ def booster_params_of(params: BoostingParams, dataset: Dataset) -> BoosterParams
         params.subsample,
         params.l2_regularization,
     )
-
-
-def _make_loss(params: BoostingParams, dataset: Dataset) -> losses.Loss:
-    match params.loss:
-        case "log_loss":
-            return losses.LogLoss(dataset.classes_per_target[0])
-        case "absolute_error":
-            return losses.absolute_error()
-        case "quantile":
-            return losses.Quantile(params.alpha)
-        case "huber":
-            return losses.Huber(params.alpha)
-        case "poisson":
-            require_counts(dataset.targets)
-            return losses.Poisson()
-    return losses.SquaredError()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from weald.cart.criteria import CRITERIA
 from weald.cart.grower import TreeStructures, grow, new_structures
 from weald.cart.inputs import Classes, Limits, Means
 from weald.cart.leaves import finish
@@ -18,7 +19,8 @@ from weald.cart.splitters.choice import new_search
 from weald.dataset.ranks.dense import rank_table
 from weald.dataset.ranks.features import AnyRanks
 from weald.runtime.threads import thread_map
-from weald.trees.nodes import Impurity, Nodes
+from weald.trees.gains import Impurity
+from weald.trees.nodes import Nodes
 from weald.trees.storage import Trees
 
 _CELLS_WORTH_THREADS = 100_000  # Rows times columns a split.
@@ -68,7 +70,7 @@ class TreeBuilder:
         structures, n_noted = self._grow_structures(roots, limits)
         if n_noted and hides_values(self._features, self._ranks, structures, n_noted).any():
             return self._finish(self._regrow_unsplit(structures, n_noted, limits))
-        return finish(structures, len(roots.open_nodes), self._targets, limits.logarithmic)
+        return finish(structures, len(roots.open_nodes), self._targets, limits.formula)
 
     def _grow_partial_tree(self, roots: Roots, limits: Limits) -> PartialTree:
         def whole(root: Roots) -> PartialTree:
@@ -103,8 +105,9 @@ class TreeBuilder:
     def _grow_structures(self, roots: Roots, limits: Limits) -> tuple[TreeStructures, int]:
         scratch, n_trees, weighted = self._scratch, len(roots.open_nodes), roots.weights.ndim > 0
         if not hasattr(scratch, "search"):
+            criterion, splitter = CRITERIA[self._params.criterion], self._params.splitter
             scratch.search = new_search(
-                self._ranks, self._targets, self._limits, self._params.splitter, weighted=weighted
+                self._ranks, self._targets, self._limits, criterion, splitter, weighted=weighted
             )
             scratch.n_trees = 0
             scratch.workspace = new_workspace(self._most_rows, scratch.search.layer_rows, weighted=weighted)
@@ -150,7 +153,7 @@ class TreeBuilder:
         return tree.pruned(nodes, kept), reached
 
     def _finish(self, tree: PartialTree) -> Trees:
-        trees = finish(tree.as_structures(self._targets), 1, self._targets, self._limits.logarithmic)
+        trees = finish(tree.as_structures(self._targets), 1, self._targets, self._limits.formula)
         if self._limits.monotonic:
             trees.values.clip(*tree.bounds.T, out=trees.values)
         return trees

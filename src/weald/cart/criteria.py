@@ -1,38 +1,153 @@
-"""How good a split is, for many candidates at once.
+"""The split criteria. `CRITERIA` lists them by name, and each has a formula that the kernels compile in.
 
-Every criterion sums one term over the two sides and over channels, which are classes or outputs. The term
-is sum**2 / weight for squared error and Gini impurity, and sum * log(sum / weight) for Poisson deviance and
-entropy. A split gains what its sides' terms exceed its node's by.
+A channel is a class or an output. Its amount in some rows is the class's weight, or the weighted sum of the
+output. A formula scores some rows from their weight and amounts, and a split's gain is
+
+    score(left) + score(right) - score(node).
+
+A criterion that is no function of such sums (absolute error, a survival test) needs a kind of targets and a
+search of its own; see `splitters.interface`. It is still listed here.
 """
 
-from weald.runtime.jit import inner
-from weald.runtime.simd import Lanes, maximum, where
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.cart.inputs import Classes, Means, NodeRows
+from weald.dataset.targets import require_counts
+from weald.runtime.jit import generic
+from weald.runtime.pointers import Buffer
+from weald.runtime.simd import Lanes, maximum, minimum
 from weald.runtime.simd_math import vector_log
-
-# Stands in for a gain of zero. Such a split is still made, as it can uncover an interaction.
-LEAST_GAIN = 1e-20
-_ABSURD_GAIN = 1e38
+from weald.trees.gains import Divergence
 
 
-@inner
-def channel_term(amount: Lanes, logarithmic: bool, precise: bool) -> Lanes:
-    """The part of one channel's term that does not depend on the side's weight."""
-    if logarithmic:
+class Quadratic(NamedTuple):
+    """Squared error and Gini impurity: the score is the sum over channels of amount**2 / weight."""
+
+    def is_quadratic(self) -> bool:
+        return True
+
+    def channel_term(self, amount: Lanes, precise: bool) -> Lanes:
+        return amount * amount
+
+    def side_score(self, terms: Lanes, amount: Lanes, weight: Lanes, precise: bool) -> Lanes:
+        return terms / weight
+
+    def valid_splits(self, allowed: Lanes, left_amount: Lanes, amount: float) -> Lanes:
+        return allowed
+
+    def class_impurity(self, share: float) -> float:
+        return share * (1 - share)
+
+    def output_impurity(
+        self, values: Buffer, step: int, rows: NodeRows, size: int, mean: float, squared_error: float
+    ) -> float:
+        return squared_error
+
+
+class Logarithmic(NamedTuple):
+    """Poisson deviance and entropy: the score is the sum over channels of amount * log(amount / weight)."""
+
+    def is_quadratic(self) -> bool:
+        return False
+
+    def channel_term(self, amount: Lanes, precise: bool) -> Lanes:
         return amount * vector_log(maximum(amount, 1e-30), precise)
-    return amount * amount
 
-
-@inner
-def side_score(terms: Lanes, amount: Lanes, weight: Lanes, logarithmic: bool, precise: bool) -> Lanes:
-    """A side's score, from its channels' terms and amounts added up."""
-    if logarithmic:
+    def side_score(self, terms: Lanes, amount: Lanes, weight: Lanes, precise: bool) -> Lanes:
         return terms - amount * vector_log(maximum(weight, 1e-30), precise)
-    return terms / weight
+
+    def valid_splits(self, allowed: Lanes, left_amount: Lanes, amount: float) -> Lanes:
+        """A Poisson mean of zero has no logarithm."""
+        return allowed & (minimum(left_amount, amount - left_amount) > 1e-14 * amount)
+
+    def class_impurity(self, share: float) -> float:
+        return -share * log(share)
+
+    def output_impurity(
+        self, values: Buffer, step: int, rows: NodeRows, size: int, mean: float, squared_error: float
+    ) -> float:
+        deviance = 0.0
+        for i in range(size):
+            target = values[rows.ids[i] * step]
+            deviance += rows.weights[i] * target * log(target / mean) if target > 0 else 0.0
+        return deviance
 
 
-@inner
-def allowed_gain(gain: Lanes, allowed: Lanes, counted: bool) -> Lanes:
-    """Positive for every allowed candidate, and zero for the rest. `counted` sides weigh their number of rows."""
-    if not counted:  # Beside far heavier rows a side's weight can round to zero, and its gain to infinity.
-        gain = where(gain < _ABSURD_GAIN, gain, 0)
-    return where(allowed, maximum(gain, LEAST_GAIN), 0)
+Formula = Quadratic | Logarithmic
+
+
+@dataclass(frozen=True)
+class Criterion:
+    formula: Formula
+    divergence: Divergence  # From which a stored tree computes the gains of its nodes.
+    for_classes: bool
+    simd_targets: tuple[type, ...]  # The targets that the SIMD search can score. The histograms score any.
+    unit: float = 1.0  # The factor by which impurities are reported.
+    check_targets: Callable[[np.ndarray], None] | None = None  # None if any numbers will do.
+
+
+_SQUARED_ERROR = Criterion(Quadratic(), "squared", for_classes=False, simd_targets=(Means, Classes))
+_ENTROPY = Criterion(
+    Logarithmic(), "kullback_leibler", for_classes=True, simd_targets=(Classes,), unit=1 / log(2)
+)
+
+CRITERIA = {
+    "squared_error": _SQUARED_ERROR,
+    "friedman_mse": _SQUARED_ERROR,
+    "poisson": Criterion(
+        Logarithmic(), "kullback_leibler", for_classes=False, simd_targets=(), check_targets=require_counts
+    ),
+    "gini": Criterion(Quadratic(), "squared", for_classes=True, simd_targets=(Means, Classes)),
+    "entropy": _ENTROPY,
+    "log_loss": _ENTROPY,
+}
+
+
+def criterion_names(*, for_classes: bool) -> list[str]:
+    return [name for name, criterion in CRITERIA.items() if criterion.for_classes == for_classes]
+
+
+# What kernels ask of a formula. Each function calls the formula's method of the same name.
+
+
+@generic
+def is_quadratic(formula: Formula) -> bool:
+    """If so, searches may subtract a constant from the targets, and score two classes as one output."""
+    raise NotImplementedError
+
+
+@generic
+def channel_term(formula: Formula, amount: Lanes, precise: bool) -> Lanes:
+    """The part of one channel's score that does not depend on the weight."""
+    raise NotImplementedError
+
+
+@generic
+def side_score(formula: Formula, terms: Lanes, amount: Lanes, weight: Lanes, precise: bool) -> Lanes:
+    """The score of one side of a split, from the sums of its channels' terms and amounts."""
+    raise NotImplementedError
+
+
+@generic
+def valid_splits(formula: Formula, allowed: Lanes, left_amount: Lanes, amount: float) -> Lanes:
+    """The mask `allowed`, without the splits for which the formula is not defined."""
+    raise NotImplementedError
+
+
+@generic
+def class_impurity(formula: Formula, share: float) -> float:
+    """What a class with this share of a leaf's weight adds to the leaf's impurity."""
+    raise NotImplementedError
+
+
+@generic
+def output_impurity(
+    formula: Formula, values: Buffer, step: int, rows: NodeRows, size: int, mean: float, squared_error: float
+) -> float:
+    """What an output adds to a leaf's impurity, times the leaf's weight. Row `i` has `values[i * step]`."""
+    raise NotImplementedError

@@ -24,7 +24,7 @@ from weald.runtime.jit import as_float, generic, implements, inner, kernel
 from weald.runtime.pointers import Buffer, pointers
 from weald.runtime.rng import offspring
 from weald.runtime.simd import LANES, bits, count_bits, lane_numbers, load, store
-from weald.trees.storage import SPLIT
+from weald.trees.storage import SPLIT, pack_test
 
 
 class TreeStructures(NamedTuple):
@@ -217,14 +217,16 @@ def _describe(stored: Buffer, search: Any, split: Split, sides: Sides, size: int
     """Stores a split in its column's own values. Returns whether the children are stored the other way round."""
     ranks = search.ranks
     if sides.below == MISSING_RANK or sides.above == ranks.top:
-        stored.threshold, stored.test = np.inf, 2 * split.feature + 1
+        stored.threshold, stored.test = np.inf, pack_test(split.feature, True)
         return sides.below == MISSING_RANK
     below, above = (
         (sides.below, sides.above) if search.centres_thresholds else (split.threshold, split.threshold + 1)
     )
     stored.threshold = threshold_between(ranks.columns[split.feature], ranks.values, below, above)
     # Where training saw no gap, one goes with the greater number of rows.
-    stored.test = 2 * split.feature + (split.missing_right if sides.saw_missing else 2 * sides.n_left <= size)
+    stored.test = pack_test(
+        split.feature, split.missing_right if sides.saw_missing else 2 * sides.n_left <= size
+    )
     return False
 
 

@@ -1,6 +1,6 @@
 """What the grower is given, and what its stages pass to each other."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ class Limits(NamedTuple):
     min_split: int
     min_leaf: int
     min_leaf_share: float  # Of the tree's whole weight.
-    logarithmic: bool  # Entropy or Poisson deviance, and not Gini impurity or squared error.
+    formula: Any  # The criterion's; see `criteria`.
     monotonic: bool
     directions: Buffer  # For each feature: 1 if the prediction must rise with it, -1 if fall, else 0.
     paused_below: int = 0  # Nodes with fewer rows are left to be grown apart.

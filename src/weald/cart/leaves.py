@@ -1,9 +1,8 @@
 """Turns each leaf's rows into what the leaf predicts, in double precision."""
 
-from math import log
-
 import numpy as np
 
+from weald.cart.criteria import Formula, class_impurity, output_impurity
 from weald.cart.grower import TreeStructures
 from weald.cart.inputs import Classes, Means, NodeRows, total_weight
 from weald.runtime.jit import generic, implements, kernel
@@ -13,7 +12,7 @@ from weald.trees.storage import ARRAYS, LISTED, TREE, Trees
 _LOOK_AHEAD = 24  # Rows. It is within the padding of the list, whose entries there are rows too.
 
 
-def finish(structures: TreeStructures, n_trees: int, targets: Means | Classes, logarithmic: bool) -> Trees:
+def finish(structures: TreeStructures, n_trees: int, targets: Means | Classes, formula: Formula) -> Trees:
     """The trees with their leaves filled in. Their splits are still a view of `structures`."""
     n_splits = int(structures.n_splits[:n_trees].sum())
     n_leaves = n_splits + n_trees
@@ -26,13 +25,13 @@ def finish(structures: TreeStructures, n_trees: int, targets: Means | Classes, l
         np.empty(length, dtype) for length, (dtype, _) in zip(lengths, list(ARRAYS.values())[1:], strict=True)
     )
     trees = Trees(np.empty(n_trees, TREE), structures.splits[:n_splits], *arrays)
-    n_values = _fill_leaves(structures, targets, bool(logarithmic), width, trees)
+    n_values = _fill_leaves(structures, targets, formula, width, trees)
     return trees._replace(values=trees.values[:n_values], classes=trees.classes[:n_values])
 
 
 @kernel
 def _fill_leaves(
-    grown: TreeStructures, goals: Means | Classes, logarithmic: bool, width: int, result: Trees
+    grown: TreeStructures, goals: Means | Classes, formula: Formula, width: int, result: Trees
 ) -> int:
     structures, targets, trees = pointers(grown), pointers(goals), pointers(result)
     leaf = n_values = first_row = 0
@@ -45,7 +44,7 @@ def _fill_leaves(
             size = structures.leaf_ends[leaf] - first_row
             rows = NodeRows(structures.ids + first_row, structures.weights + first_row, structures.weights)
             count, cover, impurity = summarise(
-                targets, rows, size, logarithmic, trees.values + n_values, trees.classes + n_values
+                targets, rows, size, formula, trees.values + n_values, trees.classes + n_values
             )
             trees.covers[leaf], trees.sizes[leaf], trees.impurities[leaf] = cover, size, impurity
             n_values += count
@@ -59,7 +58,7 @@ def _fill_leaves(
 
 @generic
 def summarise(
-    targets: Means | Classes, rows: NodeRows, size: int, logarithmic: bool, values: Buffer, classes: Buffer
+    targets: Means | Classes, rows: NodeRows, size: int, formula: Formula, values: Buffer, classes: Buffer
 ) -> tuple[int, float, float]:
     """Writes a leaf's values. Returns their number, its weight, and its impurity summed over channels."""
     raise NotImplementedError
@@ -67,7 +66,7 @@ def summarise(
 
 @implements(summarise, Means)
 def _summarise_means(
-    targets: Means, rows: NodeRows, size: int, logarithmic: bool, values: Buffer, classes: Buffer
+    targets: Means, rows: NodeRows, size: int, formula: Formula, values: Buffer, classes: Buffer
 ) -> tuple[int, float, float]:
     width, cover, impurity = targets.n_outputs, 0.0, 0.0
     for output in range(width):
@@ -82,18 +81,15 @@ def _summarise_means(
             squares += rows.weights[i] * deviation * deviation
         shift = amount / cover
         values[output] = origin + shift
-        if logarithmic:
-            for i in range(size):
-                target = column[rows.ids[i] * width]
-                impurity += rows.weights[i] * target * log(target / values[output]) if target > 0 else 0.0
-        else:
-            impurity += squares - amount * shift
+        impurity += output_impurity(
+            formula, column, width, rows, size, values[output], squares - amount * shift
+        )
     return width, cover, impurity / cover
 
 
 @implements(summarise, Classes)
 def _summarise_classes(
-    targets: Classes, rows: NodeRows, size: int, logarithmic: bool, values: Buffer, classes: Buffer
+    targets: Classes, rows: NodeRows, size: int, formula: Formula, values: Buffer, classes: Buffer
 ) -> tuple[int, float, float]:
     listed, keys = targets.n_classes > 2, targets.keys
     cover = total_weight(rows.weights, size)
@@ -108,7 +104,7 @@ def _summarise_classes(
                 weight += rows.weights[first]
                 first += 1
             share = weight / cover
-            impurity -= share * (log(share) if logarithmic else share - 1)
+            impurity += class_impurity(formula, share)
         if listed:
             values[count], classes[count] = share, key
             count += 1

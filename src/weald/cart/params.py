@@ -1,17 +1,16 @@
 """A tree's hyperparameters as users give them, and the limits that they come to on one table."""
 
 from dataclasses import dataclass
-from math import log
 from typing import Any
 
+from weald.cart.criteria import CRITERIA
 from weald.cart.inputs import Limits
 from weald.cart.splitters.choice import Splitter
 from weald.dataset.constraints import monotonic_directions
 from weald.dataset.dataset import Dataset
 from weald.dataset.params import UNLIMITED, count_features, count_rows
-from weald.dataset.targets import require_counts
 from weald.runtime.pointers import rarely
-from weald.trees.nodes import Impurity
+from weald.trees.gains import Impurity
 
 
 @dataclass(eq=False, kw_only=True)
@@ -31,12 +30,10 @@ class TreeParams:
     monotonic_cst: Any = None
 
 
-_LOGARITHMIC = ("entropy", "log_loss", "poisson")
-
-
 def tree_limits(params: TreeParams, dataset: Dataset) -> Limits:
-    if params.criterion == "poisson":
-        require_counts(dataset.targets)
+    criterion = CRITERIA[params.criterion]
+    if criterion.check_targets:
+        criterion.check_targets(dataset.targets)
     min_leaf = count_rows(params.min_samples_leaf, dataset.n_rows)
     directions = monotonic_directions(params.monotonic_cst, dataset)
     return Limits(
@@ -45,13 +42,12 @@ def tree_limits(params: TreeParams, dataset: Dataset) -> Limits:
         min_split=max(2 * min_leaf, count_rows(params.min_samples_split, dataset.n_rows)),
         min_leaf=min_leaf,
         min_leaf_share=float(params.min_weight_fraction_leaf),
-        logarithmic=rarely(params.criterion in _LOGARITHMIC),
+        formula=criterion.formula,
         monotonic=rarely(bool(directions.any())),
         directions=directions,
     )
 
 
 def impurity_of(params: TreeParams, dataset: Dataset) -> Impurity:
-    logarithmic = params.criterion in _LOGARITHMIC
-    in_bits = log(2) if logarithmic and dataset.classes_per_target else 1
-    return Impurity(logarithmic, dataset.plain_link.has_one_score, 1 / in_bits / dataset.targets.shape[1])
+    criterion, n_targets = CRITERIA[params.criterion], dataset.targets.shape[1]
+    return Impurity(criterion.divergence, dataset.plain_link.has_one_score, criterion.unit / n_targets)

@@ -9,7 +9,7 @@ from weald.cart.inputs import Classes, Means, weights_at
 from weald.cart.node_stack import OPEN_NODE
 from weald.runtime.simd import PADDING
 from weald.trees.nodes import Nodes
-from weald.trees.storage import SPLIT, as_bytes
+from weald.trees.storage import SPLIT, as_bytes, pack_test
 
 
 @dataclass(frozen=True)
@@ -96,10 +96,8 @@ class PartialTree:
         leaf_of_node = is_leaf.cumsum() - 1
         stored = np.where(kept, kept.cumsum() - 1, ~leaf_of_node)
         splits = np.empty(kept.sum(), SPLIT)
-        splits["threshold"], splits["test"] = (
-            nodes.threshold[kept],
-            2 * nodes.feature[kept] + nodes.missing_right[kept],
-        )
+        splits["threshold"] = nodes.threshold[kept]
+        splits["test"] = pack_test(nodes.feature[kept], nodes.missing_right[kept])
         splits["children"] = np.column_stack([stored[nodes.left[kept]], stored[nodes.right[kept]]])
 
         new_leaves = leaf_of_node[nodes.node_of_leaf]

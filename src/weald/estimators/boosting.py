@@ -7,10 +7,10 @@ import numpy as np
 
 from weald.boosting.fit import fit_booster, fit_booster_until
 from weald.boosting.kernels.binning import MOST_BINS
+from weald.boosting.kernels.losses import LOSSES, loss_names
 from weald.boosting.params import MOST_LEAVES, BoostingParams, SharedBoostingParams
 from weald.dataset.dataset import Dataset
 from weald.dataset.prepare import read_targets
-from weald.dataset.targets import require_counts
 from weald.dataset.weights import read_weights
 from weald.errors import InputError
 from weald.estimators import parameters as allowed
@@ -100,8 +100,8 @@ class GradientBoosting(Staged, MadeOfTrees, SharedBoostingParams):
             raise InputError(f"y_val has {targets.shape[1]} columns, and y has {dataset.targets.shape[1]}.")
         if dataset.classes_per_target:
             targets = dataset.outcome.to_targets(outcome.classes[0])[targets[:, 0]]
-        elif getattr(self, "loss", None) == "poisson" and targets.any():
-            require_counts(targets)
+        elif targets.any():  # Validation targets may all be zero, even where training targets may not.
+            LOSSES[self.get_params()["loss"]].check_targets(targets)
         own, factors = read_weights(table, sample_weight), None
         weights = np.ones(table.n_rows) if own is None else own
         if dataset.class_factors is not None:
@@ -184,7 +184,7 @@ class GradientBoostingRegressor(Regressor, Intervals, GradientBoosting):
     """
 
     _rules: ClassVar[Rules] = _BOOSTING_RULES | {
-        "loss": (allowed.one_of("squared_error", "absolute_error", "huber", "quantile", "poisson"),),
+        "loss": (allowed.one_of(*loss_names(for_classes=False)),),
         "alpha": (allowed.FRACTION,),
     }
 
@@ -200,7 +200,7 @@ class GradientBoostingClassifier(Classifier, Sets, StagedClassifier, GradientBoo
     and `alpha`. Its one `loss` is "log_loss". With more than two classes, a stage has a tree for each.
     """
 
-    _rules: ClassVar[Rules] = _BOOSTING_RULES | {"loss": (allowed.one_of("log_loss"),)}
+    _rules: ClassVar[Rules] = _BOOSTING_RULES | {"loss": (allowed.one_of(*loss_names(for_classes=True)),)}
 
     loss: str = "log_loss"
 

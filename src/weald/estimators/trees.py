@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch, Tags
 
+from weald.cart.criteria import criterion_names
 from weald.cart.fit import fit_tree
 from weald.cart.params import TreeParams
 from weald.cart.pruning import pruning_path
@@ -17,8 +18,8 @@ from weald.estimators.parameters import RULES, Rules, one_of
 from weald.estimators.structure import MadeOfTrees, TreeView
 
 # Friedman's improvement is a constant times that of squared error, so both choose the same splits.
-FOR_NUMBERS: Rules = {"criterion": (one_of("squared_error", "friedman_mse", "poisson"),)}
-FOR_CLASSES: Rules = {"criterion": (one_of("gini", "entropy", "log_loss"),)}
+FOR_NUMBERS: Rules = {"criterion": (one_of(*criterion_names(for_classes=False)),)}
+FOR_CLASSES: Rules = {"criterion": (one_of(*criterion_names(for_classes=True)),)}
 
 
 @parameters

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weald.cart.bags import BOOTSTRAP_SHARE, make_bags
+from weald.cart.criteria import CRITERIA
 from weald.cart.forced_splits import ForcedSplits
 from weald.dataset.dataset import Dataset
 from weald.dataset.params import count_rows, is_auto
@@ -52,7 +53,7 @@ def takes_residual_trees(params: ForestParams, dataset: Dataset) -> bool:
     return (
         params.refine
         and not dataset.classes_per_target
-        and params.criterion != "poisson"
+        and CRITERIA[params.criterion].check_targets is None  # Residuals may be any numbers.
         and bags.leaves_rows_out
     )
 

@@ -12,7 +12,7 @@ from weald.model.ensemble import Ensemble
 from weald.trees.matrix import dense
 from weald.trees.nodes import Nodes
 from weald.trees.prediction import find_leaves
-from weald.trees.storage import SPLIT, TREE, Trees, allocate, pack_index
+from weald.trees.storage import SPLIT, TREE, Trees, allocate, pack_index, pack_test
 
 _MOST_ROWS = 100_000  # For each of the two trees that find the series.
 _LEVEL_LEAF, _SLOPE_LEAF, _SLOPE_DEPTH = 25, 40, 6
@@ -112,7 +112,8 @@ def _as_tree(
             return leaf(slopes[node] * ((start + stop) / n_steps - middles[node]))
         number, middle, children = len(splits), (start + stop) // 2, list[int]()
         # A missing time ends at the table's last.
-        splits.append((first + 2 * span * middle / n_steps, children, 2 * feature + (stop - start < n_steps)))
+        test = pack_test(feature, stop - start < n_steps)
+        splits.append((first + 2 * span * middle / n_steps, children, test))
         children += [steps(node, start, middle), steps(node, middle, stop)]
         return number
 
@@ -120,7 +121,8 @@ def _as_tree(
         if nodes.is_leaf[node] or ends[nodes.left[node]] == node:
             return steps(node, 0, n_steps) if node < len(slopes) and slopes[node] else leaf(0.0)
         number, children = len(splits), list[int]()
-        splits.append((nodes.threshold[node], children, 2 * nodes.feature[node] + nodes.missing_right[node]))
+        test = pack_test(nodes.feature[node], nodes.missing_right[node])
+        splits.append((nodes.threshold[node], children, test))
         children += [branch(nodes.left[node]), branch(nodes.right[node])]
         return number
 

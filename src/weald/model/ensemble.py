@@ -9,7 +9,8 @@ import numpy as np
 from weald.errors import require_intact
 from weald.runtime.threads import thread_map
 from weald.trees import packing
-from weald.trees.nodes import NONE, Impurity, Nodes
+from weald.trees.gains import Impurity
+from weald.trees.nodes import NONE, Nodes
 from weald.trees.prediction import add_trees
 from weald.trees.row_prediction import sum_trees
 from weald.trees.small_tree_prediction import add_small_trees

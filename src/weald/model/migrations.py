@@ -58,9 +58,18 @@ def _rename_fields(plain: Any) -> None:
                 _rename_fields(part)
 
 
+def _name_divergences(plain: Any) -> None:
+    """Format 1 had a flag for entropy and Poisson deviance, in the core and in the calibration's forest."""
+    if isinstance(plain, dict):
+        if "logarithmic" in plain and "two_classes" in plain:
+            plain["divergence"] = "kullback_leibler" if plain.pop("logarithmic") else "squared"
+        for part in plain.values():
+            _name_divergences(part)
+
+
 # For each earlier format, the steps that lead to the next.
 _STEPS: dict[int, list[Callable[[Description], None]]] = {
-    1: [_keep_reading_rules, _name_member_trees, _rename_fields]
+    1: [_keep_reading_rules, _name_member_trees, _rename_fields, _name_divergences]
 }
 
 

@@ -195,7 +195,7 @@ class Opinions(NamedTuple):
         last_grown = forest.places("residual" if "residual" in forest.roles else "main")
         impurities = trees.impurities[leaves[last_grown] + trees.index["first_leaf"][last_grown, None]]
         variances = (
-            2 * predictions * impurities if forest.impurity.logarithmic else impurities
+            2 * predictions * impurities if forest.impurity.divergence == "kullback_leibler" else impurities
         )  # Poisson deviance.
         return cls(predictions, np.sqrt(np.clip(variances, 0, np.finfo(variances.dtype).max)))
 

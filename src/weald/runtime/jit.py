@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 
 from weald.runtime.atomic import replacing
 
@@ -47,15 +47,21 @@ def inner(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, **_INNER_OPTIONS)(function))
 
 
+def anywhere(function: Function) -> Function:
+    """Like `inner`, but Python can call the function too, with scalars or NumPy arrays."""
+    return cast(Function, register_jitable(forceinline=True, **_INNER_OPTIONS)(function))
+
+
 def generic(function: Function) -> Function:
     """Declares an inner function with a body for each kind of named tuple in its first argument.
 
-    The choice is made when the caller compiles, so only the bodies in use cost compile time.
+    A body is given with `implements`, or else is the tuple's method of the same name. The choice is made
+    when the caller compiles, so it costs no time to run, and only the bodies in use are compiled.
     """
     bodies: dict[type, Callable[..., Any]] = {}
     function.bodies = bodies  # type: ignore[attr-defined]
     overload(function, jit_options={"forceinline": True, **_INNER_OPTIONS}, strict=False)(
-        lambda first, *_: bodies[first.instance_class]
+        lambda first, *_: bodies.get(first.instance_class) or getattr(first.instance_class, function.__name__)
     )
     return function
 

@@ -1,16 +1,14 @@
 """One tree as a plain table of nodes: the neutral form that explanations, pictures and exports read."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from math import log
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.runtime.jit import inner, kernel
+from weald.runtime.jit import kernel
 from weald.runtime.pointers import Buffer, pointers
-from weald.trees.prediction import add_leaf
-from weald.trees.storage import LISTED, Trees, part
+from weald.trees.gains import Impurity
+from weald.trees.storage import LISTED, Trees, feature_of, missing_right_of, part
 
 NONE = -1
 
@@ -31,15 +29,6 @@ class _Listing(NamedTuple):
     missing_right: Buffer
 
 
-@dataclass(frozen=True)
-class Impurity:
-    """How a model's trees measured impurity, which their gains are worked out from."""
-
-    logarithmic: bool = False  # Entropy or Poisson deviance, and not Gini impurity or squared error.
-    two_classes: bool = False  # A leaf holds the second class's share alone.
-    unit: float = 1.0  # Turns a sum over channels, in natural logarithms, into scikit-learn's figure.
-
-
 class Nodes:
     """The nodes in depth-first order, left before right, as scikit-learn numbers them.
 
@@ -47,7 +36,7 @@ class Nodes:
     `right` and `feature` are `NONE`. Values are the tree's own, before its weight in the model.
     """
 
-    def __init__(self, trees: Trees, number: int, n_outputs: int, impurity: Impurity = Impurity()) -> None:
+    def __init__(self, trees: Trees, number: int, n_outputs: int, impurity: Impurity) -> None:
         self._trees, self._number, self._impurity = trees, number, impurity
         entry, splits = trees.index[number], part(trees, "splits", number)
         self.weight, self.slot = float(entry["weight"]), int(entry["slot"])
@@ -58,8 +47,8 @@ class Nodes:
         )
         self.threshold, self.missing_right = np.empty(self.n_nodes), np.empty(self.n_nodes, bool)
         self.node_of_leaf = np.empty(len(splits) + 1, np.int64)
-        self._listing = _Listing(*(getattr(self, name) for name in _Listing._fields))
-        _list_depth_first(trees, number, np.empty(len(splits) + 2, _PENDING), self._listing)
+        listing = _Listing(*(getattr(self, name) for name in _Listing._fields))
+        _list_depth_first(trees, number, np.empty(len(splits) + 2, _PENDING), listing)
         self.is_leaf = self.leaf != NONE
 
     def _at_leaves(self, values: np.ndarray) -> np.ndarray:
@@ -103,12 +92,9 @@ class Nodes:
     @cached_property
     def gain(self) -> np.ndarray:
         """By how much each split lowers impurity times cover."""
-        gains, stack = np.zeros(self.n_nodes), np.empty((self.depth.max() + 2, self.width))
         alone = self._trees.select([self._number])
         alone.index["weight"], alone.index["slot"] = 1, 0
-        kind = self._impurity
-        _find_gains(alone, self._listing, self.cover, kind.logarithmic, kind.two_classes, stack, gains)
-        return gains * kind.unit
+        return self._impurity.gains(alone, self.leaf, self.right, self.cover, self.depth.max(), self.width)
 
     @cached_property
     def impurity(self) -> np.ndarray:
@@ -135,9 +121,9 @@ def _list_depth_first(forest: Trees, number: int, scratch: Buffer, result: _List
         split = trees.splits[tree.first_split + stored]
         nodes.leaf[at], nodes.left[at] = NONE, at + 1
         nodes.feature[at], nodes.threshold[at], nodes.missing_right[at] = (
-            split.test >> 1,
+            feature_of(split.test),
             split.threshold,
-            split.test & 1,
+            missing_right_of(split.test),
         )
         for side in range(1, -1, -1):
             child = stack[height]
@@ -150,43 +136,3 @@ def _add_to_parents(parent: Buffer, sums: Buffer) -> None:
     for node in range(len(parent) - 1, 0, -1):
         for column in range(sums.shape[1]):
             sums[parent[node], column] += sums[node, column]
-
-
-@inner
-def _divergence(child: float, parent: float, logarithmic: bool) -> float:
-    if logarithmic:
-        return child * log(child / parent) if child > 0 and parent > 0 else 0.0
-    return (child - parent) * (child - parent)
-
-
-@kernel
-def _find_gains(
-    alone: Trees,
-    listing: _Listing,
-    cover: Buffer,
-    logarithmic: bool,
-    two_classes: bool,
-    stack: Buffer,
-    gains: Buffer,
-) -> None:
-    """Works upward with only one path's values in hand, so that memory does not grow as nodes times classes."""
-    trees, nodes, width, height = pointers(alone), pointers(listing), stack.shape[1], 0
-    for at in range(len(cover) - 1, -1, -1):
-        top = pointers(stack) + height * width
-        if nodes.leaf[at] != NONE:
-            for output in range(width):
-                top[output] = 0
-            add_leaf(trees, trees.index[0], nodes.leaf[at], top)
-            height += 1
-            continue
-        height -= 1
-        lefts, rights, gain = top + -width, top + -2 * width, 0.0
-        for output in range(width):
-            left, right = lefts[output], rights[output]
-            mean = left + (right - left) * cover[nodes.right[at]] / cover[at]
-            rights[output] = mean
-            for _ in range(1 + two_classes):
-                gain += cover[nodes.left[at]] * _divergence(left, mean, logarithmic)
-                gain += cover[nodes.right[at]] * _divergence(right, mean, logarithmic)
-                left, right, mean = 1 - left, 1 - right, 1 - mean
-        gains[at] = max(gain, 0.0)

@@ -7,7 +7,16 @@ import numpy as np
 from weald.errors import require_intact
 from weald.runtime.jit import kernel
 from weald.runtime.pointers import Buffer, pointers
-from weald.trees.storage import ARRAYS, LISTED, SPLIT, TREE, Trees, concatenate, pack_index
+from weald.trees.storage import (
+    ARRAYS,
+    LISTED,
+    SPLIT,
+    TREE,
+    Trees,
+    concatenate,
+    feature_of,
+    pack_index,
+)
 
 _DESCRIBED = ("n_splits", "n_values", "width", "slot", "weight")
 _MOST_WEIGHT = 1e100
@@ -105,6 +114,6 @@ def _are_trees(forest: Trees, n_features: int, scratch: Buffer) -> bool:
                 ]:
                     return False
                 reached[child] = True
-            if splits[at].test >> 1 >= n_features or splits[at].threshold != splits[at].threshold:
+            if feature_of(splits[at].test) >= n_features or splits[at].threshold != splits[at].threshold:
                 return False
     return True

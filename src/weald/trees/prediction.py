@@ -9,7 +9,7 @@ from weald.runtime.pointers import Buffer, pointers
 from weald.runtime.simd import LANES, bits, count_bits, lane_numbers, load, lowest_bit, store_where
 from weald.runtime.threads import thread_map
 from weald.trees.matrix import Matrix, as_matrix, by_rows, dense_rows
-from weald.trees.storage import LISTED, SPLIT, Trees
+from weald.trees.storage import LISTED, SPLIT, Trees, feature_of, missing_right_of
 
 BATCH = 512  # Rows that descend together, so that their cache misses overlap.
 _CHUNK_BYTES = 1 << 19
@@ -35,14 +35,16 @@ def new_batch() -> Batch:
 @inner
 def goes_right(split: Buffer, value: float, may_be_missing: bool = True) -> int:
     """The routing rule of every model."""
-    return int(value > split.threshold) | (int(may_be_missing & (value != value)) & split.test)
+    return int(value > split.threshold) | (
+        int(may_be_missing & (value != value)) & missing_right_of(split.test)
+    )
 
 
 @inner
 def _step(splits: Buffer, matrix: Matrix, batch: Batch, count: int, may_be_missing: bool) -> None:
     for i in range(count):
         split = splits[batch.nodes[i]]
-        value = matrix.cells[batch.rows[i] * matrix.row_step + (split.test >> 1) * matrix.feature_step]
+        value = matrix.cells[batch.rows[i] * matrix.row_step + feature_of(split.test) * matrix.feature_step]
         batch.nodes[i] = split.children[goes_right(split, value, may_be_missing)]
 
 

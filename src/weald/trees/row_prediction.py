@@ -5,7 +5,7 @@ import numpy as np
 from weald.runtime.jit import kernel
 from weald.runtime.pointers import Buffer, pointers, prefetch
 from weald.trees.prediction import add_leaf, goes_right
-from weald.trees.storage import Trees
+from weald.trees.storage import Trees, feature_of
 
 _TOGETHER = 256  # Trees that the row descends at once, so that their cache misses overlap.
 
@@ -36,7 +36,7 @@ def _add_trees(
             for turn in range(n_moving):
                 i = moving[turn]
                 split = trees.splits[roots[i] + nodes[i]]
-                child = split.children[goes_right(split, row[split.test >> 1])]
+                child = split.children[goes_right(split, row[feature_of(split.test)])]
                 prefetch(trees.splits + (roots[i] + max(child, 0)))
                 nodes[i], moving[n_kept] = child, i
                 n_kept += child >= 0

@@ -13,7 +13,7 @@ from weald.runtime.simd import LANES, Lanes, fourfold, joined, load, splat, stor
 from weald.runtime.threads import thread_map
 from weald.trees.matrix import Matrix, as_matrix, by_rows, dense_rows
 from weald.trees.prediction import add_trees
-from weald.trees.storage import Trees
+from weald.trees.storage import Trees, feature_of, missing_right_of
 
 _MOST_SPLITS = 127  # Nodes and leaves are numbered in one signed byte.
 _GROUP = 4 * LANES
@@ -74,7 +74,7 @@ def _sweep(forest: Trees, features: Matrix, scratch: _Tile, result: Buffer) -> N
             early = late = fourfold(splat(0 if tree.n_splits else ~0, tile.leaves))
             for at in range(tree.n_splits):
                 split = trees.splits[tree.first_split + at]
-                cells = tile.cells + tile.places[split.test >> 1] * _TILE
+                cells = tile.cells + tile.places[feature_of(split.test)] * _TILE
                 threshold = fourfold(
                     splat(_rounded_down(split.threshold, tile.cells + n_used * _TILE), cells)
                 )
@@ -98,7 +98,7 @@ def _list_features(trees: Trees, n_trees: int, n_features: int, tile: _Tile) -> 
     for number in range(n_trees):
         tree = trees.index[number]
         for at in range(tree.first_split, tree.first_split + tree.n_splits):
-            feature = trees.splits[at].test >> 1
+            feature = feature_of(trees.splits[at].test)
             if tile.places[feature] < 0:
                 tile.places[feature], tile.features[n_used] = n_used, feature
                 n_used += 1
@@ -118,5 +118,5 @@ def _rounded_down(threshold: float, cell: Buffer) -> float:
 def _move(nodes: Lanes, at: int, split: Buffer, cells: Buffer, threshold: Lanes) -> Lanes:
     """Moves the rows that are at this split to its children. Any comparison with a gap is false."""
     values = joined(load(cells), load(cells + LANES), load(cells + 2 * LANES), load(cells + 3 * LANES))
-    goes_right = ~(values <= threshold) if split.test & 1 else values > threshold
+    goes_right = ~(values <= threshold) if missing_right_of(split.test) else values > threshold
     return where(nodes == at, where(goes_right, splat(split.children[1], nodes), split.children[0]), nodes)

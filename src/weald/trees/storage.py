@@ -6,20 +6,41 @@ side that the split names. What a leaf knows lives in separate arrays, so that r
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from weald.runtime.jit import anywhere
 from weald.runtime.pointers import Buffer
 
 SPLIT = np.dtype(
     [
         ("threshold", np.float64),
         ("children", np.int32, 2),
-        ("test", np.uint32),  # Twice the feature, plus one if gaps go right.
+        (
+            "test",
+            np.uint32,
+        ),  # The feature and the side for missing values. Only the functions below know how.
     ]
 )
+
+
+@anywhere
+def pack_test(feature: Any, missing_right: Any) -> Any:
+    return 2 * feature + missing_right
+
+
+@anywhere
+def feature_of(test: Any) -> Any:
+    return test >> 1
+
+
+@anywhere
+def missing_right_of(test: Any) -> Any:
+    """1 if missing values go right, and otherwise 0."""
+    return test & 1
+
 
 # A leaf holds `width` values, which add to the outputs from `slot` on. At this width it holds a list
 # instead, with a value for each class present, so that memory does not grow as leaves times classes.

@@ -18,6 +18,7 @@ from weald.runtime.simd import (
     store,
     store_where,
 )
+from weald.trees.storage import pack_test
 
 HALTED = 0
 
@@ -106,7 +107,7 @@ def _split(
     numbers = (new, old) if 2 * cut.count < leaves[old].count else (old, new)
     if workspace.tree_group.member == 0:
         split = splits[new - 1]
-        split.threshold, split.test = layout.cuts[cut.bin], 2 * column.feature + cut.missing_right
+        split.threshold, split.test = layout.cuts[cut.bin], pack_test(column.feature, cut.missing_right)
         split.children[0], split.children[1] = ~numbers[0], ~numbers[1]
         if new > 1:
             splits[leaves[old].parent].children[leaves[old].side] = new - 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from weald.boosting.kernels.grower import HALTED, grow_tree, ids_of, leaves_of
 from weald.boosting.kernels.layout import Layout
-from weald.boosting.kernels.losses import QUANTILE, differentiate
+from weald.boosting.kernels.losses import differentiate
 from weald.boosting.kernels.simd_sums import store_pairs
 from weald.boosting.kernels.splitting import best_step
 from weald.boosting.kernels.thread_group import ThreadGroup, add_atomically, barrier
@@ -32,6 +32,7 @@ from weald.runtime.simd import (
     where,
 )
 
+NEWTON_STEP = -1.0
 COVER_UNIT = 2.0**-30  # Weights add up as whole multiples of this, so in any order.
 
 
@@ -52,8 +53,9 @@ class RowState(NamedTuple):
 
 
 class StageParams(NamedTuple):
-    loss: int
-    setting: float
+    loss_code: int
+    loss_parameter: float
+    leaf_quantile: float  # Or `NEWTON_STEP`.
     learning_rate: float
     subsample: float
     seed: int
@@ -125,7 +127,7 @@ def _find_derivatives(rows: RowState, params: StageParams, block: int, sums: Buf
     for at in range(start, stop, LANES):
         weight = load(rows.weights + at)
         loss = differentiate(
-            params.loss, params.setting, load(rows.targets + at), maximum(weight, 0),
+            params.loss_code, params.loss_parameter, load(rows.targets + at), maximum(weight, 0),
             rows.scores + at, rows.step, rows.n_outputs, rows.derivatives + 2 * at,
         )  # fmt: skip
         trained, held = trained + loss * maximum(weight, 0), held - loss * minimum(weight, 0)
@@ -219,7 +221,7 @@ def _set_values(
     for number in range(n_leaves):
         leaf = leaves[number]
         leaf.value = params.learning_rate * unit * best_step(leaf.gradient, leaf.hessian, limits.l2, leaf)
-    if params.loss == QUANTILE:
+    if params.leaf_quantile != NEWTON_STEP:
         if not barrier(tree_group):
             return False
         for number in range(tree_group.member, n_leaves, tree_group.size):
@@ -233,7 +235,7 @@ def _set_values(
                     size += 1
             leaf = leaves[number]
             step = _select(
-                workspace.residuals, workspace.residual_weights, size, params.setting * leaf.hessian
+                workspace.residuals, workspace.residual_weights, size, params.leaf_quantile * leaf.hessian
             )
             step = min(max(step, leaf.lowest * unit), leaf.highest * unit)
             for member in range(tree_group.size):

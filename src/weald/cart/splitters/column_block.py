@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.cart.criteria import allowed_gain, channel_term, side_score
+from weald.cart.criteria import channel_term, is_quadratic, side_score
 from weald.cart.inputs import Classes, Limits, Means, padded, room_for_weights
+from weald.cart.splitters.interface import allowed_gain
 from weald.dataset.ranks.dense import Ranks
 from weald.runtime.jit import generic, implements, inner
 from weald.runtime.pointers import Buffer, is_ones, ones, rarely
@@ -159,10 +160,9 @@ def _squared_gain(deviation: Lanes, right: Lanes, whole: float) -> Lanes:
 def _score_classes(
     targets: Classes, column_block: ColumnBlock, limits: Limits, searched: SearchedRows, thresholds: Lanes
 ) -> tuple[Lanes, Lanes, Lanes]:
-    logarithmic, precise = limits.logarithmic, column_block.precise
-    if (
-        searched.n_runs == 2 and not logarithmic
-    ):  # Then Gini impurity is the squared error of one's indicator.
+    formula, precise = limits.formula, column_block.precise
+    if searched.n_runs == 2 and is_quadratic(formula):
+        # The Gini impurity of two classes is the squared error of an indicator of one.
         n_first, weight, _ = _tally(column_block, 0, column_block.run_ends[0], thresholds)
         in_first = convert(weight, column_block.run_weights) * column_block.run_scales[0]
         n_second, weight, _ = _tally(column_block, column_block.run_ends[0], searched.size, thresholds)
@@ -177,13 +177,13 @@ def _score_classes(
         count += n_above
         first, in_class = column_block.run_ends[run], convert(weight, right) * column_block.run_scales[run]
         right += in_class
-        right_terms += channel_term(in_class, logarithmic, precise)
-        left_terms += channel_term(column_block.run_weights[run] - in_class, logarithmic, precise)
-        node_terms += channel_term(splat(column_block.run_weights[run], node_terms), logarithmic, precise)
+        right_terms += channel_term(formula, in_class, precise)
+        left_terms += channel_term(formula, column_block.run_weights[run] - in_class, precise)
+        node_terms += channel_term(formula, splat(column_block.run_weights[run], node_terms), precise)
     left, whole = searched.weight - right, splat(searched.weight, node_terms)
     gain = (
-        side_score(left_terms, left, left, logarithmic, precise)
-        + side_score(right_terms, right, right, logarithmic, precise)
-        - fourfold(side_score(node_terms, whole, whole, logarithmic, precise))
+        side_score(formula, left_terms, left, left, precise)
+        + side_score(formula, right_terms, right, right, precise)
+        - fourfold(side_score(formula, node_terms, whole, whole, precise))
     )
     return gain, count, in_class * searched.weight - right * column_block.run_weights[searched.n_runs - 1]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from weald.cart.criteria import is_quadratic
 from weald.cart.inputs import NO_SPLIT, Classes, Limits, Means, Node, Split, padded, room_for_weights
 from weald.cart.splitters.column_block import ColumnBlock, SearchedRows, new_column_block
 from weald.cart.splitters.histograms import (
@@ -50,11 +51,6 @@ class ExactSearch(NamedTuple):
     candidates: Buffer
 
 
-def blocks_can_score(targets: Means | Classes, limits: Limits) -> bool:
-    several_or_poisson = isinstance(targets, Means) and (targets.n_outputs > 1 or limits.logarithmic)
-    return not several_or_poisson and not limits.min_leaf_share
-
-
 def new_measures(most_rows: int, targets: Means | Classes, *, weighted: bool) -> Measures:
     weights = room_for_weights(most_rows, np.float64, weighted=weighted)
     if isinstance(targets, Classes):
@@ -65,7 +61,7 @@ def new_measures(most_rows: int, targets: Means | Classes, *, weighted: bool) ->
 
 
 def exact_search(
-    ranks: Ranks, targets: Means | Classes, limits: Limits, *, at_random: bool, weighted: bool
+    ranks: Ranks, targets: Means | Classes, limits: Limits, *, at_random: bool, weighted: bool, simd: bool
 ) -> ExactSearch:
     measures = new_measures(ranks.n_rows, targets, weighted=weighted)
     column_block = new_column_block(
@@ -80,7 +76,7 @@ def exact_search(
         ranks,
         not at_random,
         LAYER_ROWS,
-        _LARGEST_BY_BLOCKS if blocks_can_score(targets, limits) and not at_random else 0,
+        _LARGEST_BY_BLOCKS if simd and not at_random else 0,
         column_block,
         measures,
         new_histograms(ranks.n_rows, int(ranks.columns["n_ranks"].max())),
@@ -92,7 +88,7 @@ def exact_search(
 @implements(find_split, ExactSearch)
 def _find_split(search: ExactSearch, targets: Means | Classes, limits: Limits, node: Node) -> Split:
     ranks, measures, candidates = search.ranks, search.measures, search.candidates
-    totals = measure(targets, node, limits.logarithmic, measures)
+    totals = measure(targets, node, is_quadratic(limits.formula), measures)
     searched = SearchedRows(
         node.rows.ids, node.size, totals.weight, totals.n_channels, limits.min_leaf, _EVERY_ROW, node.stream
     )
@@ -149,13 +145,13 @@ def _list_candidates(ranks: Ranks, node: Node, max_features: int, candidates: Bu
 
 
 @generic
-def measure(targets: Means | Classes, node: Node, logarithmic: bool, measures: Measures) -> Totals:
-    """Fills in `measures` for a node's rows."""
+def measure(targets: Means | Classes, node: Node, centred: bool, measures: Measures) -> Totals:
+    """Fills in `measures` for a node's rows. If `centred`, outputs are measured from the node's mean."""
     raise NotImplementedError
 
 
 @implements(measure, Classes)
-def _measure_classes(targets: Classes, node: Node, logarithmic: bool, measures: Measures) -> Totals:
+def _measure_classes(targets: Classes, node: Node, centred: bool, measures: Measures) -> Totals:
     channels = measures.channels
     n_runs = find_runs(node.rows.keys, node.size, channels.ends)
     whole, first = 0.0, 0
@@ -167,18 +163,18 @@ def _measure_classes(targets: Classes, node: Node, logarithmic: bool, measures: 
 
 
 @implements(measure, Means)
-def _measure_means(targets: Means, node: Node, logarithmic: bool, measures: Measures) -> Totals:
+def _measure_means(targets: Means, node: Node, centred: bool, measures: Measures) -> Totals:
     channels, weights, width = measures.channels, measures.weights, targets.n_outputs
     whole = _copy_weights(node, 0, node.size, weights)
     all_amounts = 0.0
     for output in range(width):
         amounts, column = measures.amounts + output * node.size, targets.values + output
         # Squared error does not change with the origin, and from the node's mean no digits cancel.
-        origin, total = 0.0 if logarithmic else column[node.rows.ids[0] * width], 0.0
+        origin, total = column[node.rows.ids[0] * width] if centred else 0.0, 0.0
         for i in range(node.size):
             amounts[i] = weights[i] * (column[node.rows.ids[i] * width] - origin) * targets.scale
             total += amounts[i]
-        if not logarithmic:
+        if centred:
             mean, total = total / whole, 0.0
             for i in range(node.size):
                 amounts[i] -= weights[i] * mean

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.cart.criteria import allowed_gain, channel_term, side_score
+from weald.cart.criteria import channel_term, side_score, valid_splits
 from weald.cart.inputs import NO_SPLIT, Limits, Node, Split, padded
+from weald.cart.splitters.interface import allowed_gain
 from weald.dataset.ranks.dense import MISSING_RANK
 from weald.runtime.jit import as_int, inner
 from weald.runtime.pointers import Buffer, is_ones
@@ -191,7 +192,7 @@ def _score_bins(
     scratch: Histograms,
 ) -> tuple[float, int]:
     """The best gain of a cut between bins, and the last bin on its left."""
-    bins, channels, logarithmic = scratch.bins, entries.channels, limits.logarithmic
+    bins, channels, formula = scratch.bins, entries.channels, limits.formula
     rest_bin = as_int(bins[entries.size]) if entries.size < node.size else n_bins
     shift = _COPIES_SHIFT if entries.size > _ROWS_A_BIN_FOR_COPIES * n_bins else 0
     copy = (1 << shift) - 1
@@ -210,31 +211,30 @@ def _score_bins(
         for i in range(channels.starts[channel], channels.ends[channel]):
             scratch.sums[(bins[i] << shift) + (i & copy)] += amounts[i]
         _running_sums(scratch.sums, n_bins, shift, rest_bin, total, scratch.channel_left)
-        node_terms += channel_term(splat(total, node_terms), logarithmic, True)
+        node_terms += channel_term(formula, splat(total, node_terms), True)
         for start in range(0, n_bins - 1, LANES):
             left = load(scratch.channel_left + start)
             _add(scratch.amount_left + start, left, channel > 0)
-            _add(scratch.left_terms + start, channel_term(left, logarithmic, True), channel > 0)
-            _add(scratch.right_terms + start, channel_term(total - left, logarithmic, True), channel > 0)
+            _add(scratch.left_terms + start, channel_term(formula, left, True), channel > 0)
+            _add(scratch.right_terms + start, channel_term(formula, total - left, True), channel > 0)
 
     whole = splat(totals.weight, node_terms)
-    node_score = side_score(node_terms, splat(totals.amount, whole), whole, logarithmic, True)
+    node_score = side_score(formula, node_terms, splat(totals.amount, whole), whole, True)
     best_gain, best_bin = 0.0, 0
     for start in range(0, n_bins - 1, LANES):
         n_left, amount = load(scratch.n_left + start), load(scratch.amount_left + start)
         left = convert(n_left, whole) if is_ones(entries.weights) else load(scratch.weight_left + start)
         right = whole - left
         gain = (
-            side_score(load(scratch.left_terms + start), amount, left, logarithmic, True)
-            + side_score(load(scratch.right_terms + start), totals.amount - amount, right, logarithmic, True)
+            side_score(formula, load(scratch.left_terms + start), amount, left, True)
+            + side_score(formula, load(scratch.right_terms + start), totals.amount - amount, right, True)
             - node_score
         )
         allowed = (lane_numbers() < n_bins - 1 - start) & (
             minimum(n_left, node.size - n_left) >= limits.min_leaf
         )
         allowed &= (minimum(left, right) >= node.min_leaf_weight) & (right > 0)
-        if logarithmic:  # A Poisson mean of zero has no logarithm.
-            allowed &= minimum(amount, totals.amount - amount) > 1e-14 * totals.amount
+        allowed = valid_splits(formula, allowed, amount, totals.amount)
         if direction:
             allowed &= (total * left - load(scratch.channel_left + start) * whole) * direction >= 0
         gain = allowed_gain(gain, allowed, is_ones(entries.weights))

@@ -3,11 +3,14 @@
 from typing import Any, NamedTuple
 
 from weald.cart.inputs import Classes, Limits, Means, Node, Split
-from weald.runtime.jit import generic
+from weald.runtime.jit import generic, inner
 from weald.runtime.pointers import Buffer
+from weald.runtime.simd import Lanes, maximum, where
 
 # Small nodes grow side by side, up to this many rows, so that one's work fills the waits of another's.
 LAYER_ROWS = 1024
+_LEAST_GAIN = 1e-20  # Replaces a gain of zero. Such a split is still made, as it can uncover an interaction.
+_ABSURD_GAIN = 1e38
 
 
 class RankColumn(NamedTuple):
@@ -33,3 +36,11 @@ def find_split(search: Any, targets: Means | Classes, limits: Limits, node: Node
 def read_column(ranks: Any, feature: int, node: Node) -> RankColumn:
     """A column, valid at least for the node's rows and until the next call."""
     raise NotImplementedError
+
+
+@inner
+def allowed_gain(gain: Lanes, allowed: Lanes, unweighted: bool) -> Lanes:
+    """Positive for every allowed candidate, and zero for the rest."""
+    if not unweighted:  # Beside far heavier rows a side's weight can round to zero, and its gain to infinity.
+        gain = where(gain < _ABSURD_GAIN, gain, 0)
+    return where(allowed, maximum(gain, _LEAST_GAIN), 0)

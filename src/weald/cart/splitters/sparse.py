@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from weald.cart.criteria import is_quadratic
 from weald.cart.inputs import (
     NO_SPLIT,
     Classes,
@@ -105,7 +106,7 @@ def _find_split(search: SparseSearch, targets: Means | Classes, limits: Limits, 
             row = node.rows.ids[i]
             search.owners[row], search.weights[row] = search.state[0].last_owner, node.rows.weights[i]
     measures = search.measures
-    totals, origin = total_node(targets, search, node, limits.logarithmic)
+    totals, origin = total_node(targets, search, node, is_quadratic(limits.formula))
     n_chained = _chain(search, node)
     chained = n_chained >= 0
     candidates, count = (search.chained, n_chained) if chained else (search.candidates, search.ranks.n_places)
@@ -211,7 +212,7 @@ def _spread(search: SparseSearch, split: Split, size: int) -> None:
 
 @generic
 def total_node(
-    targets: Means | Classes, search: SparseSearch, node: Node, logarithmic: bool
+    targets: Means | Classes, search: SparseSearch, node: Node, centred: bool
 ) -> tuple[Totals, int]:
     """Sets the channels' totals. Also gives the row that amounts are measured from, or -1 for none."""
     raise NotImplementedError
@@ -226,9 +227,7 @@ def measure_entries(
 
 
 @implements(total_node, Classes)
-def _total_classes(
-    targets: Classes, search: SparseSearch, node: Node, logarithmic: bool
-) -> tuple[Totals, int]:
+def _total_classes(targets: Classes, search: SparseSearch, node: Node, centred: bool) -> tuple[Totals, int]:
     channels = search.measures.channels
     n_runs, first, whole = find_runs(node.rows.keys, node.size, channels.ends), 0, 0.0
     for run in range(n_runs):
@@ -251,9 +250,9 @@ def _measure_classes(targets: Classes, search: SparseSearch, size: int, n_channe
 
 
 @implements(total_node, Means)
-def _total_means(targets: Means, search: SparseSearch, node: Node, logarithmic: bool) -> tuple[Totals, int]:
+def _total_means(targets: Means, search: SparseSearch, node: Node, centred: bool) -> tuple[Totals, int]:
     channels, rows, width, all_amounts = search.measures.channels, node.rows, targets.n_outputs, 0.0
-    origin = -1 if logarithmic else as_int(rows.ids[0])
+    origin = as_int(rows.ids[0]) if centred else -1
     for output in range(width):
         amounts, zero = splat(0, channels.totals), _origin_value(targets, origin, output)
         for start in range(0, node.size, LANES):

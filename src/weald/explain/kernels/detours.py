@@ -14,7 +14,7 @@ from weald.runtime.jit import inner, kernel
 from weald.runtime.pointers import Buffer, pointers
 from weald.runtime.simd import LANES, bits, count_bits, lane_numbers, load, splat, store, store_where, where
 from weald.trees.prediction import goes_right
-from weald.trees.storage import Trees
+from weald.trees.storage import Trees, feature_of
 
 MOST_VARIANTS = 64
 FIXED = -1  # The player of a feature that keeps its values.
@@ -105,7 +105,7 @@ def _padded(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 @inner
 def _rightward(split: Buffer, rows: _Rows, row: int, has_missing: bool) -> int:
     """`goes_right` for all of a row's variants at once, as bits. Those past the last are arbitrary."""
-    values = rows.variants + row * rows.variants_step + (split.test >> 1) * rows.n_variants
+    values = rows.variants + row * rows.variants_step + feature_of(split.test) * rows.n_variants
     word = first = 0
     while True:  # Not a range, which the compiler would unroll for the many vectors that there never are.
         lanes = load(values + first)
@@ -131,9 +131,9 @@ def _follow_rows(splits: Buffer, rows: _Rows, travel: _Travel, count: int, has_m
         for i in range(count):
             row = travel.own_rows[i]
             split = splits[travel.own_nodes[row]]
-            side = goes_right(split, rows.cells[row * rows.n_features + (split.test >> 1)], has_missing)
+            side = goes_right(split, rows.cells[row * rows.n_features + feature_of(split.test)], has_missing)
             player, child, other = (
-                rows.players[split.test >> 1],
+                rows.players[feature_of(split.test)],
                 split.children[side],
                 split.children[1 - side],
             )
@@ -182,9 +182,9 @@ def _step(splits: Buffer, rows: _Rows, travel: _Travel, count: int, has_missing:
     # Choosing in this loop would compile to a branch, and take twice as long.
     for at in range(count):
         split = splits[moving.nodes[at]]
-        value = rows.cells[moving.rows[at] * rows.n_features + (split.test >> 1)]
+        value = rows.cells[moving.rows[at] * rows.n_features + feature_of(split.test)]
         travel.onward[at] = split.children[goes_right(split, value, has_missing)]
-        met[at] = rows.players[split.test >> 1]
+        met[at] = rows.players[feature_of(split.test)]
     for at in range(0, count, LANES):
         meets = (lane_numbers() < count - at) & (load(met + at) == load(moving.players + at))
         store(moving.nodes + at, where(meets, load(moving.nodes + at), load(travel.onward + at)))

@@ -21,7 +21,7 @@ from weald.runtime.simd import LANES, count_bits, load, splat, store
 from weald.runtime.threads import thread_map
 from weald.trees.matrix import by_rows, dense
 from weald.trees.prediction import goes_right
-from weald.trees.storage import LISTED, Trees
+from weald.trees.storage import LISTED, Trees, feature_of
 
 _BLOCK = 4 * LANES  # Rows that share one walk.
 _CHUNK_CELLS = 1 << 17  # Features and results of the rows that one tree after another passes over.
@@ -151,7 +151,10 @@ def _measure(
         deepest = widest = above[0] = above[1] = 0
         for node in range(tree.n_splits):
             split = trees.splits[tree.first_split + node]
-            depth, seen = above[2 * node] + 1, above[2 * node + 1] | 1 << (players[split.test >> 1] & 63)
+            depth, seen = (
+                above[2 * node] + 1,
+                above[2 * node + 1] | 1 << (players[feature_of(split.test)] & 63),
+            )
             deepest = max(deepest, depth)
             widest = max(widest, count_bits(seen) if n_players <= 64 else min(depth, n_players))
             for side in range(2):
@@ -194,7 +197,7 @@ def _enter(walk: _Walk, block: _Block, depth: int, split: Buffer, points: Buffer
         scale = 1.0 / (known + (1.0 - known) * passed)
         store(walk.pull + depth * block.n_points + first, known * scale)
         store(walk.slope + depth * block.n_points + first, passed * scale * scale)
-    cells = block.cells + (split.test >> 1) * _BLOCK
+    cells = block.cells + feature_of(split.test) * _BLOCK
     before, after = walk.agreed + frame.earlier * _BLOCK, walk.agreed + left * _BLOCK
     for row in range(block.n_groups * LANES):
         rightward = before[row] * goes_right(split, cells[row])
@@ -250,7 +253,7 @@ def _walk_tree(
     while depth >= 0:
         frame = walk.frames[depth]
         split = trees.splits[tree.first_split + frame.node]
-        player, side = players[split.test >> 1], frame.side
+        player, side = players[feature_of(split.test)], frame.side
         frame.side += 1
         if side == 2:
             walk.last_edge[player] = frame.earlier
