@@ -258,3 +258,78 @@ def test_compare_has_the_baselines_of_evaluate(metric):
     expected = weald.evaluate(found["tree"].model, valid).table.loc[metric, "baseline"]
     assert found["mean"].evaluation[metric] == pytest.approx(expected)
     assert found["mean"].evaluation.table.loc[metric, "baseline"] == pytest.approx(expected)
+
+
+def noise(n_rows, seed):
+    return pd.DataFrame(np.random.default_rng(seed).normal(size=(n_rows, 4)), columns=list("abcy"))
+
+
+def survey(n_rows, seed):
+    random = np.random.default_rng(seed)
+    answers = {"age": random.integers(18, 80, n_rows), "region": random.choice(list("abcdefghij"), n_rows)}
+    return pd.DataFrame(answers).assign(y=random.normal(size=n_rows))
+
+
+COPIED = {
+    "twenty times": lambda: pd.concat([noise(200, 0)] * 20),
+    "resampled": lambda: (
+        noise(500, 0).assign(a=np.arange(500) * 7).sample(2500, replace=True, random_state=0)
+    ),
+    "with new identifiers": lambda: pd.concat([noise(600, 0)] * 2).assign(id=[f"N{n}" for n in range(1200)]),
+    "few values": lambda: pd.concat([survey(800, 0)] * 2),
+    "few values, some twice": lambda: pd.concat([survey(800, 0), survey(800, 0)[:400]]),
+}
+
+
+@pytest.mark.parametrize("kind", COPIED)
+def test_copies_of_noise_score_nothing(kind):
+    assert FOREST(40, random_state=0).fit(COPIED[kind](), "y").oob_score_ < 0.05
+
+
+def test_a_doubled_table_of_few_kinds_keeps_each_pair_together():
+    table = survey(1000, 0).assign(y=lambda rows: rows["y"] > 0)
+    assert weald.RandomForestClassifier(40, random_state=0).fit(pd.concat([table] * 2), "y").oob_score_ < 0.56
+
+
+@pytest.mark.parametrize("family", [FOREST, BOOSTER])
+@pytest.mark.parametrize("kind", ["one in a hundred", "last row", "among zeros"])
+def test_outliers_of_other_kinds(family, kind):
+    table = noise(3000, 0).assign(t=range(3000))
+    table["y"] = 50.0 * (table["a"] > 2.8) if kind == "among zeros" else table["y"] + 5 * table["a"]
+    train = table[:2000].copy()
+    train.loc[train.index[::110] if kind == "one in a hundred" else 1999, "y"] = 999_999
+    model = family(random_state=0, **{"time" if kind == "last row" else "ignore": "t"}).fit(train, "y")
+    assert np.median(np.abs(model.predict(table[2000:]) - table["y"][2000:])) < 2
+
+
+@pytest.mark.parametrize("value", [5, np.nan])
+def test_a_rare_value_with_a_strong_effect_is_found(value):
+    random = np.random.default_rng(0)
+    X, rare = random.normal(size=(30_000, 5)), random.permutation(30_000) < 20
+    X[:, 4] = np.where(rare, value, random.choice([1, 2, 3, 7, 8], 30_000))
+    model = FOREST(30, random_state=0).fit(X, X[:, 0] + 20 * rare + random.normal(size=30_000))
+    new = np.column_stack([random.normal(size=(50, 4)), np.full(50, value)])
+    assert np.mean(model.predict(new) - new[:, 0]) == pytest.approx(20, abs=3)
+
+
+@pytest.mark.parametrize("family", [weald.GradientBoostingClassifier, weald.AutoClassifier])
+def test_a_rare_class_that_comes_at_random_keeps_its_share(family):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(9000, 3))
+    y = np.where(random.random(9000) < 0.005, 3, np.digitize(X[:, 0], [-0.5, 0.5]))
+    assert 0.0025 < family(random_state=0).fit(X[:6000], y[:6000]).predict_proba(X[6000:])[:, 3].mean() < 0.01
+
+
+@pytest.mark.parametrize("family", [FOREST, BOOSTER])
+def test_quantiles_of_a_small_mostly_zero_target_under_log1p(family):
+    random = np.random.default_rng(0)
+    X = random.random((750, 2))
+    y = np.where(random.random(750) < 0.25 * X[:, 0], random.uniform(0, 100, 750), 0)
+    median, top = (
+        family(target_transform="log1p", random_state=0)
+        .fit(X[:250], y[:250])
+        .predict_quantiles(X[250:], [0.5, 0.99])
+        .T
+    )
+    assert np.mean(median == 0) > 0.9
+    assert top.max() < 300

@@ -135,16 +135,16 @@ def test_a_worker_that_dies_in_mid_fit_changes_nothing(client, tables, tmp_path)
     frame, marker = partitioned(train, "sold"), str(tmp_path / "died")
     unharmed = weald.dask.fit(weald.RandomForestRegressor(16, random_state=0), frame, "price")
 
-    def die_in_the_next_grove():
-        from weald.dask import groves
+    def die_in_the_next_subforest():
+        from weald.dask import subforests
 
         def die(*_):
             open(marker, "x").close()
             os._exit(1)
 
-        groves.grow_forest = die
+        subforests.grow_forest = die
 
-    client.run(die_in_the_next_grove, workers=[min(client.nthreads())])
+    client.run(die_in_the_next_subforest, workers=[min(client.nthreads())])
     model = weald.dask.fit(weald.RandomForestRegressor(16, random_state=0), frame, "price")
     assert os.path.exists(marker)
     np.testing.assert_array_equal(model.predict(test), unharmed.predict(test))

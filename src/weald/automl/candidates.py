@@ -14,6 +14,7 @@ from weald.boosting.early_stopping import validation_splits
 from weald.boosting.fit import validate_booster
 from weald.boosting.params import BoostingParams
 from weald.calibration.conformal import calibrate
+from weald.calibration.temperature import with_least_shares
 from weald.dataset.dataset import Dataset
 from weald.dataset.encoder import apply_encoding
 from weald.dataset.sampling import sample_rows
@@ -151,7 +152,10 @@ def _blend(
     )
     counts = np.where(counts > 0, counts, counts.sum() / (2 * dataset.n_rows))  # As a booster starts.
     blend = choose_blend(links, raws, validation.capped_targets[:, 0], weights, counts / counts.sum())
-    blend = replace(blend, link=replace(blend.link, bounds=blend.link.bounds or dataset.bounds))
+    link = replace(blend.link, bounds=blend.link.bounds or dataset.bounds)
+    if link.kind == "softmax":
+        link = with_least_shares(link, blend.raw(raws), targets, weights)
+    blend = replace(blend, link=link)
 
     models = [
         one.finish() if weight else None for one, weight in zip(tried.values(), blend.weights, strict=True)

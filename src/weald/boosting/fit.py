@@ -11,6 +11,7 @@ from weald.boosting.binned_dataset import BinnedDataset, with_wide_last_bins
 from weald.boosting.early_stopping import EarlyStopping, stop_early, validation_splits
 from weald.boosting.params import BoostingParams, resolve_params
 from weald.calibration.conformal import calibrate
+from weald.calibration.temperature import with_least_shares
 from weald.dataset.dataset import Dataset
 from weald.dataset.encoder import apply_encoding
 from weald.dataset.splits import Split
@@ -95,8 +96,11 @@ def _calibrated(
 ) -> FittedBooster:
     link, described = replace(binned.booster_params.loss.link, bounds=dataset.bounds), binned.bins.features
     origin = dataset.origin(described["least"].copy(), described["greatest"].copy())
-    uncertainty = calibrate(stopping.validation, link(stopping.raw)) if stopping else None
-    curve = stopping.curves[:, 1].copy() if stopping else np.empty(0)
+    uncertainty, curve = None, np.empty(0)
+    if stopping:
+        rows, curve = stopping.validation, stopping.curves[:, 1].copy()
+        link = with_least_shares(link, stopping.raw, rows.targets[:, 0], rows.weights)
+        uncertainty = calibrate(rows, link(stopping.raw))
     if binned.isolates_outliers:  # Their tree counts as a first stage.
         losses, curve = (np.concatenate([one[:1], one]) for one in (losses, curve))
     model = Model(dataset.schema, ensemble, link, dataset.outcome, origin, uncertainty=uncertainty)

@@ -23,6 +23,7 @@ from weald.trees.prediction import find_leaves
 from weald.trees.storage import allocate, as_bytes, concatenate, pack_index
 
 _FEWEST_ROWS, _MOST_FEATURES, _JUDGED_ROWS = 300, 200, 4000
+_FEWEST_ROWS_FOR_MASSES = 40
 _N_TREES = 16
 _TAILS = np.array([0.002, 0.01, 0.025, 0.05])
 _BIN_ENDS = np.concatenate([_TAILS, np.linspace(0.1, 0.9, 17), 1 - _TAILS[::-1]])
@@ -56,7 +57,7 @@ def with_shape(
         half_bags(validation),
     )
     n_rows, drifts = len(rows.actual), validation.drifts
-    if n_rows < _FEWEST_ROWS or not np.ptp(rows.actual):
+    if n_rows < _FEWEST_ROWS_FOR_MASSES or not np.ptp(rows.actual):
         return plain
     if not isinstance(rows.features, np.ndarray) or rows.features.shape[1] > _MOST_FEATURES:
         rows = rows._replace(features=None)
@@ -64,7 +65,8 @@ def with_shape(
     targets = weighted_order_statistics(rows.actual, rows.weights)
     values, counts = np.unique(targets, return_counts=True)
     masses = values[is_point_mass(counts, n_rows)]
-    if drifts and not len(masses):
+    only_masses = drifts or n_rows < _FEWEST_ROWS
+    if only_masses and not len(masses):
         return plain
     of_errors, by_errors = _local_distribution(rows, errors, max(40, n_rows // 50), spread_too=True)
     of_targets, by_targets = _local_distribution(rows, rows.actual, max(15, n_rows // 150), spread_too=False)
@@ -78,10 +80,11 @@ def with_shape(
         misses = actual - candidate.combine(*found, _JUDGED_SHARES)
         return weights * (misses * (_JUDGED_SHARES - (misses < 0))).sum(axis=1)
 
-    reach = np.array([rows.predicted.min(), rows.predicted.max()])
+    # The final model predicts a little differently from those that were validated.
+    reach = np.array([rows.predicted.min(), rows.predicted.max()]) + rows.actual.std() * np.array([-0.5, 0.5])
     direct: dict[str, Any] = {"of_targets": of_targets, "targets": targets, "reach": reach, "masses": masses}
     changes = [direct] if len(masses) else []
-    if not drifts:
+    if not only_masses:
         changes = [{"of_errors": of_errors}, *changes, direct | {"target_share": 0.5}]
         changes.append(direct | {"target_share": 1.0})
     best, least = plain, losses(plain)

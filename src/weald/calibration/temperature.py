@@ -53,8 +53,23 @@ def temperature_scaled(link: Link, raw: np.ndarray, classes: np.ndarray, weights
     return best if gains.sum() > _SIGNIFICANT * np.sqrt(gains @ gains) else link
 
 
+def with_least_shares(link: Link, raw: np.ndarray, classes: np.ndarray, weights: np.ndarray | None) -> Link:
+    """For a booster, whose steps can drive a rare class's probability far too low. Kept only if clearly better."""
+    if len(classes) < _FEWEST_ROWS or sum(link.classes_per_target) < 2 or link.least:
+        return link
+    weights = np.ones(len(classes)) if weights is None else weights
+    right = np.maximum(link(raw)[np.arange(len(classes)), classes], 1e-15)
+    least = _least_shares(right, classes, weights, link.classes_per_target[0])
+    gains = weights * np.log(1 - least.sum() + least[classes] / right)
+    return (
+        replace(link, least=tuple(least.tolist()))
+        if gains.sum() > _SIGNIFICANT * np.sqrt(gains @ gains)
+        else link
+    )
+
+
 def _least_shares(right: np.ndarray, classes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
-    """The likeliest weights, by expectation-maximisation, of a mixture of the forest and of each class for certain."""
+    """The likeliest weights, by expectation-maximisation, of a mixture of the model and of each class for certain."""
     totals = np.bincount(classes, weights, n_classes)
     least = 0.01 * totals / totals.sum()
     for _ in range(_MIXTURE_STEPS):

@@ -105,7 +105,7 @@ def gather(pieces: list[Rows | None], found: Survey) -> tuple[Dataset, np.ndarra
         found.roles,
         found.given_columns,
         unit,
-        copies=find_copies(rows.features, rows.targets) if rows.groups is None else None,
+        copies=find_copies(found.schema, rows.features, rows.targets) if rows.groups is None else None,
         class_factors=weights,
     )
     return dataset, rows.tickets

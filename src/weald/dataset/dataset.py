@@ -118,6 +118,29 @@ class Dataset:
         return natural_bounds(self.targets, self.outcome.transform, drifts=self.times is not None)
 
     @property
+    def quantile_bounds(self) -> Bounds | None:
+        """Without `time`, no quantile lies far outside the training range. Small tables get more room."""
+        if self.bounds is None or self.times is not None:
+            return self.bounds
+        lows, highs = self.targets.min(axis=0), self.targets.max(axis=0)
+        room = (0.1 + 20 / self.n_rows) * (highs - lows)
+        return Bounds(tuple(self.bounds(lows - room).tolist()), tuple(self.bounds(highs + room).tolist()))
+
+    @cached_property
+    def time_features(self) -> np.ndarray:
+        """The clock features, and all that are made of the time column."""
+        slots = (
+            own
+            for name, own in zip(self.schema.names, self.schema.slots, strict=True)
+            if str(name) == str(self.roles.time)
+        )
+        return (
+            np.union1d(self.clock_features, next(slots, [])).astype(np.int64)
+            if self.times is not None
+            else self.clock_features
+        )
+
+    @property
     def n_rows(self) -> int:
         return self.features.shape[0]
 

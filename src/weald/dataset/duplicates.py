@@ -5,49 +5,69 @@ from typing import Any
 import numpy as np
 
 from weald.model.row_sketch import quick_hashes
+from weald.table.schema import Schema
 
 _LEAST_SHARE = 0.005  # Fewer copies can flatter an error by no more than this.
-_ROWS_A_KIND_BY_CHANCE = 20
+_FEWEST_KINDS = 30  # With this many kinds of row, their counts do not share a factor by chance.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def find_copies(features: Any, targets: np.ndarray) -> np.ndarray | None:
-    """Two rows of positions: each later copy, and the row that it repeats.
+def find_copies(schema: Schema, features: Any, targets: np.ndarray) -> np.ndarray | None:
+    """Two rows of positions: each later copy, and the row that it repeats. A text identifier may differ.
 
     None if there are next to no copies, or so few kinds of row that new rows will be copies too.
     """
-    n_rows, hashes = len(targets), np.sort(quick_hashes(features, targets))
+    n_rows = len(targets)
+    n_categories = {
+        slot: len(schema.columns[one.source].categories)
+        for slot, one in enumerate(() if schema.is_identity else schema.features)
+        if one.operation == "code"
+    }
+    most_categories = max((count for count in n_categories.values() if count < n_rows), default=0)
+    identifiers = [slot for slot, count in n_categories.items() if count == n_rows]
+    if 0 < len(identifiers) < features.shape[1]:
+        features = np.delete(features, identifiers, axis=1)
+    hashes = np.sort(quick_hashes(features, targets))
     if np.count_nonzero(hashes[1:] == hashes[:-1]) <= _LEAST_SHARE * n_rows:
         return None
-    of_features, of_shuffled = _hash_rows(features)
-    of_targets, of_shuffled_targets = _hash_rows(targets)
+
+    (of_features, shuffled_features), (of_targets, shuffled_targets) = (
+        _hash_rows(features),
+        _hash_rows(targets),
+    )
     _, kind, sizes = np.unique(of_features + _mix(of_targets), return_inverse=True, return_counts=True)
     n_copies = n_rows - len(sizes)
-    if n_copies <= _LEAST_SHARE * n_rows or n_rows >= _ROWS_A_KIND_BY_CHANCE * len(sizes):
+    if n_copies <= _LEAST_SHARE * n_rows:
         return None
-    # Columns shuffled apart show how many copies their few values would give by themselves.
-    if n_rows - len(np.unique(of_shuffled + _mix(np.roll(of_shuffled_targets, n_rows // 2)))) > n_copies / 4:
-        return None
-    if isinstance(features, np.ndarray) and _is_lookup(
-        features, sizes, n_rows - len(np.unique(of_shuffled)) > n_copies / 4
-    ):
-        return None
+
+    def repeats_when_shuffled(hashes: np.ndarray) -> bool:
+        """Columns shuffled apart show how many copies their few values would give by themselves."""
+        return n_rows - len(np.unique(hashes)) > n_copies / 4
+
+    # A target that is a fixed function of features which recur, as in sales from a price list.
+    if len(np.unique(of_features)) >= 0.98 * len(sizes):
+        few_values = _all_whole(features) and (repeats_when_shuffled(shuffled_features) or sizes.mean() >= 20)
+        # Kinds that recur by chance do so unevenly, and one categorical column names them all.
+        named = most_categories >= len(sizes) and sizes.mean() >= 4 and sizes.var() > sizes.mean() / 2
+        if few_values or named:
+            return None
     # Rows that share their features by chance often differ in their targets, and true copies never do.
     n_alike = _counts(of_features) - 1
-    agreement = np.mean((sizes[kind] - 1)[n_alike > 0] / n_alike[n_alike > 0])
-    if 1 - agreement > 0.2 * (1 - _counts(of_targets).mean() / n_rows):
-        return None
-    return copies_in(kind)
+    disagreement = 1 - np.mean((sizes[kind] - 1)[n_alike > 0] / n_alike[n_alike > 0])
+    targets_recur = len(np.unique(of_targets)) < 0.9 * len(sizes) or len(sizes) < _FEWEST_KINDS
+    by_chance = targets_recur and disagreement > 0.2 * (1 - _counts(of_targets).mean() / n_rows)
+    if not (
+        by_chance or repeats_when_shuffled(shuffled_features + _mix(np.roll(shuffled_targets, n_rows // 2)))
+    ):
+        return copies_in(kind)
+    # A table of few kinds may still have been repeated as a whole, and then each kind comes in such sets.
+    times = np.gcd.reduce(sizes) if len(sizes) >= _FEWEST_KINDS else 1
+    return copies_in(kind.argsort(kind="stable").argsort() // times) if times > 1 else None
 
 
-def _is_lookup(features: np.ndarray, sizes: np.ndarray, few_combinations: bool) -> bool:
-    """Whether the target is a fixed function of categories that recur, as in sales from a price list."""
-    whole = [column for column in features.T if not (column != np.floor(column))[column == column].any()]
-    if few_combinations and len(whole) == features.shape[1]:
-        return True
-    # Kinds that recur by chance do so unevenly, and one column then names them all.
-    recurring = sizes.mean() >= 4 and sizes.var() > sizes.mean() / 2
-    return recurring and any(len(np.unique(column)) >= len(sizes) for column in whole)
+def _all_whole(features: Any) -> bool:
+    values = features if isinstance(features, np.ndarray) else features.tocoo().data
+    return not (np.floor(values) < values).any()
 
 
 def copies_in(kinds: np.ndarray) -> np.ndarray:
@@ -79,11 +99,8 @@ def _hash_rows(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
             hashes, cells.row, _hash_values(cells.data, cells.col.astype(np.uint64)) * (cells.data != 0)
         )
         return hashes, hashes[random.permutation(n_rows)]  # Only apart from the targets.
-    hashes, shuffled, order = (
-        np.zeros(n_rows, np.uint64),
-        np.zeros(n_rows, np.uint64),
-        random.permutation(n_rows),
-    )
+    hashes, shuffled = np.zeros((2, n_rows), np.uint64)
+    order = random.permutation(n_rows)
     for number, column in enumerate(matrix.T):
         of_column = _hash_values(column, np.uint64(number))
         hashes += of_column

@@ -5,8 +5,13 @@ import numpy as np
 from weald.model.link import Bounds
 
 _FEWEST_ROWS = 50
-_TAIL_SHARE = 0.005
-_OUTLIER_SPANS = 5  # 26 standard deviations past the tail of a normal distribution.
+_TAIL_SHARE, _OUTLIER_SPANS = (
+    0.005,
+    5,
+)  # That is 26 standard deviations past the tail of a normal distribution.
+_CLUSTER_SHARE, _CLUSTER_RATIO = 0.02, 20
+_HEAVY_SHARE = 0.05
+_FEWEST_EFFECTIVE_ROWS = 200
 _POINT_MASS_SHARE, _FEWEST_POINT_MASS_ROWS = 0.01, 5
 
 
@@ -14,19 +19,42 @@ def cap_outliers(targets: np.ndarray) -> np.ndarray:
     """Moves values that lie far beyond all the rest to the end of their range. Else gives the same array."""
     if len(targets) < _FEWEST_ROWS:
         return targets
-    n_tail = max(3, int(_TAIL_SHARE * len(targets)))
-    low, high = np.partition(targets, [n_tail, len(targets) - 1 - n_tail], axis=0)[[n_tail, -1 - n_tail]]
-    reach = np.where(high > low, _OUTLIER_SPANS * (high - low), np.inf)
-    wild = (targets < low - reach) | (targets > high + reach)
-    return np.where(wild, targets.clip(low, high), targets) if wild.any() else targets
+    ranges = np.array([_usual_range(column) for column in targets.T]).T
+    return targets if np.isinf(ranges).all() else targets.clip(*ranges)
+
+
+def _usual_range(values: np.ndarray) -> tuple[float, float]:
+    """The least and greatest value that is no outlier, or an infinity on a side with no outliers."""
+    n_tail, n_cluster = max(3, int(_TAIL_SHARE * len(values))), max(3, int(_CLUSTER_SHARE * len(values)))
+    parted = np.partition(values, [n_cluster, len(values) - 1 - n_cluster])
+    lowest, highest = np.sort(parted[: n_cluster + 1]), -np.sort(-parted[-1 - n_cluster :])
+    span, ends = highest[n_tail] - lowest[n_tail], []
+    for tail, other, sign in ((lowest, highest[-1], -1), (highest, lowest[-1], 1)):
+        # An outlier lies far past the tail, or among a few values far past the next one.
+        distances = sign * (tail - other)
+        far = (distances[:-1] > distances[n_tail] + _OUTLIER_SPANS * span) & (span > 0)
+        far |= (distances[:-1] > _CLUSTER_RATIO * distances[1:]) & (distances[1:] > 0)
+        ends.append(tail[np.flatnonzero(far)[-1] + 1] if far.any() else sign * np.inf)
+    return ends[0], ends[1]
 
 
 def cap_weights(weights: np.ndarray | None) -> np.ndarray | None:
     """Caps each of the few heaviest rows at the weight of all the others together."""
     if weights is None or len(weights) < _FEWEST_ROWS:
         return weights
-    n_light = len(weights) - max(1, int(_TAIL_SHARE * len(weights)))
+    n_light = len(weights) - int(_HEAVY_SHARE * len(weights))
     return np.minimum(weights, np.partition(weights, n_light)[:n_light].sum())
+
+
+def cap_for_quantiles(weights: np.ndarray | None) -> np.ndarray | None:
+    """Caps the heaviest weights until enough rows count for a tail's quantile to be more than noise."""
+    if weights is None or not len(weights):
+        return None
+    for share in (1, 0.99, 0.97, 0.95):
+        capped = np.minimum(weights, np.quantile(weights, share))
+        if capped.sum() ** 2 / (capped @ capped) >= min(_FEWEST_EFFECTIVE_ROWS, len(weights) / 5):
+            break
+    return capped
 
 
 def is_point_mass(counts: np.ndarray, n_rows: int) -> np.ndarray:

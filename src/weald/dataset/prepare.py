@@ -69,7 +69,7 @@ def prepare(
         schema, features = learn(table, roles.column_types, n_threads)
     else:
         features = encode(schema, table, n_threads)
-    copies = find_copies(features, targets) if groups is None else None
+    copies = find_copies(schema, features, targets) if groups is None else None
     return Dataset(
         *(schema, features, targets, outcome, weights, times, groups, roles, given_columns),
         weight_unit=unit,

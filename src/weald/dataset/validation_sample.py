@@ -8,6 +8,7 @@ import numpy as np
 
 from weald.dataset.dataset import Dataset
 from weald.dataset.encoder import with_columns
+from weald.dataset.outliers import cap_for_quantiles
 from weald.dataset.sampling import at_rows, sample_rows
 from weald.model.link import Bounds
 from weald.trees.matrix import by_rows
@@ -49,12 +50,12 @@ class ValidationSample:
             targets=dataset.targets[rows],
             capped_targets=dataset.capped_targets[rows],
             weights=at_rows(dataset.capped_weights, rows),
-            sample_weights=at_rows(dataset.sample_weights, rows),
+            sample_weights=cap_for_quantiles(at_rows(dataset.sample_weights, rows)),
             rows=rows if trained_on else None,
             units=at_rows(dataset.units, rows),
             independent=dataset.groups is None,
             drifts=dataset.times is not None,
-            bounds=dataset.bounds,
+            bounds=dataset.quantile_bounds,
             clock_features=dataset.clock_features,
         )
 

@@ -46,8 +46,8 @@ def grow_members(
     def out_of_bag(trees: Ensemble) -> np.ndarray:
         return out_of_bag_raw(trees, bags, seeds, ranked.out_of_bag.features, ranked.n_threads)
 
-    def fit_more(goals: np.ndarray, **changes: Any) -> np.ndarray:
-        own = ranked.with_targets(goals)
+    def fit_more(table: RankedDataset, goals: np.ndarray, **changes: Any) -> np.ndarray:
+        own = table.with_targets(goals)
         return out_of_bag(
             own.fit_trees(replace(params, **changes), bags, seeds, progress, variant=1, buffer=buffer)
         )
@@ -62,11 +62,17 @@ def grow_members(
             return main, None
         raw = out_of_bag(main) + trend
         residuals = fit_more(
-            np.nan_to_num(dataset.capped_targets - raw), min_samples_leaf=params.residual_leaf
+            ranked, np.nan_to_num(dataset.capped_targets - raw), min_samples_leaf=params.residual_leaf
         )
         excess: Any = 0
         if params.isolates_outliers:
-            excess = fit_more(dataset.targets - targets, min_samples_leaf=1, max_features=None)
+            # Split off by its time, an outlier among the last rows would be predicted for every later one.
+            timeless = (
+                ranked.without(dataset.time_features)
+                if len(dataset.time_features) < dataset.n_features
+                else ranked
+            )
+            excess = fit_more(timeless, dataset.targets - targets, min_samples_leaf=1, max_features=None)
 
     weight = params.residual_weight
     if weight is None:

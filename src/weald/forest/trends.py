@@ -46,8 +46,7 @@ def fit_trend(ranked: RankedDataset, splitter: Splitter) -> Trees | None:
         return None
     along, weights = (times - first) / span, dataset.capped_weights
     weights = np.ones(dataset.n_rows) if weights is None else weights
-    timely = np.union1d(dataset.clock_features, dataset.schema.slots[dataset.schema.features[feature].source])
-    ranked = ranked.without_folds().without(timely)
+    ranked = ranked.without_folds().without(dataset.time_features)
 
     def grow(targets: np.ndarray, params: TreeParams) -> tuple[Ensemble, np.ndarray]:
         tree = ranked.with_targets(targets[:, None]).fit_tree(
