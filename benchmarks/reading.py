@@ -62,6 +62,10 @@ def main() -> None:
         seconds = min(timeit.repeat(lambda: weald.read_table(path), number=1, repeat=50))
         print(f"100 rows, warm: {1000 * seconds:.1f} ms")
 
+        weald.sample_table(100_000).to_json(path, orient="records", lines=True, date_format="iso")
+        seconds = min(timeit.repeat(lambda: weald.read_table(path), number=1, repeat=2))
+        print(f"JSON Lines: {path.stat().st_size / 1e6 / seconds:.0f} MB a second")
+
         weald.write_table(weald.sample_table(100_000), path)
         tables = {"generated": (path.read_bytes(), "sold", "%Y-%m-%d")}
         if arguments.data and (raw := arguments.data / "raw/bulldozers_valid.csv.gz").exists():

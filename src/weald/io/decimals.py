@@ -1,5 +1,6 @@
 """The decimal mark of a column whose values, such as 1,234, would fit either."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -31,7 +32,8 @@ def file_decimal(table: pa.Table) -> str:
         if is_text(field.type) and field.metadata != FROM_NUMBERS
     }
     if not needs_evidence and not any(
-        (bytes_of(text)[0] == ord(",")).any() and _marked_numbers(text) for text in texts.values()
+        re.search(rb",[0-9]", bytes_of(text)[0].tobytes()) and _marked_numbers(text)
+        for text in texts.values()
     ):
         return "."
     marks, lists, ambiguous = set(), False, {}

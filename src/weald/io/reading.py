@@ -122,7 +122,7 @@ def _infer(name: str, text: pa.ChunkedArray, decimal: str) -> tuple[Column, pa.A
     """A column's type and values. Without a digit it is booleans or text, and one other word rules out booleans."""
     if len(text) > _SAMPLE_ROWS and not any(map(_has_digits, text.chunks)):
         sample = trimmed(whole(text[:_SAMPLE_ROWS]))
-        column, values = convert_unless_text(name, sample, decimal)
+        column = convert_unless_text(name, sample, decimal)[0]
         if column.reason == "text":
             return column, trim_spaces(text)
     column, values = convert_unless_text(name, text, decimal)
@@ -134,15 +134,15 @@ def _has_digits(text: pa.Array) -> bool:
 
 
 def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
-    """A sentence, if a stray word has turned a column of numbers or dates into text."""
-    if column.kind != "category":
+    """A sentence, if a few words have turned a column of numbers or dates into text."""
+    if column.kind != "category" or not _has_digits(whole(text[:100])):
         return None
     first = text[:100].to_pylist()
     found = mostly_typed(column, [word for word in first if word and word.lower() not in MISSING_WORDS])
     if found is None:
         return None
-    kind, strays = found
-    cause = f"it also holds {strays[0][:40]!r}" if strays else column.reason
+    kind, words = found
+    cause = f"it also holds {words[0][:40]!r}" if words else column.reason
     return f"Column {column.name!r} is mostly {kind} but reads as text: {cause}."
 
 
