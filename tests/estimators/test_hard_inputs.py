@@ -114,7 +114,7 @@ def test_odd_column_names_survive_saving(regressor, sales, tmp_path):
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_bad_target_is_refused_with_the_count(regressor, sales, bad):
-    with pytest.raises(weald.InputError, match=r"'price' has a gap .* in 3 of the rows"):
+    with pytest.raises(weald.InputError, match=r"'price' has a missing value .* in 3 of the rows"):
         regressor().fit(sales.assign(price=np.where(sales.index < 3, bad, 1.0)), "price")
 
 

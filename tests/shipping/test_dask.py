@@ -86,8 +86,8 @@ def test_the_schema_is_that_of_the_whole_frame(client):
 
 
 def test_small_samples_use_every_row_and_keep_groups_out_of_the_score(client):
-    tickets = np.random.default_rng(0).random(1000)
-    assert (sum(Window(start / 8, 0.25).holds(tickets) for start in range(8)) == 2).all()
+    keys = np.random.default_rng(0).random(1000)
+    assert (sum(Window(start / 8, 0.25).holds(keys) for start in range(8)) == 2).all()
 
     random = np.random.default_rng(0)
     noise = pd.DataFrame(random.normal(size=(500, 4)), columns=[*"abcy"]).assign(who=range(500))

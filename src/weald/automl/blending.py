@@ -13,9 +13,9 @@ from weald.model.link import Link
 from weald.model.model import Model
 from weald.trees.storage import concatenate
 
-_LEAST_SHARE = 0.04  # A member with less say than this is not worth its size.
+_LEAST_SHARE = 0.04  # A member with a smaller share is not worth its size.
 _EVENNESS = 3.0  # The pull toward an even blend, which is that of about as many rows.
-_STANDARD_ERRORS = 2.0
+_STANDARD_ERRORS = 2.0  # By which one member must beat the blend to be used alone.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Blend:
     weights: np.ndarray
     offset: np.ndarray
     link: Link
-    shares: np.ndarray  # Each member's say, adding up to one.
+    shares: np.ndarray  # Each member's share, adding up to one.
 
     def raw(self, raws: np.ndarray) -> np.ndarray:
         return self.offset + np.einsum("m,mro->ro", self.weights, raws)
@@ -115,10 +115,10 @@ def _stack(
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         log_shares = log_softmax(start + np.einsum("m,mro->ro", weights, departures), axis=1)
-        slopes, uneven = np.exp(log_shares), weights - weights.mean()
-        slopes[rows, targets] -= 1
+        gradients, uneven = np.exp(log_shares), weights - weights.mean()
+        gradients[rows, targets] -= 1
         value = pull * (uneven**2).sum() - (mass * log_shares[rows, targets]).sum()
-        return value, 2 * pull * uneven + np.einsum("mro,ro->m", departures, slopes * mass[:, None])
+        return value, 2 * pull * uneven + np.einsum("mro,ro->m", departures, gradients * mass[:, None])
 
     even = np.full(len(sizes), 1 / len(sizes))
     found = minimize(loss, even, jac=True, method="SLSQP", bounds=[(0, 2)] * len(even), tol=1e-7).x.clip(0)

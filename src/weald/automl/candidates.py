@@ -36,11 +36,11 @@ _MEMBERS: dict[str, BoostingParams | ForestParams] = {
     "shallow boosting": BoostingParams(max_leaf_nodes=8, max_features=0.3),
 }
 _TIMED_ROWS = 20_000
-_TREES_OF_A_FULL_FIT = 400  # A forest at its defaults, with its pilots and corrections, in plain trees.
+_TREES_OF_A_FULL_FIT = 400  # A forest at its defaults, with its tuning and residual trees, in plain trees.
 _FEWEST_MEMBERS = 20
 
 
-class Standing(NamedTuple):
+class MemberScore(NamedTuple):
     name: str
     share: float  # Of the blend.
     error: float  # On the held-out rows.
@@ -49,7 +49,7 @@ class Standing(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class _Candidate:
     link: Link
-    raw: np.ndarray  # For the judging rows, which it did not see. NaN where it cannot say.
+    raw: np.ndarray  # For the validation rows. NaN for one that was in every bag.
     finish: Callable[[], Model]  # Fits all the rows.
 
 
@@ -59,7 +59,7 @@ class _Candidates:
     splits: list[Split]
     seed: int
     n_threads: int
-    validation: Any = None  # The first booster settles which rows judge,
+    validation: Any = None  # The first booster samples the validation rows,
     rows: Any = None  # and their positions.
 
     def attempt(self, params: BoostingParams | ForestParams, seconds: float) -> _Candidate | None:
@@ -68,21 +68,18 @@ class _Candidates:
         return self._try_forest(params, seconds)
 
     def _try_booster(self, params: BoostingParams, seconds: float) -> _Candidate:
-        params = replace(params, loss="log_loss" if self.dataset.classes_per_target else "squared_error")
+        classes = self.dataset.classes_per_target
+        params = replace(params, loss="log_loss" if classes else "squared_error")
         stopping, finish = validate_booster(
             self.dataset, params, self.splits, self.seed, self.n_threads, seconds
         )
         assert stopping is not None
         self.rows, self.validation = stopping.rows, stopping.validation
-        link = (
-            Link("softmax", self.dataset.classes_per_target)
-            if self.dataset.classes_per_target
-            else Link(bounds=self.dataset.bounds)
-        )
+        link = Link("softmax", classes) if classes else Link(bounds=self.dataset.bounds)
         return _Candidate(link, stopping.raw, lambda: finish().model)
 
     def _try_forest(self, params: ForestParams, seconds: float) -> _Candidate | None:
-        """Out-of-bag rows are honest judges, unless the rows have an order in time."""
+        """Out-of-bag rows serve for validation, unless the rows have an order in time."""
         if (affordable := self._within(params, seconds)) is None:
             return None
         fit = partial(fit_forest, asked=affordable, seed=self.seed, n_threads=self.n_threads, score=True)
@@ -104,17 +101,18 @@ class _Candidates:
         timed = replace(plain, n_estimators=n_timed, refine=False)
         fit_forest(replace(sample, times=None), timed, self.seed, self.n_threads, score=False)
         spent = monotonic() - start
+        # A tree's time grows a little faster than its rows, and with `time` a forest is fitted about three times.
         a_tree = spent / n_timed * (dataset.n_rows / sample.n_rows) ** 1.2
         n_trees = (seconds - spent) / a_tree / (1 if dataset.times is None else 3)
         if n_trees >= _TREES_OF_A_FULL_FIT:
             return params
-        n_members = min(100, int(n_trees / 2.5))
+        n_members = min(100, int(n_trees / 2.5))  # A member with its residual tree and its scores.
         return replace(plain, n_estimators=n_members) if n_members >= _FEWEST_MEMBERS else None
 
 
 def fit_auto(
     dataset: Dataset, monotonic_cst: Any, time_limit: float | None, seed: int, n_threads: int, verbose: bool
-) -> tuple[Model, list[Standing]]:
+) -> tuple[Model, list[MemberScore]]:
     """Where no rows can be held out, the result is the forest."""
     dataset.require_one_target()
     deadline = monotonic() + (time_limit or inf)
@@ -122,7 +120,7 @@ def fit_auto(
     candidates = _Candidates(dataset, validation_splits(BoostingParams(), dataset, seed), seed, n_threads)
     if not candidates.splits or dataset.classes_per_target == (1,):
         forest = fit_forest(dataset, members["forest"], seed, n_threads, score=False)  # type: ignore[arg-type]
-        return forest.model, [Standing("forest", 1.0, nan)]
+        return forest.model, [MemberScore("forest", 1.0, nan)]
 
     tried: dict[str, _Candidate] = {}
     with Progress("Trying models", len(members), verbose=verbose) as progress:
@@ -140,16 +138,14 @@ def fit_auto(
 
 def _blend(
     dataset: Dataset, validation: ValidationSample, tried: dict[str, _Candidate]
-) -> tuple[Model, list[Standing]]:
+) -> tuple[Model, list[MemberScore]]:
     raws, links = np.array([one.raw for one in tried.values()]), [one.link for one in tried.values()]
-    judged = ~np.isnan(raws).any(axis=(0, 2))
-    raws, validation = raws[:, judged], validation.take(np.flatnonzero(judged))
+    scored = ~np.isnan(raws).any(axis=(0, 2))
+    raws, validation = raws[:, scored], validation.take(np.flatnonzero(scored))
     targets, weights = validation.targets[:, 0], validation.weights
-    counts = (
-        np.bincount(dataset.targets[:, 0], dataset.weights, *dataset.classes_per_target)
-        if dataset.classes_per_target
-        else np.ones(1)
-    )
+    counts: np.ndarray = np.ones(1)
+    if dataset.classes_per_target:
+        counts = np.bincount(dataset.targets[:, 0], dataset.weights, *dataset.classes_per_target)
     counts = np.where(counts > 0, counts, counts.sum() / (2 * dataset.n_rows))  # As a booster starts.
     blend = choose_blend(links, raws, validation.capped_targets[:, 0], weights, counts / counts.sum())
     link = replace(blend.link, bounds=blend.link.bounds or dataset.bounds)
@@ -162,8 +158,8 @@ def _blend(
     ]
     uncertainty = calibrate(validation, blend.link(blend.raw(raws)))
     errors = [error_of(raw, link, targets, weights) for raw, link in zip(raws, links, strict=True)]
-    standings = [
-        *map(Standing, tried, blend.shares.tolist(), errors),
-        Standing("blend", 1.0, error_of(blend.raw(raws), blend.link, targets, weights)),
+    scores = [
+        *map(MemberScore, tried, blend.shares.tolist(), errors),
+        MemberScore("blend", 1.0, error_of(blend.raw(raws), blend.link, targets, weights)),
     ]
-    return replace(join(models, blend), uncertainty=uncertainty), standings
+    return replace(join(models, blend), uncertainty=uncertainty), scores

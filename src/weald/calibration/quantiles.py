@@ -6,12 +6,12 @@ it clearly lowers the pinball loss out of bag.
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from weald.calibration.error_forest import fit_error_forest, half_bags
-from weald.cart.bags import Bags, out_of_bag_bits, tree_seeds, unpack_bits
+from weald.cart.bags import out_of_bag_bits, tree_seeds, unpack_bits
 from weald.cart.out_of_bag import out_of_bag_raw
 from weald.dataset.outliers import is_point_mass
 from weald.dataset.sampling import sample_rows, weighted_order_statistics
@@ -22,66 +22,53 @@ from weald.model.uncertainty import Uncertainty
 from weald.trees.prediction import find_leaves
 from weald.trees.storage import allocate, as_bytes, concatenate, pack_index
 
-_FEWEST_ROWS, _MOST_FEATURES, _JUDGED_ROWS = 300, 200, 4000
-_FEWEST_ROWS_FOR_MASSES = 40
-_N_TREES = 16
+# A point mass shows in few rows, but a difference of shape needs several leaves of 40.
+_FEWEST_ROWS_FOR_MASSES, _FEWEST_ROWS = 40, 300
+_MOST_FEATURES, _COMPARED_ROWS, _N_TREES = 200, 4000, 16  # These bound the time.
 _TAILS = np.array([0.002, 0.01, 0.025, 0.05])
 _BIN_ENDS = np.concatenate([_TAILS, np.linspace(0.1, 0.9, 17), 1 - _TAILS[::-1]])
-_JUDGED_SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
-_SIGNIFICANT, _LEAST_GAIN = 2.0, 0.005
+_COMPARED_QUANTILES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_SIGNIFICANT, _LEAST_GAIN = (
+    2.0,
+    0.005,
+)  # Standard errors, and the share of the loss that pays for a larger file.
 _N_LEVELS = 1001
 _COVERAGES = np.array([0.2, 0.35, 0.5, 0.6, 0.7, 0.75, 0.8, 0.83, 0.86, 0.88, 0.9, 0.92, 0.94, 0.96, 0.98])
 
 
-class _CalibrationRows(NamedTuple):
-    """Rows that the model had not trained on."""
-
-    features: Any  # None if they may not be learned from.
-    predicted: np.ndarray
-    width: np.ndarray
-    actual: np.ndarray
-    weights: np.ndarray | None
-    bags: Bags
-
-
 def with_shape(
-    plain: Uncertainty, validation: ValidationSample, predicted: np.ndarray, width: np.ndarray
+    plain: Uncertainty, rows: ValidationSample, predicted: np.ndarray, width: np.ndarray
 ) -> Uncertainty:
     """If the target drifts with time, the shape of the latest errors will not last, and only point masses count."""
-    rows = _CalibrationRows(
-        validation.error_features,
-        predicted,
-        width,
-        validation.targets[:, 0],
-        validation.sample_weights,
-        half_bags(validation),
-    )
-    n_rows, drifts = len(rows.actual), validation.drifts
-    if n_rows < _FEWEST_ROWS_FOR_MASSES or not np.ptp(rows.actual):
+    actual, n_rows = rows.targets[:, 0], len(rows.targets)
+    if n_rows < _FEWEST_ROWS_FOR_MASSES or not np.ptp(actual):
         return plain
-    if not isinstance(rows.features, np.ndarray) or rows.features.shape[1] > _MOST_FEATURES:
-        rows = rows._replace(features=None)
-    errors, judged = (rows.actual - rows.predicted) / rows.width, sample_rows(n_rows, _JUDGED_ROWS)
-    targets = weighted_order_statistics(rows.actual, rows.weights)
+    targets = weighted_order_statistics(actual, rows.sample_weights)
     values, counts = np.unique(targets, return_counts=True)
-    masses = values[is_point_mass(counts, n_rows)]
-    only_masses = drifts or n_rows < _FEWEST_ROWS
+    masses, only_masses = values[is_point_mass(counts, n_rows)], rows.drifts or n_rows < _FEWEST_ROWS
     if only_masses and not len(masses):
         return plain
-    of_errors, by_errors = _local_distribution(rows, errors, max(40, n_rows // 50), spread_too=True)
-    of_targets, by_targets = _local_distribution(rows, rows.actual, max(15, n_rows // 150), spread_too=False)
-    actual, weights = (
-        rows.actual[judged, None],
-        np.ones(len(judged)) if rows.weights is None else rows.weights[judged],
+    reads_features = (
+        isinstance(rows.error_features, np.ndarray) and rows.error_features.shape[1] <= _MOST_FEATURES
     )
-    found = rows.predicted[judged], rows.width[judged], by_errors[judged], by_targets[judged]
+    features = inputs(rows.error_features if reads_features else None, predicted, width)
+    errors = (actual - predicted) / width
+    of_errors, by_errors = _local_distribution(rows, features, errors, max(40, n_rows // 50), spread_too=True)
+    of_targets, by_targets = _local_distribution(
+        rows, features, actual, max(15, n_rows // 150), spread_too=False
+    )
+    # The final model predicts a little differently from those that were validated.
+    reach = np.array([predicted.min(), predicted.max()]) + actual.std() * np.array([-0.5, 0.5])
+
+    compared = sample_rows(n_rows, _COMPARED_ROWS)
+    found = predicted[compared], width[compared], by_errors[compared], by_targets[compared]
+    actual = actual[compared, None]
+    weights = np.ones(len(compared)) if rows.sample_weights is None else rows.sample_weights[compared]
 
     def losses(candidate: Uncertainty) -> np.ndarray:
-        misses = actual - candidate.combine(*found, _JUDGED_SHARES)
-        return weights * (misses * (_JUDGED_SHARES - (misses < 0))).sum(axis=1)
+        misses = actual - candidate.combine(*found, _COMPARED_QUANTILES)
+        return weights * (misses * (_COMPARED_QUANTILES - (misses < 0))).sum(axis=1)
 
-    # The final model predicts a little differently from those that were validated.
-    reach = np.array([rows.predicted.min(), rows.predicted.max()]) + rows.actual.std() * np.array([-0.5, 0.5])
     direct: dict[str, Any] = {"of_targets": of_targets, "targets": targets, "reach": reach, "masses": masses}
     changes = [direct] if len(masses) else []
     if not only_masses:
@@ -103,10 +90,10 @@ def with_shape(
 
 
 def _local_distribution(
-    rows: _CalibrationRows, values: np.ndarray, min_leaf: int, *, spread_too: bool
+    rows: ValidationSample, features: np.ndarray, values: np.ndarray, min_leaf: int, *, spread_too: bool
 ) -> tuple[LocalDistribution, np.ndarray]:
     """The distribution, and each row's cumulative shares out of bag."""
-    n_rows, sample = len(values), weighted_order_statistics(values, rows.weights)
+    n_rows, sample = len(values), weighted_order_statistics(values, rows.sample_weights)
     ends = sample[(_BIN_ENDS * n_rows).astype(np.intp)]
     below, up_to = sample.searchsorted(ends), sample.searchsorted(ends, side="right")
     # A point mass gets a bin of its own.
@@ -118,12 +105,11 @@ def _local_distribution(
     positions = first + np.random.default_rng(0).random(n_rows) * (last - first)
     bins, middles = edges[1:-1].searchsorted(positions, side="right"), (first + last) / 2
 
-    features = inputs(rows.features, rows.predicted, rows.width)
-    bags, seeds = rows.bags, tree_seeds(0, 0, _N_TREES)
+    bags, seeds = half_bags(rows), tree_seeds(0, 0, _N_TREES)
     goals = [middles, np.abs(middles - 0.5)] if spread_too else [middles]
     grown = fit_error_forest(features, goals, min_leaf, bags, seeds)
     counted = ~unpack_bits(out_of_bag_bits(bags, seeds, 1), n_rows) * (
-        1.0 if rows.weights is None else rows.weights
+        1.0 if rows.sample_weights is None else rows.sample_weights
     )
     forest = _with_histograms(grown, features, bins, counted, edges)
     cumulative = out_of_bag_raw(forest, bags, seeds, features, 1)
@@ -132,8 +118,10 @@ def _local_distribution(
     every = np.arange(n_rows)
     start, stop = np.where(bins > 0, cumulative[every, bins - 1], 0), cumulative[every, bins]
     reached = start + (stop - start) * (positions - edges[bins]) / np.diff(edges)[bins]
-    levels = np.quantile(weighted_order_statistics(reached, rows.weights), np.linspace(0, 1, _N_LEVELS))
-    return LocalDistribution(forest, edges, levels.clip(0, 1), rows.features is not None), cumulative
+    levels = np.quantile(
+        weighted_order_statistics(reached, rows.sample_weights), np.linspace(0, 1, _N_LEVELS)
+    )
+    return LocalDistribution(forest, edges, levels.clip(0, 1), features.shape[1] > 2), cumulative
 
 
 def _with_histograms(

@@ -10,13 +10,15 @@ import numpy as np
 from weald.dataset.sampling import sample_rows
 from weald.model.link import Link
 
-_FEWEST_ROWS = 200
-_MOST_CELLS = 30_000
+_FEWEST_ROWS = 200  # On fewer, a power would fit noise.
+_MOST_CELLS = 30_000  # Rows times classes. This bounds the time.
 _FLOOR = 0.005  # Shared between the classes: one that no tree voted for is unlikely, but not impossible.
 _POWERS = 2 ** np.linspace(-0.5, 2.5, 13)
 _SIGNIFICANT = 1.5  # Standard errors by which a power must beat none.
 _MIXTURE_STEPS = 12
-_MOST_LEAST = 0.04  # In all. More would keep a class that is sure in a few rows from being predicted there.
+_MOST_LEAST_SHARES = (
+    0.04  # In all. More would keep a class that is sure in a few rows from being predicted there.
+)
 
 
 def temperature_scaled(link: Link, raw: np.ndarray, classes: np.ndarray, weights: np.ndarray | None) -> Link:
@@ -75,13 +77,13 @@ def _least_shares(right: np.ndarray, classes: np.ndarray, weights: np.ndarray, n
     for _ in range(_MIXTURE_STEPS):
         by_chance = least[classes] / np.maximum(least[classes] + (1 - least.sum()) * right, 1e-300)
         least = np.bincount(classes, weights * by_chance, n_classes) / totals.sum()
-    return np.minimum(least, _MOST_LEAST / n_classes)
+    return np.minimum(least, _MOST_LEAST_SHARES / n_classes)
 
 
 def _stratified_sample(
     right: np.ndarray, weights: np.ndarray | None, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and their weights. The few whose own class got little say the most, so each kind is sampled apart."""
+    """Rows and their weights. Those with a low probability for their class matter most, so they are sampled apart."""
     kinds, rows, factors = np.searchsorted([0.1, 0.7, 0.999], right), [], []
     for kind, size in enumerate((most // 2, most // 2, most // 2, most // 10)):
         own = np.flatnonzero(kinds == kind)

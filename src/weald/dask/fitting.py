@@ -12,8 +12,8 @@ from distributed import Client, default_client
 from weald.calibration.conformal import MOST_CALIBRATION_ROWS
 from weald.cart.bags import DEFAULT_SHARE, make_bags, tree_seeds
 from weald.dask.samples import Window, encode_partition, within
-from weald.dask.subforests import Design, Subforest, calibrated, design, grow, joined
-from weald.dask.survey import Survey, require_frame, shared, survey
+from weald.dask.schema_inference import TableSummary, require_frame, shared, summarise
+from weald.dask.subforests import SharedChoices, Subforest, calibrated, choose, grow, joined
 from weald.dataset.params import is_auto
 from weald.errors import InputError
 from weald.estimators.forests import Forest
@@ -29,7 +29,7 @@ MOST_SAMPLE_ROWS = 10_000_000
 _BYTES_A_CELL, _BYTES_A_ROW = 32, 300  # At a worker's peak: pieces, matrix, scores and ranks; then trees.
 _MEMORY_SHARE = 0.5  # Dask starts to spill at 0.6.
 _TUNING_ROWS = 60_000
-_FEWEST_MEMBERS_TO_CORRECT = 8  # In a grove. Fewer leave too few out of bag for a residual.
+_FEWEST_MEMBERS_FOR_RESIDUALS = 8  # In a sub-forest. Fewer leave too few out of bag for a residual.
 
 
 def fit(model: AnyForest, frame: Any, target: Name, *, sample_rows: int | None = None) -> AnyForest:
@@ -42,16 +42,16 @@ def fit(model: AnyForest, frame: Any, target: Name, *, sample_rows: int | None =
     table = as_table(frame._meta)
     target = table.labels[table.position(target)]
     client, workers = _cluster()
-    found, seed = survey(frame, target, model._roles()), model._seed()
-    share = min(MOST_SHARE, (sample_rows or _affordable_rows(found, workers)) / found.n_rows)
-    asked = _for_samples(model._forest_params(), found.n_rows, share)
+    summary, seed = summarise(frame, target, model._roles()), model._seed()
+    share = min(MOST_SHARE, (sample_rows or _affordable_rows(summary, workers)) / summary.n_rows)
+    asked = _for_samples(model._forest_params(), summary.n_rows, share)
 
-    survey_task = shared(found)
+    summary_task = shared(summary)
     parts = enumerate(frame.to_delayed())
     encoded = client.compute(
-        [dask.delayed(encode_partition)(part, at, survey_task, seed) for at, part in parts]
+        [dask.delayed(encode_partition)(part, at, summary_task, seed) for at, part in parts]
     )
-    survey_future = client.compute(survey_task)
+    summary_future = client.compute(summary_task)
 
     def sample(window: Window) -> list[Any]:
         return client.map(within, encoded, window=window, pure=False)
@@ -60,33 +60,33 @@ def fit(model: AnyForest, frame: Any, target: Name, *, sample_rows: int | None =
         return min(workers[address]["nthreads"], model._n_threads if model.n_jobs else 2**31)
 
     addresses = sorted(workers)
-    tuning_sample = sample(Window(0.0, min(share, _TUNING_ROWS / found.n_rows)))
+    tuning_sample = sample(Window(0.0, min(share, _TUNING_ROWS / summary.n_rows)))
     chosen = client.submit(
-        design, tuning_sample, survey_future, asked, seed, threads(addresses[0]), pure=False
+        choose, tuning_sample, summary_future, asked, seed, threads(addresses[0]), pure=False
     ).result()
     params, n_subforests = _divide(chosen.params, asked, share, len(workers))
     chosen, validation_share = (
         replace(chosen, params=params),
-        min(share / 2, MOST_CALIBRATION_ROWS / found.n_rows),
+        min(share / 2, MOST_CALIBRATION_ROWS / summary.n_rows),
     )
-    design_future = client.compute(shared(chosen))
+    choices_future = client.compute(shared(chosen))
 
     subforests: list[Any] = []
     for number, seeds in enumerate(np.array_split(tree_seeds(seed, 0, params.n_estimators), n_subforests)):
         address, pieces = addresses[number % len(addresses)], sample(Window(number / n_subforests, share))
         earlier = subforests[number - len(addresses)] if number >= len(addresses) else None
-        arguments = (pieces, survey_future, design_future, seeds, validation_share, threads(address))
+        arguments = (pieces, summary_future, choices_future, seeds, validation_share, threads(address))
         subforests.append(
             client.submit(
                 _grow_after, earlier, *arguments, workers=address, allow_other_workers=True, pure=False
             )
         )
-    del tuning_sample, pieces, arguments  # Each piece is then dropped as soon as its grove has grown.
-    return _fitted(model, client.gather(subforests), found, chosen)
+    del tuning_sample, pieces, arguments  # Each piece is then dropped as soon as its sub-forest has grown.
+    return _fitted(model, client.gather(subforests), summary, chosen)
 
 
 def _grow_after(_earlier: Subforest | None, *arguments: Any) -> Subforest:
-    """Waiting for the same worker's last grove keeps one sample in its memory at a time."""
+    """Waiting for the same worker's last sub-forest keeps one sample in its memory at a time."""
     return grow(*arguments)
 
 
@@ -115,10 +115,11 @@ def _cluster() -> tuple[Client, dict[str, Any]]:
     return client, client.scheduler_info(n_workers=-1)["workers"]
 
 
-def _affordable_rows(found: Survey, workers: dict[str, Any]) -> float:
+def _affordable_rows(summary: TableSummary, workers: dict[str, Any]) -> float:
     memory = min(worker["memory_limit"] or np.inf for worker in workers.values())
     return min(
-        MOST_SAMPLE_ROWS, _MEMORY_SHARE * memory / (_BYTES_A_CELL * len(found.schema.features) + _BYTES_A_ROW)
+        MOST_SAMPLE_ROWS,
+        _MEMORY_SHARE * memory / (_BYTES_A_CELL * len(summary.schema.features) + _BYTES_A_ROW),
     )
 
 
@@ -148,13 +149,15 @@ def _divide(
     if is_auto(asked.bootstrap) and is_auto(asked.max_samples):
         of_table = DEFAULT_SHARE if is_auto(params.max_samples) else params.max_samples
         params = replace(params, bootstrap=False, max_samples=min(of_table / share, MOST_SHARE))
-    if params.n_estimators < _FEWEST_MEMBERS_TO_CORRECT * n_subforests and not params.has_extra_trees:
+    if params.n_estimators < _FEWEST_MEMBERS_FOR_RESIDUALS * n_subforests and not params.has_extra_trees:
         params = replace(params, residual_leaf=None)
     return params, min(n_subforests, params.n_estimators)
 
 
-def _fitted(estimator: AnyForest, subforests: list[Subforest], found: Survey, chosen: Design) -> AnyForest:
-    model, raw = calibrated(joined(subforests, found.n_rows), subforests, chosen, estimator._n_threads)
+def _fitted(
+    estimator: AnyForest, subforests: list[Subforest], summary: TableSummary, chosen: SharedChoices
+) -> AnyForest:
+    model, raw = calibrated(joined(subforests, summary.n_rows), subforests, chosen, estimator._n_threads)
     params, validation = chosen.params, subforests[0].validation
     bags = make_bags(params.bootstrap, params.max_samples, subforests[0].model.origin.n_rows, None)
     fitted = estimator._chosen(model, chosen.params, bags)
@@ -163,4 +166,4 @@ def _fitted(estimator: AnyForest, subforests: list[Subforest], found: Survey, ch
         fitted["oob_score_"] = OutOfBagRows(
             model, bags, validation.features, validation.targets, validation.weights
         ).score(raw, scorer)
-    return estimator._keep(fitted, found.given_columns, named=True)
+    return estimator._keep(fitted, summary.given_columns, named=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from weald.dask.survey import require_frame, shared
+from weald.dask.schema_inference import require_frame, shared
 from weald.errors import InputError
 from weald.estimators.base import Estimator
 

@@ -1,4 +1,4 @@
-"""A forest as groves: each grows on a sample of its own, by one plan, and together they are one model."""
+"""A forest as sub-forests: each grows on its own sample, and together they are one model."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,8 +8,8 @@ import numpy as np
 from weald.calibration.conformal import calibrate_forest
 from weald.calibration.temperature import temperature_scaled
 from weald.cart.out_of_bag import mean_raw, unseen_by_members
-from weald.dask.samples import Rows, gather
-from weald.dask.survey import Survey
+from weald.dask.samples import EncodedRows, gather
+from weald.dask.schema_inference import TableSummary
 from weald.dataset.encoder import Encoder, Step, StepTarget
 from weald.dataset.sampling import at_rows
 from weald.dataset.steps import choose_encoder
@@ -25,8 +25,8 @@ from weald.trees.storage import concatenate
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
-    """What is settled once, so that the groves' trees mean the same by each feature."""
+class SharedChoices:
+    """What is chosen once, so that the sub-forests' trees mean the same by each feature."""
 
     params: ForestParams
     steps: list[Step]
@@ -36,41 +36,41 @@ class Design:
 class Subforest(NamedTuple):
     model: Model
     validation: ValidationSample  # The sample's share of the rows that judge the whole forest,
-    tickets: np.ndarray  # their tickets,
+    keys: np.ndarray  # their random keys,
     left_out: np.ndarray  # and which members never saw each.
 
 
-def design(
-    pieces: list[Rows | None], found: Survey, asked: ForestParams, seed: int, n_threads: int
-) -> Design:
+def choose(
+    pieces: list[EncodedRows | None], summary: TableSummary, asked: ForestParams, seed: int, n_threads: int
+) -> SharedChoices:
     """Makes a forest's choices on a small sample, as `fit_forest` does on a table."""
-    encoder = choose_encoder(gather(pieces, found)[0], n_threads, refine=asked.refine)
+    encoder = choose_encoder(gather(pieces, summary)[0], n_threads, refine=asked.refine)
     params, calibration = choose_params(encoder, encode_and_rank(encoder, asked, seed), asked, seed)
-    return Design(params, encoder.steps, calibration)
+    return SharedChoices(params, encoder.steps, calibration)
 
 
 def grow(
-    pieces: list[Rows | None],
-    found: Survey,
-    chosen: Design,
+    pieces: list[EncodedRows | None],
+    summary: TableSummary,
+    chosen: SharedChoices,
     seeds: np.ndarray,
     validation_share: float,
     n_threads: int,
 ) -> Subforest:
-    given, tickets = gather(pieces, found)
+    given, keys = gather(pieces, summary)
     ranked = encode_and_rank(
         Encoder(StepTarget(given), chosen.steps, n_threads), chosen.params, int(seeds[0] % 2**31)
     )
     forest = grow_forest(ranked, replace(chosen.params, residual_weight=1.0), seeds)
     validation = ValidationSample.of(
-        ranked.out_of_bag, np.flatnonzero(tickets < validation_share), trained_on=True
+        ranked.out_of_bag, np.flatnonzero(keys < validation_share), trained_on=True
     )
     unseen = unseen_by_members(validation, forest.bags, seeds, n_threads)
-    return Subforest(forest.model, validation, tickets[validation.rows], unseen)
+    return Subforest(forest.model, validation, keys[validation.rows], unseen)
 
 
 def joined(subforests: list[Subforest], n_rows: int) -> Model:
-    """One ordinary model. A category's score is the mean of the groves' estimates, and it is rare if it is in all."""
+    """One ordinary model. A category gets the mean of its target encodings, and is rare if it is in every sample."""
     models = [subforest.model for subforest in subforests]
     first, ensembles, origins = models[0], [one.ensemble for one in models], [one.origin for one in models]
     features, link = list(first.schema.features), first.link
@@ -104,16 +104,14 @@ def joined(subforests: list[Subforest], n_rows: int) -> Model:
 
 
 def calibrated(
-    model: Model, subforests: list[Subforest], chosen: Design, n_threads: int
+    model: Model, subforests: list[Subforest], chosen: SharedChoices, n_threads: int
 ) -> tuple[Model, np.ndarray]:
-    """The model with all that is settled out of bag, and the raw scores there of the first grove's jury."""
-    validation, order = subforests[0].validation, subforests[0].tickets.argsort()
-    # A row outside a grove's sample is new to its members, unless its group may be in their bags.
+    """The model, calibrated out of bag, and the raw scores of the first sub-forest's validation rows."""
+    validation, order = subforests[0].validation, subforests[0].keys.argsort()
+    # A row outside a sub-forest's sample is new to its members, unless its group may be in their bags.
     left_out = [np.full((len(one.left_out), len(order)), model.origin.group is None) for one in subforests]
     for marks, subforest in zip(left_out, subforests, strict=True):
-        marks[:, order[subforests[0].tickets.searchsorted(subforest.tickets, sorter=order)]] = (
-            subforest.left_out
-        )
+        marks[:, order[subforests[0].keys.searchsorted(subforest.keys, sorter=order)]] = subforest.left_out
     unseen = np.vstack(left_out)
     if chosen.params.residual_leaf is not None:
         model = replace(model, core=_weighted(model, chosen.params, validation, unseen, n_threads))

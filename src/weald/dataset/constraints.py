@@ -36,7 +36,7 @@ def monotonic_directions(constraints: Any, dataset: Dataset) -> np.ndarray:
             column = dataset.schema.columns[positions[name]]
             if column.kind == "date" or (column.kind == "category" and not column.ordered):
                 raise InputError(
-                    f"monotonic_cst cannot hold for {name!r}: it needs numbers, booleans or ordered levels. "
+                    f"monotonic_cst cannot hold for {name!r}: it needs numbers, booleans or ordered categories. "
                     "Give text its order in column_types, or turn a date into a number."
                 )
             by_source[positions[name]] = direction

@@ -129,16 +129,14 @@ class Dataset:
     @cached_property
     def time_features(self) -> np.ndarray:
         """The clock features, and all that are made of the time column."""
+        if self.times is None:
+            return self.clock_features
         slots = (
             own
             for name, own in zip(self.schema.names, self.schema.slots, strict=True)
             if str(name) == str(self.roles.time)
         )
-        return (
-            np.union1d(self.clock_features, next(slots, [])).astype(np.int64)
-            if self.times is not None
-            else self.clock_features
-        )
+        return np.union1d(self.clock_features, next(slots, [])).astype(np.int64)
 
     @property
     def n_rows(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from weald.dataset.sampling import weighted_median
 
 _MEDIAN_MARGIN, _SEGMENT_MARGIN = 0.1, 0.25  # By which an error may grow.
-_STANDARD_ERRORS = 3.0
+_STANDARD_ERRORS = 3.0  # Several comparisons are made, so each must be clear.
 _N_BANDS = 5
 _LEAST_SHARE = 0.02  # Of the rows. Among many small segments, some are worse by chance.
 

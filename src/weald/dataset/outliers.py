@@ -4,14 +4,14 @@ import numpy as np
 
 from weald.model.link import Bounds
 
-_FEWEST_ROWS = 50
+_FEWEST_ROWS = 50  # With fewer, the rest of the rows do not show what is usual.
 _TAIL_SHARE, _OUTLIER_SPANS = (
     0.005,
     5,
 )  # That is 26 standard deviations past the tail of a normal distribution.
-_CLUSTER_SHARE, _CLUSTER_RATIO = 0.02, 20
-_HEAVY_SHARE = 0.05
-_FEWEST_EFFECTIVE_ROWS = 200
+_CLUSTER_SHARE, _CLUSTER_RATIO = 0.02, 20  # More rows than this are a segment, which tuning should see.
+_HEAVY_SHARE = 0.05  # More heavy rows than this are the table, and the light ones are meant to count little.
+_FEWEST_EFFECTIVE_ROWS = 200  # Ten in each tail of a 90% interval.
 _POINT_MASS_SHARE, _FEWEST_POINT_MASS_ROWS = 0.01, 5
 
 

@@ -27,12 +27,12 @@ def hold_out(
 ) -> Split:
     """As near `size` held-out rows as whole instants and groups allow, and at least one on each side.
 
-    With `times` they are the latest rows, and `strata` has no say. With `groups` as well, some rows may be
+    With `times` they are the latest rows, and `strata` is ignored. With `groups` as well, some rows may be
     on neither side. Raises `InputError` where no split exists.
     """
     random = np.random.default_rng(seed)
     if times is None:
-        held = _deal(n_rows, np.array([size]), groups, strata, random) == 0
+        held = _assign_parts(n_rows, np.array([size]), groups, strata, random) == 0
     elif groups is None:
         held = latest(times, size)
     else:
@@ -56,7 +56,7 @@ def folds(
     """
     random = np.random.default_rng(seed)
     if times is None:
-        fold = _deal(n_rows, np.arange(1, n_folds) * n_rows / n_folds, groups, strata, random)
+        fold = _assign_parts(n_rows, np.arange(1, n_folds) * n_rows / n_folds, groups, strata, random)
         return [(np.flatnonzero(fold != at), np.flatnonzero(fold == at)) for at in range(n_folds)]
 
     _, instant, sizes = np.unique(times, return_inverse=True, return_counts=True)
@@ -93,7 +93,7 @@ def _parts(sizes: np.ndarray, ends: np.ndarray, units: str) -> np.ndarray:
     return np.repeat(np.arange(len(ends) + 1), [stop - start for start, stop in pairwise(bounds)])
 
 
-def _deal(
+def _assign_parts(
     n_rows: int,
     ends: np.ndarray,
     groups: np.ndarray | None,

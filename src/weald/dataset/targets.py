@@ -165,7 +165,8 @@ def _number_classes(values: np.ndarray, name: Name) -> tuple[np.ndarray, np.ndar
 def _require_complete(n_bad: int | np.integer, name: Name) -> None:
     if n_bad:
         raise InputError(
-            f"{name!r} has a gap (NaN) or an infinity in {n_bad:,} of the rows. Fill those in, or leave the rows out."
+            f"{name!r} has a missing value (NaN) or an infinity in {n_bad:,} of the rows. "
+            "Fill those in, or leave the rows out."
         )
 
 

@@ -41,11 +41,11 @@ def class_weights(chosen: Any, outcome: Outcome, codes: np.ndarray, weights: np.
             factors *= totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, np.inf)[column]
             continue
         labels = classes.tolist()
-        # A fold may lack a class that has a weight, so a stranger is an error only beside a class with none.
-        if (strangers := set(wanted) - set(labels)) and set(labels) - set(wanted):
-            stranger = strangers.pop()
+        # A fold may lack a class that has a weight, so an unknown class is an error only beside a class with none.
+        if (unknown := set(wanted) - set(labels)) and set(labels) - set(wanted):
+            label = unknown.pop()
             raise InputError(
-                f"class_weight names {stranger!r}, which is not a class. {suggestion(stranger, labels)}"
+                f"class_weight names {label!r}, which is not a class. {suggestion(label, labels)}"
             )
         by_class = np.array([wanted.get(label, 1) for label in labels], np.float64)
         if not (np.isfinite(by_class) & (by_class >= 0)).all():

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from weald.automl.candidates import Standing, fit_auto
+from weald.automl.candidates import MemberScore, fit_auto
 from weald.dataset.dataset import Dataset
 from weald.estimators import parameters as allowed
 from weald.estimators.base import Classifier, Regressor, parameters
@@ -23,10 +23,10 @@ class Auto(MadeOfTrees):
     verbose: int = 0
 
     def _learn(self, dataset: Dataset) -> dict[str, Any]:
-        model, standings = fit_auto(
+        model, scores = fit_auto(
             dataset, self.monotonic_cst, self.time_limit, self._seed(), self._n_threads, self.verbose > 0
         )
-        return {"model_": model, "_standings_": standings}
+        return {"model_": model, "_standings_": scores}
 
     @property
     def members_(self) -> pd.DataFrame:
@@ -34,7 +34,7 @@ class Auto(MadeOfTrees):
 
         The error is RMSE on the fitted scale, or the root of the Brier score summed over the classes.
         """
-        return pd.DataFrame(self._standings_, columns=Standing._fields).set_index("name")  # type: ignore[attr-defined]
+        return pd.DataFrame(self._standings_, columns=MemberScore._fields).set_index("name")  # type: ignore[attr-defined]
 
 
 @parameters

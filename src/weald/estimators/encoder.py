@@ -14,7 +14,7 @@ from weald.table.frames import Name, Table, as_table
 from weald.table.missing import MissingValues, declare_missing
 from weald.table.schema import Feature
 
-_GAP_CODE = -1
+_MISSING_FILL = -1
 _SAMPLE = 2048
 
 
@@ -127,23 +127,23 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         found = thread_map(lambda at: _filling(features[at], matrix[:, at]), range(len(features)), n_threads)
         self.fills_ = np.array([fill for fill, _ in found])
         # The parts of a date are missing together, so one flag serves them all.
-        by_source = {features[slot].source: slot for slot, (_, gappy) in enumerate(found) if gappy}
+        by_source = {features[slot].source: slot for slot, (_, incomplete) in enumerate(found) if incomplete}
         self._flagged = list(by_source.values())
         return matrix[:, : len(features) + len(by_source)]
 
     def _fill(self, matrix: Any) -> Any:
-        """Fill the gaps in place, and write the flags in the columns left spare for them."""
+        """Fill the missing values in place, and write the flags in the columns left spare for them."""
         fills = self.fills_
         if fills is None:
             return matrix
         flags = {slot: len(fills) + at for at, slot in enumerate(self._flagged)}
 
         def fill(slot: int) -> None:
-            gaps = np.isnan(matrix[:, slot])
-            if gaps.any():
-                np.putmask(matrix[:, slot], gaps, float(fills[slot]))
+            missing = np.isnan(matrix[:, slot])
+            if missing.any():
+                np.putmask(matrix[:, slot], missing, float(fills[slot]))
             if slot in flags:
-                matrix[:, flags[slot]] = gaps
+                matrix[:, flags[slot]] = missing
 
         thread_map(fill, range(len(fills)), thread_count(self.n_jobs) if len(matrix) > 50_000 else 1)
         return matrix
@@ -157,9 +157,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
 
 def _filling(feature: Feature, values: np.ndarray) -> tuple[float, bool]:
-    """What a gap in this feature becomes, and whether it needs a flag."""
+    """What a missing value in this feature becomes, and whether it needs a flag."""
     if feature.operation == "code":
-        return _GAP_CODE, False
+        return _MISSING_FILL, False
     n_present = len(values) - int(np.count_nonzero(np.isnan(values)))
     median = _median(values, n_present) if n_present else 0.0
     return median if np.isfinite(median) else 0.0, n_present < len(values)

@@ -215,9 +215,9 @@ class ForestClassifier(Classifier, Sets, StagedClassifier, Forest):
         return tags
 
 
-class _CutsAtRandom(Forest):
+class _RandomThresholds(Forest):
     def _forest_params(self) -> ForestParams:
-        """Random cuts make the trees differ, so they get every row unless something needs rows left out."""
+        """Random thresholds make the trees differ, so they get every row unless something needs rows left out."""
         settings = super()._forest_params()
         every_row = (
             is_auto(self.bootstrap)
@@ -316,7 +316,7 @@ class RandomForestClassifier(ForestClassifier):
 
 
 @parameters
-class ExtraTreesRegressor(ForestRegressor, _CutsAtRandom):
+class ExtraTreesRegressor(ForestRegressor, _RandomThresholds):
     """Extremely randomized trees for regression: a split tries one random threshold per feature.
 
     It has the parameters and attributes of `RandomForestRegressor`, with `splitter="random"`.
@@ -326,7 +326,7 @@ class ExtraTreesRegressor(ForestRegressor, _CutsAtRandom):
 
 
 @parameters
-class ExtraTreesClassifier(ForestClassifier, _CutsAtRandom):
+class ExtraTreesClassifier(ForestClassifier, _RandomThresholds):
     """Extremely randomized trees for classification: a split tries one random threshold per feature.
 
     It has the parameters and attributes of `RandomForestClassifier`, with `splitter="random"`.

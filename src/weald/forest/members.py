@@ -77,13 +77,12 @@ def grow_members(
     weight = params.residual_weight
     if weight is None:
         rows = np.flatnonzero(~np.isnan(raw[:, 0]))
-        judged = (
+        actual, weights, link = (
             dataset.capped_targets[rows],
-            raw[rows],
-            residuals[rows],
             at_rows(dataset.capped_weights, rows),
+            params.link(dataset),
         )
-        weight = residual_weight(*judged, params.link(dataset), OUT_OF_BAG_SHORTFALL)
+        weight = residual_weight(actual, raw[rows], residuals[rows], weights, link, OUT_OF_BAG_SHORTFALL)
         if not (weight or params.has_extra_trees):
             return main, raw
     places = np.split(np.arange(n_grown), len(roles))

@@ -14,9 +14,12 @@ from weald.dataset.dataset import Dataset
 from weald.dataset.sampling import sample_rows
 from weald.trees.matrix import by_rows, dense
 
-_MOST_SPLITS, _MOST_CANDIDATES = 4, 12
-_RARE_SHARE, _FEWEST_ROWS = 0.005, 6
-_WORST_ROWS, _SAMPLED_ROWS, _SAMPLED_CELLS = 256, 4096, 2**18
+_MOST_SPLITS, _MOST_CANDIDATES = 4, 12  # Each split costs every tree a level, and each candidate a sort.
+_RARE_SHARE, _FEWEST_ROWS = (
+    0.005,
+    6,
+)  # The search finds more rows by itself, and a bag holds too few of fewer.
+_WORST_ROWS, _SAMPLED_ROWS, _SAMPLED_CELLS = 256, 4096, 2**18  # These bound the time.
 _LEAST_GAIN = 50.0  # In mean squared residuals: seven standard errors.
 
 _SIDES: tuple[Any, Any] = ("left", "right")

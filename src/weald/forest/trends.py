@@ -15,10 +15,14 @@ from weald.trees.prediction import find_leaves
 from weald.trees.storage import SPLIT, TREE, Trees, allocate, pack_index, pack_test
 
 _MOST_ROWS = 100_000  # For each of the two trees that find the series.
-_LEVEL_LEAF, _SLOPE_LEAF, _SLOPE_DEPTH = 25, 40, 6
+_MEAN_LEAF, _SLOPE_LEAF, _SLOPE_DEPTH = 25, 40, 6  # Enough rows for a mean and for a slope; up to 64 series.
 _DIFFERENT_SLOPES = 25.0  # The F statistic of a split: five standard errors, since it is the best of many.
 _SIGNIFICANT = 3.0  # Standard errors of a slope.
-_MOST_STEPS, _FEWEST_STEPS, _STEPS_IN_ALL = 512, 64, 1024
+_MOST_STEPS, _FEWEST_STEPS, _STEPS_IN_ALL = (
+    512,
+    64,
+    1024,
+)  # Every member holds the trend, so it must stay small.
 
 
 def _time_feature(dataset: Dataset) -> int | None:
@@ -59,8 +63,8 @@ def fit_trend(ranked: RankedDataset, splitter: Splitter) -> Trees | None:
 
     # Measured within leaves of like rows, a slope is not mistaken for a change in the mix of series.
     targets = dataset.capped_targets[:, 0]
-    _, levels = grow(targets, TreeParams(min_samples_leaf=_LEVEL_LEAF))
-    rise, run = (one - mean_by(levels, one)[levels] for one in (targets, along))
+    _, alike = grow(targets, TreeParams(min_samples_leaf=_MEAN_LEAF))
+    rise, run = (one - mean_by(alike, one)[alike] for one in (targets, along))
     tree, leaves = grow(rise * run, TreeParams(min_samples_leaf=_SLOPE_LEAF, max_depth=_SLOPE_DEPTH))
     nodes = tree.nodes(0)
     ends = _series_ends(nodes, float(nodes.cover[0] / nodes.size[0]))

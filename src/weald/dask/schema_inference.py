@@ -26,15 +26,15 @@ from weald.table.missing import blank, missing_for
 from weald.table.schema import Column, Schema
 from weald.table.stored import read_column
 
-MOST_CATEGORIES = 2_000_000  # Every worker holds every level.
-_GLANCE_ROWS = 20_000
+MOST_CATEGORIES = 2_000_000  # Every worker holds every category.
+_SAMPLE_ROWS = 20_000
 _FAN_IN = 16
 
 _Distinct = dict[Name, pd.Series]
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class TableSummary:
     """What every worker must agree on before it encodes a row."""
 
     n_rows: int
@@ -53,33 +53,33 @@ def require_frame(frame: Any) -> None:
         )
 
 
-def survey(frame: dd.DataFrame, target: Name, roles: Roles) -> Survey:
-    """A glance at every partition proposes each column's type, and all rows then confirm or correct it."""
+def summarise(frame: dd.DataFrame, target: Name, roles: Roles) -> TableSummary:
+    """A sample of every partition proposes each column's type, and all rows then confirm or correct it."""
     if not (n_rows := len(frame)):
         raise InputError("The table has no rows.")
     parts = frame.to_delayed()
-    share = min(0.25, _GLANCE_ROWS / n_rows)
-    glance = _reduce(_stack, [dask.delayed(_glance)(part, share) for part in parts]).persist()
-    found: Survey = dask.delayed(_propose)(glance, n_rows, target, shared(roles)).compute()
+    share = min(0.25, _SAMPLE_ROWS / n_rows)
+    sample = _reduce(_stack, [dask.delayed(_sample_of)(part, share) for part in parts]).persist()
+    summary: TableSummary = dask.delayed(_propose)(sample, n_rows, target, shared(roles)).compute()
 
     # Numbers, booleans and dates that are stored as such need no second look.
     stored = {name: column.dtype.kind for name, column in frame._meta.items()}
-    unsure = [c for c in found.schema.columns if c.kind == "category" or stored[c.name] not in "biufM"]
+    unsure = [c for c in summary.schema.columns if c.kind == "category" or stored[c.name] not in "biufM"]
     missing = missing_for(roles.missing_values, target)
     counts = [dask.delayed(_count_classes)(part, target, missing) for part in parts] if roles.classify else []
     while unsure or counts:
         columns = shared(unsure)
         distinct = _reduce(_merge, [dask.delayed(_unexplained)(part, columns) for part in parts])
         schema, counted = dask.compute(
-            dask.delayed(_correct)(shared(found), glance, distinct), counts and _reduce(_add_counts, counts)
+            dask.delayed(_revise)(shared(summary), sample, distinct), counts and _reduce(_add_counts, counts)
         )
-        # A column that turns out to be text has yet to give its levels.
-        was_text = {column.name for column in found.schema.columns if column.kind == "category"}
+        # A column that turns out to be text has yet to give its categories.
+        was_text = {column.name for column in summary.schema.columns if column.kind == "category"}
         unsure = [
             column for column in schema.columns if column.kind == "category" and column.name not in was_text
         ]
-        found, counts = replace(_with_classes(found, *counted) if counts else found, schema=schema), []
-    return found
+        summary, counts = replace(_with_classes(summary, *counted) if counts else summary, schema=schema), []
+    return summary
 
 
 def shared(value: Any) -> Any:
@@ -95,7 +95,7 @@ def _reduce(join: Callable[..., Any], items: list[Any]) -> Any:
     return items[0]
 
 
-def _glance(part: pd.DataFrame, share: float) -> pd.DataFrame:
+def _sample_of(part: pd.DataFrame, share: float) -> pd.DataFrame:
     count = min(len(part), max(ceil(share * len(part)), 8))
     return part.iloc[np.sort(np.random.default_rng(0).choice(len(part), count, replace=False))]
 
@@ -105,23 +105,23 @@ def _stack(*pieces: Any) -> Any:
     return concat([piece for piece in pieces if len(piece)] or [pieces[0]])
 
 
-def _propose(glance: pd.DataFrame, n_rows: int, target: Name, roles: Roles) -> Survey:
+def _propose(sample: pd.DataFrame, n_rows: int, target: Name, roles: Roles) -> TableSummary:
     try:
-        dataset = prepare(as_table(glance), target, None, replace(roles, class_weight=None), 1)
+        dataset = prepare(as_table(sample), target, None, replace(roles, class_weight=None), 1)
     except InputError as error:
-        raise InputError(f"In a sample of {len(glance):,} rows: {error}") from None
-    return Survey(n_rows, dataset.schema, dataset.outcome, roles, list(dataset.given_columns))
+        raise InputError(f"In a sample of {len(sample):,} rows: {error}") from None
+    return TableSummary(n_rows, dataset.schema, dataset.outcome, roles, list(dataset.given_columns))
 
 
 def _unexplained(part: pd.DataFrame, columns: list[Column]) -> _Distinct:
     """The distinct values of each column that is text, and the values that the type proposed does not explain."""
     table = as_table(part)
-    lots = {}
+    found = {}
     for column in columns:
         at = table.position(column.name)
         if (rows := _unread_rows(column, table.values(at))).any():
-            lots[column.name] = part.iloc[rows, at]
-    return _merge(lots)
+            found[column.name] = part.iloc[rows, at]
+    return _merge(found)
 
 
 def _unread_rows(column: Column, values: Any) -> np.ndarray:
@@ -137,31 +137,30 @@ def _unread_rows(column: Column, values: Any) -> np.ndarray:
     return np.ones(len(values), bool)
 
 
-def _merge(*lots: _Distinct) -> _Distinct:
+def _merge(*parts: _Distinct) -> _Distinct:
     merged = {}
-    for name in {name for lot in lots for name in lot}:
-        values = _stack(*(lot[name] for lot in lots if name in lot))
+    for name in {name for part in parts for name in part}:
+        values = _stack(*(part[name] for part in parts if name in part))
         merged[name] = values.drop_duplicates().reset_index(drop=True)
         if len(merged[name]) > MOST_CATEGORIES:
             raise InputError(
-                f"Column {name!r} has over {MOST_CATEGORIES:,} levels, the limit on a cluster. Ignore it."
+                f"Column {name!r} has over {MOST_CATEGORIES:,} categories, the limit on a cluster. Ignore it."
             )
     return merged
 
 
-def _correct(found: Survey, glance: pd.DataFrame, distinct: _Distinct) -> Schema:
-    table, columns = as_table(glance), list(found.schema.columns)
-    declared = declared_types(table, found.roles.column_types)
-    for at, name in enumerate(found.schema.names):
+def _revise(summary: TableSummary, sample: pd.DataFrame, distinct: _Distinct) -> Schema:
+    table, columns = as_table(sample), list(summary.schema.columns)
+    declared = declared_types(table, summary.roles.column_types)
+    for at, name in enumerate(summary.schema.names):
         if name in distinct:
             place = table.position(name)
-            values = as_table(_stack(glance.iloc[:, place], distinct[name]).to_frame()).values(0)
-            columns[at] = learn_column(name, values, declared.get(place), missing=columns[at].missing_values)[
-                0
-            ]
-    used = table.without(set(table.labels).difference(found.schema.names))
+            values = as_table(_stack(sample.iloc[:, place], distinct[name]).to_frame()).values(0)
+            missing = columns[at].missing_values
+            columns[at] = learn_column(name, values, declared.get(place), missing=missing)[0]
+    used = table.without(set(table.labels).difference(summary.schema.names))
     features = learn(used, {column.name: column for column in columns})[0].features
-    return replace(found.schema, columns=tuple(columns), features=features)
+    return replace(summary.schema, columns=tuple(columns), features=features)
 
 
 def _count_classes(
@@ -174,10 +173,10 @@ def _count_classes(
     return _add_counts((labels, np.bincount(codes)))
 
 
-def _add_counts(*lots: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    if not any(lots):
+def _add_counts(*parts: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    if not any(parts):
         return None
-    labels, counts = map(np.concatenate, zip(*filter(None, lots), strict=True))
+    labels, counts = map(np.concatenate, zip(*filter(None, parts), strict=True))
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) > MOST_CLASSES:
         raise InputError(
@@ -186,11 +185,11 @@ def _add_counts(*lots: Any) -> tuple[np.ndarray, np.ndarray] | None:
     return classes, np.bincount(codes, counts)
 
 
-def _with_classes(found: Survey, classes: np.ndarray, counts: np.ndarray) -> Survey:
-    outcome, chosen = replace(found.outcome, classes=(classes,)), found.roles.class_weight
+def _with_classes(summary: TableSummary, classes: np.ndarray, counts: np.ndarray) -> TableSummary:
+    outcome, chosen = replace(summary.outcome, classes=(classes,)), summary.roles.class_weight
     weights = (
         None if chosen is None else class_weights(chosen, outcome, np.arange(len(classes))[:, None], counts)
     )
     if weights is not None and not weights.any():
         raise InputError("class_weight gives every class a weight of zero.")
-    return replace(found, outcome=outcome, class_weights=weights)
+    return replace(summary, outcome=outcome, class_weights=weights)
