@@ -4,26 +4,27 @@ site_description: Fast decision forests on raw tables, with scores you can belie
 nav:
   - A first model: index.md
   - Examples: examples.md
-  - Moving to weald: moving.md
+  - From scikit-learn or fastai: moving.md
   - Tables:
       - Reading and writing: reading.md
-      - Columns: columns.md
+      - Column types and missing values: columns.md
   - Models:
       - Choosing a model: choosing-a-model.md
-      - Forests and trees: forests.md
+      - Random forests and trees: forests.md
       - Gradient boosting: boosting.md
-      - Networks and embeddings: embeddings.md
-  - Judging:
-      - Validating: validating.md
-      - Uncertainty: uncertainty.md
-      - Explaining: explaining.md
-      - The report: report.md
-  - Running:
+      - Neural networks and embeddings: embeddings.md
+  - Evaluating:
+      - Validation, metrics and leakage: validating.md
+      - Prediction intervals: uncertainty.md
+      - Feature importance and SHAP: explaining.md
+      - The HTML report: report.md
+  - Deploying:
       - The command line: command-line.md
-      - Shipping: shipping.md
-      - Clusters: clusters.md
+      - Saving and loading: model-file.md
+      - Single rows, ONNX and SQL: shipping.md
+      - Dask clusters: clusters.md
       - Limits: limits.md
-  - Inside:
+  - Internals:
       - Benchmarks: benchmarks.md
       - Races:
           - Forests at equal work: races/forest.md
@@ -35,9 +36,9 @@ nav:
           - Boosting: races/boosting.md
           - Auto: races/auto.md
       - The engine: engine.md
-      - The model file: model-file.md
       - Architecture: architecture.md
   - Reference: reference.md
+  - Glossary: glossary.md
 
 theme:
   name: readthedocs
