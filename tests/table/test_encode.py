@@ -14,10 +14,11 @@ from scipy import sparse
 
 from weald import InputError
 from weald.table.encode import encode, learn, unseen_counts
+from weald.table.features import TargetEncoding
 from weald.table.fingerprint import fingerprint
 from weald.table.frames import as_table
 from weald.table.kinds import guess_and_convert
-from weald.table.schema import Feature, Schema
+from weald.table.schema_records import read_schema, schema_record
 
 nan = np.nan
 SALES = {
@@ -78,7 +79,7 @@ def test_columns_are_matched_by_name(frame):
 
 def test_integer_names_survive_a_file():
     schema, matrix = learn(pd.DataFrame({5: [1, 2], 0: ["a", "b"]}))
-    assert Schema.from_dict(json.loads(json.dumps(schema.to_dict()))).names == [5, 0]
+    assert read_schema(json.loads(json.dumps(schema_record(schema)))).names == [5, 0]
     assert_array_equal(encode(schema, pd.DataFrame({"0": ["a", "b"], "5": [1, 2]})), matrix)
 
 
@@ -90,7 +91,7 @@ def test_columns_without_names_are_matched_by_position():
     numbers = np.arange(6.0).reshape(2, 3)
     schema, matrix = learn(as_table(numbers).without([1]))
     for later in numbers, numbers[:, [0, 2]], pd.DataFrame(numbers, columns=list("abc")):
-        assert_array_equal(encode(Schema.from_dict(schema.to_dict()), later), matrix)
+        assert_array_equal(encode(read_schema(schema_record(schema)), later), matrix)
     with pytest.raises(InputError, match=r"X has 1 features, but \w+ is expecting 3 features"):
         encode(schema, numbers[:, :1])
 
@@ -121,7 +122,7 @@ def test_distinct_numbers_stay_distinct(values):
     schema, matrix = learn(values[:, None])
     assert len(np.unique(matrix, axis=0)) == len(values)
     text = pa.table({"x": [*map(str, values), None]})
-    assert_array_equal(encode(Schema.from_dict(schema.to_dict()), text), [*matrix, matrix[0] * nan])
+    assert_array_equal(encode(read_schema(schema_record(schema)), text), [*matrix, matrix[0] * nan])
 
 
 @pytest.mark.parametrize(
@@ -205,10 +206,8 @@ def test_unseen_levels_are_gaps_and_are_counted(frame):
 
 def test_level_scores_are_looked_up():
     schema, _ = learn(pd.DataFrame({"x": ["a", "b"]}))
-    schema = schema.with_features(
-        [Feature(0, "target_encoding", "x.score", encodings=np.array([5, 0.1]), unseen_encoding=2)]
-    )
-    matrix = encode(Schema.from_dict(schema.to_dict()), pd.DataFrame({"x": ["b", "new", None, "a"]}))
+    schema = schema.with_features([TargetEncoding(0, "x.score", encodings=(5.0, 0.1), unseen_encoding=2.0)])
+    matrix = encode(read_schema(schema_record(schema)), pd.DataFrame({"x": ["b", "new", None, "a"]}))
     assert_array_equal(matrix[:, 1], [0.1, 2, 2, 5])
 
 
@@ -288,14 +287,12 @@ def test_a_derived_name_gives_way_to_a_real_one():
 
 def test_a_damaged_schema_is_refused_or_still_works():
     table = pd.DataFrame(SALES).assign(day=lambda sales: sales.day.dt.tz_localize("Europe/London"))
-    schema = learn(table)[0].with_features(
-        [Feature(2, "target_encoding", "town.score", encodings=(1.0, 2.0))]
-    )
-    assert Schema.from_dict(json.loads(json.dumps(schema.to_dict()))) == schema
+    schema = learn(table)[0].with_features([TargetEncoding(2, "town.score", encodings=(1.0, 2.0))])
+    assert read_schema(json.loads(json.dumps(schema_record(schema)))) == schema
     junk = [None, -1, 3, 10**30, 1.5, True, "", "date", "remainder", "%", [], ["a", "a"], [[]], {}]
     fields = [
         "kind",
-        "category",
+        "categories",
         "zone",
         "date_format",
         "source",
@@ -303,15 +300,15 @@ def test_a_damaged_schema_is_refused_or_still_works():
         "part",
         "step",
         "origin",
-        "scores",
+        "encodings",
     ]
     draw, refused = random.Random(0), 0
     for _ in range(400):
-        data = copy.deepcopy(schema.to_dict())
+        data = copy.deepcopy(schema_record(schema))
         record = draw.choice([data, *data["columns"], *data["features"]])
         record[draw.choice([*record, draw.choice(fields)])] = draw.choice(junk)
         try:
-            assert len(encode(Schema.from_dict(data), table)) == 4
+            assert len(encode(read_schema(data), table)) == 4
         except InputError:
             refused += 1
     assert refused > 200

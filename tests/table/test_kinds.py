@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from weald import InputError
+from weald.table.column import Column
 from weald.table.kinds import convert, guess, guess_and_convert, typed_values
-from weald.table.schema import Column
 
 
 def read(*words, declared=None, decimal="."):

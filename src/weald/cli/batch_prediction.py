@@ -17,10 +17,11 @@ from weald.io.options import ReadOptions
 from weald.runtime.results import counted
 from weald.runtime.threads import thread_count
 from weald.table.cells import is_text
+from weald.table.column import Column
 from weald.table.encode import encode, match_columns
 from weald.table.frames import as_table
 from weald.table.kinds import convert, guess
-from weald.table.schema import Column, Schema
+from weald.table.schema import Schema
 
 if TYPE_CHECKING:
     from weald.model.model import Model

@@ -17,9 +17,9 @@ from weald.io.options import ReadOptions
 from weald.io.reading import nearly_typed, read_raw, read_typed
 from weald.runtime.results import counted
 from weald.table.cells import is_text
+from weald.table.column import Column
 from weald.table.frames import as_arrow, as_table
 from weald.table.kinds import Declared, convert, guess, guess_and_convert
-from weald.table.schema import Column
 
 
 @dataclass(frozen=True)

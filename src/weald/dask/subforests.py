@@ -1,7 +1,7 @@
 """A forest as sub-forests: each grows on its own sample, and together they are one model."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,12 +75,14 @@ def joined(subforests: list[Subforest], n_rows: int) -> Model:
     first, ensembles, origins = models[0], [one.ensemble for one in models], [one.origin for one in models]
     features, link = list(first.schema.features), first.link
     for slot in first.schema.lookup_tables():
-        own = [one.schema.features[slot] for one in models]
+        own: list[Any] = [one.schema.features[slot] for one in models]
         if own[0].operation == "target_encoding":
             mean = np.mean([[*one.encodings, one.missing_encoding or 0.0] for one in own], axis=0).astype(
                 np.float32
             )
-            features[slot] = replace(own[0], encodings=mean[:-1], missing_encoding=mean.item(-1))
+            features[slot] = replace(
+                own[0], encodings=tuple(mean[:-1].tolist()), missing_encoding=mean.item(-1)
+            )
         else:
             features[slot] = replace(
                 own[0], rare=tuple(sorted(set(own[0].rare).intersection(*(one.rare for one in own))))

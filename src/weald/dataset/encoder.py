@@ -13,7 +13,8 @@ import numpy as np
 from weald.dataset.dataset import Dataset
 from weald.runtime.threads import thread_map
 from weald.table.categories import MISSING
-from weald.table.schema import Feature, Schema
+from weald.table.features import Feature
+from weald.table.schema import Schema
 
 N_CROSS_FITTING_FOLDS = 8
 _ROWS_WORTH_THREADS = 20_000

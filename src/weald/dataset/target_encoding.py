@@ -12,7 +12,8 @@ import numpy as np
 from weald.dataset.encoder import N_CROSS_FITTING_FOLDS, Learned, StepTarget
 from weald.dataset.sampling import first_rows
 from weald.table.categories import MISSING
-from weald.table.schema import Feature, Schema
+from weald.table.features import CategoryCode, TargetEncoding
+from weald.table.schema import Schema
 
 _FEWEST_CATEGORIES = 4  # Any set of fewer is one or two thresholds on their codes.
 _SIGNIFICANT = 3.0  # Standard errors by which the categories must differ more than chance makes them.
@@ -68,9 +69,10 @@ class CategoryStep:
     def like(cls, schema: Schema, target: StepTarget, slot: int) -> "CategoryStep":
         """The choices behind a fitted schema. Format 1 gave missing values no score, and always cross-fitted."""
         code = schema.features[slot]
+        assert isinstance(code, CategoryCode)
         step = cls(slot, code.unseen_code)
         for score in (schema.features[at] for at in schema.slots[code.source]):
-            if score.operation == "target_encoding":
+            if isinstance(score, TargetEncoding):
                 step = step._with_score(target)
                 if score.missing_encoding is None:
                     step = replace(step, scores_missing=False, cross_fitted=True)
@@ -82,6 +84,7 @@ class CategoryStep:
 
     def _fit_codes(self, target: StepTarget, fitted: np.ndarray | None) -> Learned:
         feature, n_categories = target.dataset.schema.features[self.slot], target.n_categories(self.slot)
+        assert isinstance(feature, CategoryCode)
         if self.unseen_code is None:
             return Learned(self.slot, feature, None)
         feature = replace(feature, unseen_code=self.unseen_code)
@@ -120,13 +123,9 @@ class CategoryStep:
             without_fold = without_fold.astype(np.float32).ravel()[cells]
             by_row = without_fold if fitted is None else np.where(fitted, without_fold, by_row)
         code = target.dataset.schema.features[self.slot]
-        feature = Feature(
-            code.source,
-            "target_encoding",
-            f"{code.name}.score",
-            encodings=scores[:-1],
-            missing_encoding=scores.item(-1),
-        )  # type: ignore[arg-type]
+        feature = TargetEncoding(
+            code.source, f"{code.name}.score", tuple(scores[:-1].tolist()), missing_encoding=scores.item(-1)
+        )
         return Learned(None, feature, by_row)
 
     def _with_score(self, target: StepTarget) -> "CategoryStep":

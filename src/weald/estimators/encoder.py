@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from weald.errors import InputError
 from weald.runtime.threads import thread_count, thread_map
 from weald.table.encode import ColumnTypes, encode, learn, unseen_counts
+from weald.table.features import Feature
 from weald.table.frames import Name, Table, as_table
 from weald.table.missing import MissingValues, declare_missing
-from weald.table.schema import Feature
 
 _MISSING_FILL = -1
 _SAMPLE = 2048

@@ -12,6 +12,7 @@ from weald.estimators.base import Classifier, Estimator, Regressor
 from weald.model.file import PathLike, read_file
 from weald.model.records import from_plain
 from weald.table.schema import Schema
+from weald.table.schema_records import read_schema
 
 _ENDINGS = ("Regressor", "Classifier", "Embedder")
 
@@ -61,7 +62,7 @@ def _from_json(plain: Any) -> Any:
     match plain:
         case {"array": array}:
             return from_plain(np.ndarray, array, "an attribute")
-        case {"column": schema} if columns := Schema.from_dict(schema).columns:
+        case {"column": schema} if columns := read_schema(schema).columns:
             return columns[0]
         case {"tuple": list(items)}:
             return tuple(_from_json(items))

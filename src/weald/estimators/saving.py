@@ -9,7 +9,9 @@ import numpy as np
 from weald.model.file import PathLike, save_model
 from weald.model.model import Model
 from weald.model.records import to_plain
-from weald.table.schema import Column, Schema
+from weald.table.column import Column
+from weald.table.schema import Schema
+from weald.table.schema_records import schema_record
 
 
 def save_estimator(estimator: Any, model: Model, path: PathLike) -> None:
@@ -28,7 +30,7 @@ def _to_json(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return {"array": to_plain(value)}
     if isinstance(value, Column):
-        return {"column": Schema((value,), (), True, ()).to_dict()}
+        return {"column": schema_record(Schema((value,), (), True, ()))}
     if isinstance(value, Mapping):
         return {"pairs": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
     if isinstance(value, np.generic):

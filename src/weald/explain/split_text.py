@@ -12,7 +12,8 @@ from weald.explain import subject
 from weald.model.model import Model
 from weald.runtime.results import printable
 from weald.table.categories import MISSING, UNSEEN
-from weald.table.schema import Column, Feature
+from weald.table.column import Column
+from weald.table.features import Feature, Lookup, WordFlag
 from weald.trees.nodes import NONE
 
 GAPS_NOTE = "A missing value or an unseen level follows the branch with more rows, unless a rule names it."
@@ -81,6 +82,7 @@ class Questions:
     def _sides_of_levels(self, node: int) -> tuple[np.ndarray, int]:
         """The side to which each level goes, and that of a gap."""
         feature, cut = self._feature(node), self.nodes.threshold[node]
+        assert isinstance(feature, Lookup)
         values = feature.by_code(len(self.column_at(node).categories))
         sides = np.where(np.isnan(values), self.nodes.missing_right[node], values > cut)
         return sides[:UNSEEN], int(sides[MISSING])
@@ -139,7 +141,7 @@ def _one_of(column: Column, own: np.ndarray, other: np.ndarray, most: int) -> st
 
 def _either_side(column: Column, feature: Feature, cut: float) -> list[str]:
     """An empty answer means that no value goes that way."""
-    if feature.operation == "word":
+    if isinstance(feature, WordFlag):
         word = f'"{printable(column.words[feature.word], 40)}"'
         return [f"is not {word}", f"is {word}"]
     if np.isinf(cut) and cut > 0:

@@ -11,7 +11,7 @@ from weald.export.program import Value
 from weald.export.spellings import other_forms, text_codes
 from weald.export.terms import Term
 from weald.table.categories import MISSING, UNSEEN
-from weald.table.schema import Column
+from weald.table.column import Column
 
 ML = "ai.onnx.ml"
 WORD = "word"  # With a column's name, the key of the input that holds its words.
@@ -20,6 +20,8 @@ _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "real": "Identity"
 
 
 class Graph:
+    title = "ONNX"
+
     def __init__(self, input_names: dict[Any, str]) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []

@@ -15,9 +15,10 @@ from weald.model.model import Model
 from weald.runtime.atomic import check_writable, replacing
 from weald.table.as_read import values_for
 from weald.table.categories import MISSING
+from weald.table.column import Column
 from weald.table.encode import match_columns
 from weald.table.frames import as_arrow, as_table
-from weald.table.schema import Column, Schema
+from weald.table.schema import Schema
 from weald.table.stored import read_column
 from weald.table.units import PERCENT
 from weald.table.zones import TICKS_A_SECOND

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, reduce
 from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
@@ -11,9 +12,10 @@ from weald.errors import InputError
 from weald.model.ensemble import Ensemble
 from weald.model.link import Link
 from weald.model.model import Model
-from weald.table.arithmetic import of_date, of_number
+from weald.table.column import Column
+from weald.table.features import Combination, DateFormula, Feature, Lookup, NumberFormula, null_if
 from weald.table.missing import missing_numbers, missing_seconds
-from weald.table.schema import Column, Feature, Schema
+from weald.table.schema import Schema
 from weald.table.zones import FIRST_YEAR, zone_offsets
 
 _LEAST_EXPONENT = -700.0  # PostgreSQL calls an underflow an error.
@@ -21,6 +23,8 @@ _LEAST_EXPONENT = -700.0  # PostgreSQL calls an underflow an error.
 
 class Engine(Protocol):
     """Builds values that stand for one number a row. A gap stays a gap through arithmetic."""
+
+    title: str  # Its name in messages.
 
     def apply(self, operation: str, *operands: Any) -> "Value":
         """An operator, or exp, log, floor (to a whole number), round, real, max, sum, if_less or null_if."""
@@ -57,6 +61,7 @@ class Value:
 
     __add__, __sub__, __mul__ = _operator("+"), _operator("-"), _operator("*")
     __truediv__, __floordiv__, __mod__ = _operator("/"), _operator("//"), _operator("%")
+    null_if = _operator("null_if")
 
 
 def model_of_trees(given: Any) -> Model:
@@ -76,47 +81,55 @@ def model_of_trees(given: Any) -> Model:
 
 
 def features(engine: Engine, schema: Schema, slots: Iterable[int]) -> dict[int, Value]:
-    """Some of the schema's features, as doubles."""
-    by_source: dict[int, dict[int, Feature]] = {}
-    for slot in slots:
-        by_source.setdefault(schema.features[slot].source, {})[slot] = schema.features[slot]
-    values: dict[int, Value] = {}
-    for source, wanted in by_source.items():
-        compute = _read(engine, schema.columns[source], wanted.values())
-        values |= {slot: engine.share(engine.apply("real", compute(one))) for slot, one in wanted.items()}
-    return values
+    """Some of the schema's features, as doubles, by slot."""
+    wanted = {slot: schema.features[slot] for slot in slots}
+    inputs = [one for feature in wanted.values() for one in getattr(feature, "inputs", [feature])]
+    exact = {one.source for one in inputs if isinstance(one, NumberFormula) and one.needs_integers}
+
+    # Each column is read once, however many features use it.
+    @cache
+    def number(source: int) -> Value:
+        column = schema.columns[source]
+        read = (
+            engine.boolean(column)
+            if column.kind == "boolean"
+            else engine.number(column, whole=source in exact)
+        )
+        return reduce(null_if, missing_numbers(column.missing_values), read)
+
+    @cache
+    def seconds(source: int) -> tuple[Value, Value]:
+        return _local_seconds(engine, schema.columns[source])
+
+    @cache
+    def code(source: int) -> Value:
+        column = schema.columns[source]
+        return engine.share(engine.code(column) if column.kind == "category" else engine.word(column))
+
+    def compute(feature: Feature) -> Value:
+        column = schema.columns[feature.source]
+        if isinstance(feature, NumberFormula):
+            value = number(feature.source)
+            value = feature.compute(
+                value if feature.needs_integers or feature.is_plain else engine.apply("real", value)
+            )
+        elif isinstance(feature, DateFormula):
+            value = feature.compute(*seconds(feature.source))
+        elif isinstance(feature, Lookup):
+            value = engine.look_up(code(feature.source), feature.by_code(column.n_codes))
+        elif isinstance(feature, Combination):
+            value = feature.compute(*map(compute, feature.inputs))
+        else:
+            raise InputError(
+                f"{engine.title} cannot compute the feature {feature.name!r} ({feature.operation}) of column "
+                f"{column.name!r}. {feature.export_remedy}"
+            )
+        return engine.share(engine.apply("real", value))
+
+    return {slot: compute(feature) for slot, feature in wanted.items()}
 
 
-def _read(engine: Engine, column: Column, wanted: Iterable[Feature]) -> Callable[[Feature], Value]:
-    if column.kind == "category":
-        code = engine.share(engine.code(column))
-        return lambda feature: engine.look_up(code, feature.by_code(len(column.categories)))
-    of_value = _read_values(engine, column, wanted)
-    if not any(feature.operation == "word" for feature in wanted):
-        return of_value
-    word, n_words = engine.share(engine.word(column)), len(column.words)
-    return lambda one: (
-        engine.look_up(word, one.by_code(n_words)) if one.operation == "word" else of_value(one)
-    )
-
-
-def _without(engine: Engine, value: Value, missing: Iterable[float]) -> Value:
-    for one in missing:
-        value = engine.apply("null_if", value, one)
-    return value
-
-
-def _read_values(engine: Engine, column: Column, wanted: Iterable[Feature]) -> Callable[[Feature], Value]:
-    if column.kind == "date":
-        seconds, fraction = _clock(engine, column)
-        return lambda feature: of_date(feature, seconds, fraction)
-    whole = any(feature.origin or feature.operation == "remainder" for feature in wanted)
-    number = engine.boolean(column) if column.kind == "boolean" else engine.number(column, whole=whole)
-    number = _without(engine, number, missing_numbers(column.missing_values))
-    return lambda feature: of_number(feature, number)
-
-
-def _clock(engine: Engine, column: Column) -> tuple[Value, Value]:
+def _local_seconds(engine: Engine, column: Column) -> tuple[Value, Value]:
     """Whole seconds on the column's clocks, and the rest to the microsecond."""
     moment, is_unix_time = engine.moment(column)
     seconds = engine.apply("floor", moment)
@@ -124,7 +137,7 @@ def _clock(engine: Engine, column: Column) -> tuple[Value, Value]:
     changes, offsets = zone_offsets(column.zone, FIRST_YEAR, column.last_zone_year)
     if changes or offsets[0]:
         seconds += engine.step(moment, changes, offsets) * is_unix_time
-    return engine.share(_without(engine, seconds, missing_seconds(column.missing_values))), fraction
+    return engine.share(reduce(null_if, missing_seconds(column.missing_values), seconds)), fraction
 
 
 def predictions(engine: Engine, model: Model, sums: Sequence[Value]) -> list[list[Value]]:

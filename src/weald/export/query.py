@@ -15,9 +15,9 @@ from weald.export.spellings import lowered_forms, text_codes, typed_codes
 from weald.table.categories import MISSING, SPACES, UNSEEN
 from weald.table.cells import MISSING_WORDS, PLACEHOLDERS
 from weald.table.clock_text import MINUTES_FIRST, SECONDS
+from weald.table.column import Column
 from weald.table.missing import missing_texts
 from weald.table.number_text import BOOLEAN_WORDS
-from weald.table.schema import Column
 from weald.table.stored import FIRST_SERIAL, LAST_SERIAL, SERIAL_OF_1970, SERIAL_OF_NEVER
 from weald.table.units import PERCENT, is_currency, unit_spellings
 from weald.table.zones import DAY
@@ -42,7 +42,7 @@ class Expression(Value):
 class Query:
     def __init__(self, dialect: Dialect, spell: Callable[[Any], str]) -> None:
         """`spell` gives a column's name in the table."""
-        self.dialect, self._spell = dialect, spell
+        self.dialect, self.title, self._spell = dialect, dialect.title, spell
         self._named: dict[str, Expression] = {}
         self._step_of: dict[str, int] = {}
         self._spaces = dialect.text(SPACES)

@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from weald.table.categories import MISSING, UNSEEN, category_codes, codes_by_folded, folded
+from weald.table.column import Column
 from weald.table.missing import missing_texts
 from weald.table.number_text import BOOLEAN_WORDS
-from weald.table.schema import Column
 
 
 def text_codes(column: Column) -> dict[str, int]:

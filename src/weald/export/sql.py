@@ -10,6 +10,7 @@ from weald.export.program import Value, features, model_of_trees, predictions
 from weald.export.query import Query
 from weald.export.terms import Term, features_used, terms_of
 from weald.model.model import Model
+from weald.table.features import NumberFormula
 from weald.table.frames import Name
 
 MOST_CATEGORIES = 100_000
@@ -40,7 +41,7 @@ def to_sql(
     )
     terms = terms_of(model.ensemble, chosen.most_splits, chosen.title)
     used = features_used(terms)
-    _require_readable(model, {schema.features[slot].source for slot in used}, chosen)
+    _require_readable(model, {source for slot in used for source in schema.features[slot].sources}, chosen)
 
     values = features(query, schema, used)
     by_output: list[list[Any]] = [[0.0] for _ in range(model.core.n_outputs)]
@@ -66,7 +67,7 @@ def _require_readable(model: Model, sources: set[int], dialect: Dialect) -> None
                 f"{dialect.title} cannot tell the columns {twin!r} and {name!r} apart. Rename one."
             )
     for feature, highest in zip(schema.features, model.origin.highs.tolist(), strict=False):
-        exact = feature.operation == "remainder" or (feature.operation == "number" and feature.origin)
+        exact = isinstance(feature, NumberFormula) and feature.needs_integers
         if exact and feature.source in sources and feature.origin + highest >= 2**63:
             raise InputError(
                 f"Column {schema.columns[feature.source].name!r} holds integers too large for SQL's BIGINT. "

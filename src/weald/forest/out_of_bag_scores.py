@@ -15,6 +15,7 @@ from weald.dataset.steps import encoder_like
 from weald.errors import InputError
 from weald.model.model import Model
 from weald.table.encode import encode
+from weald.table.features import TargetEncoding
 from weald.table.frames import as_table
 from weald.table.keys import group_codes
 
@@ -133,7 +134,7 @@ def out_of_bag_rows(model: Model, X: Any, actual: np.ndarray, n_threads: int) ->
     targets = model.outcome.to_targets(actual)
     schema, tables = model.schema, model.bagging.fold_encodings  # type: ignore[union-attr]
     scores = schema.features[schema.n_target_free :]
-    if tables or any(score.missing_encoding is None for score in scores):
+    if tables or any(isinstance(one, TargetEncoding) and one.missing_encoding is None for one in scores):
         plain = schema.with_own_codes()
         features = encode(plain, table, n_threads)
         if tables:

@@ -11,8 +11,8 @@ from weald.errors import InputError
 from weald.io.rows import origin
 from weald.io.typed_cells import FROM_NUMBERS
 from weald.table.cells import Unreadable, bytes_of, is_text, trimmed, whole
+from weald.table.column import Column
 from weald.table.number_text import decimal_mark, looks_like_number, read_numbers
-from weald.table.schema import Column
 
 _SAMPLE_ROWS = 1000
 _MARKED = "[0-9][.,][0-9]"

@@ -18,11 +18,11 @@ from weald.io.typed_cells import FROM_NUMBERS
 from weald.runtime.threads import thread_map
 from weald.table.as_read import note_of
 from weald.table.cells import MISSING_WORDS, bytes_of, is_text, trimmed, whole
+from weald.table.column import Column
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import NOTE, Name, arrow_note, as_table
 from weald.table.kinds import convert_unless_text, guess_and_convert, mostly_typed
 from weald.table.missing import MissingValues, blank
-from weald.table.schema import Column
 
 if TYPE_CHECKING:
     import pandas as pd

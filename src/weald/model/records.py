@@ -14,6 +14,7 @@ from weald.model.ensemble import Ensemble
 from weald.model.model import Core
 from weald.runtime.deferred import resolved
 from weald.table.schema import Schema
+from weald.table.schema_records import read_schema, schema_record
 from weald.trees import packing
 from weald.trees.storage import Trees
 
@@ -34,7 +35,7 @@ def to_plain(value: Any) -> Any:
     if isinstance(value, Trees):
         return packing.pack(value)
     if isinstance(value, Schema):
-        return value.to_dict()
+        return schema_record(value)
     if is_dataclass(value):
         plain = {field.name: to_plain(getattr(value, field.name)) for field in fields(value)}
         return {"kind": value.kind, **plain} if "kind" not in plain and hasattr(value, "kind") else plain
@@ -66,7 +67,7 @@ def from_plain(kind: Any, plain: Any, where: str) -> Any:
     if kind is Trees:
         return packing.unpack(plain)
     if kind is Schema:
-        return Schema.from_dict(plain)
+        return read_schema(plain)
     if kind is Core:
         return _core(plain)
     if kind is Ensemble:

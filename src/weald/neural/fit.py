@@ -19,7 +19,7 @@ from weald.neural.inputs import Inputs
 from weald.neural.network import Member, Network, require_dense
 from weald.neural.objective import Objective
 from weald.neural.params import FEWEST_ROWS_TO_HOLD_OUT, NetworkSettings
-from weald.table.schema import Feature
+from weald.table.features import UnseenFlag
 
 with needing_extra("neural"):
     from weald.neural.devices import choose_device, training_with
@@ -132,7 +132,7 @@ def learner(training: Dataset, settings: NetworkSettings, seed: int, n_threads: 
 def _with_unseen_flags(training: Dataset) -> Dataset:
     """Where gaps have an embedding of their own, an unseen level must not pass for one."""
     flags = [
-        Feature(feature.source, "unseen", f"{feature.name}.unseen")
+        UnseenFlag(feature.source, f"{feature.name}.unseen")
         for feature, column in zip(training.schema.features, training.features.T, strict=True)
         if feature.operation == "code" and np.isnan(column).any()
     ]

@@ -9,7 +9,7 @@ from weald.dataset.params import is_auto
 from weald.errors import InputError, suggestion
 from weald.neural.inputs import LARGEST, Category, Inputs, tame
 from weald.neural.params import NetworkSettings
-from weald.table.schema import Feature
+from weald.table.features import Feature
 
 N_PIECES = 24
 _MOST_CUT_NUMBERS = 128  # In a wider table, pieces cost more time than they win.

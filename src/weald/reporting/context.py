@@ -11,9 +11,9 @@ from weald.errors import InputError
 from weald.explain import subject
 from weald.model.model import Model
 from weald.runtime.results import printable
+from weald.table.column import Column
 from weald.table.encode import match_columns
 from weald.table.frames import Name, Table
-from weald.table.schema import Column
 from weald.validation.evaluate import evaluate
 from weald.validation.evaluation import Evaluation
 

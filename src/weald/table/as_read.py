@@ -18,11 +18,12 @@ from weald.errors import InputError
 from weald.table.categories import UNSEEN, spell
 from weald.table.cells import Cells, fold, is_text, whole
 from weald.table.clock_text import SECONDS
+from weald.table.column import Column
 from weald.table.date_text import full_years
 from weald.table.frames import Name, Table, Values, as_arrow
 from weald.table.inference import infer_text
 from weald.table.kinds import DECLARED, Declared, learn_column, typed_values
-from weald.table.schema import Column
+from weald.table.schema_records import read_column_record, to_record
 from weald.table.units import PERCENT, unit_fits, wrong_unit
 from weald.table.zones import fixed_zone, ticks_of, with_ticks
 
@@ -32,7 +33,7 @@ def note_of(columns: Iterable[Column], earlier: str = "") -> str:
     noted = json.loads(earlier or "{}")
     for column in columns:
         if column.kind != "category" or column.reason == DECLARED:
-            noted[str(column.name)] = replace(column, categories=(), ordered=False).to_dict() | {
+            noted[str(column.name)] = to_record(replace(column, categories=(), ordered=False)) | {
                 "kind": column.kind
             }
         elif column.missing_values:
@@ -58,7 +59,7 @@ def noting_words(table: Table) -> Table:
 
 def _noted(table: Table, name: Name) -> Column | None:
     record = table.noted.get(str(name), {})
-    return Column.from_dict(record | {"name": name}) if "kind" in record else None
+    return read_column_record(record | {"name": name}) if "kind" in record else None
 
 
 def _holds_text(values: Values) -> bool:

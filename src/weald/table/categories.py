@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from weald.errors import InputError
 from weald.table.cells import distinct, is_text, to_mask, whole
+from weald.table.column import MOST_CATEGORIES, Column
 from weald.table.frames import Name
 from weald.table.number_text import BOOLEAN_WORDS, plain_numbers
-from weald.table.schema import MOST_CATEGORIES, Column
 from weald.table.zones import TICKS_A_SECOND, fixed_zone, local_clock, ticks_of
 
 MISSING, UNSEEN = -1, -2

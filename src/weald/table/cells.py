@@ -45,6 +45,7 @@ class Cells(NamedTuple):
     values: pa.Array  # Or a NumPy array, for codes and for numbers that came as one.
     rows: np.ndarray | None = None
     words: np.ndarray | None = None  # Among numbers or dates: the code of each value in `Column.words`.
+    as_given: pa.Array | None = None  # If `values` are category codes: the values that they were found from.
 
     def expand(self) -> pa.Array:
         return self.values if self.rows is None else self.values.take(self.rows)

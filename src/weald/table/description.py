@@ -15,12 +15,12 @@ from weald.runtime.threads import thread_count, thread_map
 from weald.table.as_read import learn_as_read
 from weald.table.categories import spell
 from weald.table.cells import Cells, whole
+from weald.table.column import Column
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import Name, as_arrow, as_table
 from weald.table.kinds import mostly_typed
 from weald.table.missing import MissingValues, declare_missing
 from weald.table.placeholders import find_placeholders
-from weald.table.schema import Column
 from weald.table.zones import local_clock
 
 if TYPE_CHECKING:

@@ -12,10 +12,13 @@ from weald.errors import InputError, UnseenCategoriesWarning, suggestion
 from weald.runtime.threads import thread_map
 from weald.table.as_read import learn_as_read, values_for
 from weald.table.categories import UNSEEN
-from weald.table.features import EXACT_IN_FLOAT64, Source, integer_span
+from weald.table.column import Column
+from weald.table.column_values import ColumnValues
+from weald.table.default_features import EXACT_IN_FLOAT64, default_features, integer_bound
+from weald.table.features import CategoryCode, Feature, Number, WordFlag
 from weald.table.frames import Name, Table, as_table
 from weald.table.kinds import Declared
-from weald.table.schema import Column, Feature, Schema
+from weald.table.schema import Schema
 from weald.table.stored import read_column
 
 ColumnTypes = Mapping[Name, Declared]
@@ -48,9 +51,9 @@ def learn(
 
     def learn_one(at: int) -> tuple[Column, list[Feature], list[_Computed]]:
         name = table.labels[at]
-        source = Source(*learn_as_read(table, at, declared.get(at)))
-        features = source.features(at, str(name) if table.named else f"x{name}")
-        return source.column, features, [(source.compute(feature), source.rows) for feature in features]
+        typed = ColumnValues(*learn_as_read(table, at, declared.get(at)))
+        features = default_features(typed, at, str(name) if table.named else f"x{name}")
+        return typed.column, features, [(typed.compute(feature), typed.rows) for feature in features]
 
     n_threads = n_threads if table.n_rows >= _ROWS_WORTH_THREADS else 1
     columns, features, computed = zip(*thread_map(learn_one, range(table.n_columns), n_threads), strict=True)
@@ -82,7 +85,7 @@ def encode(
     if schema.is_identity and table.matrix is not None and not spare:
         chosen = table.matrix if len(positions) == table.n_columns else table.matrix[:, positions]
         return _as_floats(chosen, dtype)[0]
-    features, slots = schema.features, schema.slots
+    features, slots, combinations = schema.plan
     computed: list[Any] = [None] * len(features)
 
     def encode_one(at: int) -> None:
@@ -98,23 +101,31 @@ def encode(
             computed[own[0]] = values, None
             return
         cells = read_column(column, values, first_row)
-        source = Source(column, cells)
+        typed = ColumnValues(column, cells)
         for slot in own:
-            computed[slot] = source.compute(features[slot]), source.rows
+            computed[slot] = typed.compute(features[slot]), typed.rows
         codes = cells.values if column.kind == "category" else cells.words
         if unseen is not None and codes is not None and (new := codes == UNSEEN).any():
             unseen[column.name] += int(np.count_nonzero(cells.holding(new).expand()))
 
     n_threads = n_threads if table.n_rows >= _ROWS_WORTH_THREADS else 1
     thread_map(encode_one, (at for at, own in enumerate(slots) if own), n_threads)
-    return _assemble(computed, table.n_rows, n_threads, dtype, spare)
+    for slot, combination, inputs in combinations:
+        with np.errstate(all="ignore"):
+            computed[slot] = combination.compute(*map(_by_row, computed[inputs])), None
+    return _assemble(computed[: len(schema.features)], table.n_rows, n_threads, dtype, spare)
+
+
+def _by_row(computed: _Computed) -> np.ndarray:
+    values, rows = computed
+    return np.asarray(values if rows is None else values[rows], np.float64)
 
 
 def unseen_counts(schema: Schema, table: Any) -> dict[Name, int]:
     """For each column that has any, the number of rows whose level was never seen in training."""
     counts: Counter[Name] = Counter()
-    of_levels = tuple(feature for feature in schema.features if feature.operation in ("code", "word"))
-    encode(replace(schema, features=of_levels), table, unseen=counts)
+    coded = tuple(feature for feature in schema.features if isinstance(feature, CategoryCode | WordFlag))
+    encode(replace(schema, features=coded), table, unseen=counts)
     return dict(+counts)
 
 
@@ -179,7 +190,7 @@ def _named_apart(features: list[Feature]) -> tuple[Feature, ...]:
     if len({feature.name for feature in features}) < len(features):
         taken: set[str] = set()
         for at in sorted(
-            range(len(features)), key=lambda at: features[at].operation in ("date", "remainder", "word")
+            range(len(features)), key=lambda at: not isinstance(features[at], Number | CategoryCode)
         ):
             while features[at].name in taken:
                 features[at] = replace(features[at], name=features[at].name + "_")
@@ -192,13 +203,15 @@ def _as_floats(matrix: Any, dtype: Any) -> tuple[Any, bool]:
     if matrix.dtype in (np.float32, np.float64):
         return (matrix if dtype is None else matrix.astype(dtype)), True
     values = matrix if isinstance(matrix, np.ndarray) else matrix.data
-    span = EXACT_IN_FLOAT64 if values.dtype.kind == "f" else integer_span(values)
+    span = EXACT_IN_FLOAT64 if values.dtype.kind == "f" else integer_bound(values)
     dtype = dtype or (np.float32 if span <= _EXACT_IN_FLOAT32 else np.float64)
     return matrix.astype(dtype), span <= EXACT_IN_FLOAT64
 
 
 def _fits_float32(values: np.ndarray) -> bool:
-    if values.dtype == np.float32 or (values.dtype.kind != "f" and integer_span(values) <= _EXACT_IN_FLOAT32):
+    if values.dtype == np.float32 or (
+        values.dtype.kind != "f" and integer_bound(values) <= _EXACT_IN_FLOAT32
+    ):
         return True
     for start in range(0, len(values), _BLOCK):
         block = values[start : start + _BLOCK]

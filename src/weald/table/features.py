@@ -1,113 +1,299 @@
-"""Which features a column gives, and the value of each. `Feature` defines the operations in words."""
+"""Feature operations: each class is one way to make a feature (a column of the model's matrix) from a table.
+
+An operation is written once, here. Its base class says what it reads, and so how batches (`column_values.py`),
+single rows (`row.py`) and exports (`export/program.py`) run it. Its dataclass fields are what the model file
+stores. Unless an operation says otherwise, a missing value gives a missing value (NaN).
+"""
+
+from dataclasses import dataclass, field, fields
+from math import nan
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 import pyarrow as pa
 
-from weald.table.arithmetic import CALENDAR, of_date
-from weald.table.cells import Cells, distinct, is_present
-from weald.table.frames import Values
-from weald.table.inference import FEW_WORDS
-from weald.table.schema import Column, Feature
-from weald.table.zones import DAY, TICKS_A_SECOND, local_clock
+from weald.table.column import Column, Kind
+from weald.table.date_parts import CALENDAR_PARTS, DatePart, calendar_part
 
-EXACT_IN_FLOAT64 = 2**53
-_REMAINDER_STEP = 4096  # Wider than the gap between neighbouring floats anywhere in 64-bit integers.
+OPERATIONS: dict[str, type["Feature"]] = {}
+"""Every class that sets `operation`, by that name."""
 
 
-class Source:
-    """A typed column in NumPy, from which features are computed. Row i has entry `rows[i]` of each."""
+@dataclass(frozen=True)
+class Feature:
+    source: int  # The position of its column in `Schema.columns`.
+    name: str
 
-    def __init__(self, column: Column, cells: Cells) -> None:
-        self.column = column
-        if column.kind == "date" and cells.rows is None and cells.words is None and len(cells.values) > 256:
-            cells = distinct(cells.values)
-        self.rows, self.words = cells.rows, cells.words
-        self.gaps: np.ndarray | None = None
-        self.values = self._clock(cells.values) if column.kind == "date" else self._numbers(cells.values)
+    # Explanations read these of any feature, to show a threshold in the column's own terms. They are stored
+    # only by the operations that declare them again.
+    part: DatePart | None = field(default=None, init=False, repr=False)
+    origin: int = field(default=0, init=False, repr=False)
+    step: int = field(default=1, init=False, repr=False)
 
-    def _numbers(self, values: Values) -> np.ndarray:
-        if isinstance(values, np.ndarray):
+    operation: ClassVar[str]  # Its name in the model file.
+    column_kinds: ClassVar[tuple[Kind, ...]]  # The kinds of column that it can read.
+    uses_target: ClassVar[bool] = False  # Whether its fields are learned from the target.
+    export_remedy: ClassVar[str] = "Fit again with the column ignored."  # Advice, if an exporter refuses it.
+
+    def __init_subclass__(cls) -> None:
+        if "operation" in vars(cls):
+            OPERATIONS[cls.operation] = cls
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the fields, without any cached lookups."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        """The positions of all the columns that it reads."""
+        return (self.source,)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is the column's number, unchanged."""
+        return False
+
+    def is_valid(self, column: Column) -> bool:
+        """Whether the fields, as read from a file, suit the column. Their types are already checked."""
+        return True
+
+
+# What an operation can read.
+
+
+class NumberFormula(Feature):
+    """Reads a number, or a boolean as 0 or 1."""
+
+    column_kinds: ClassVar[tuple[Kind, ...]] = ("number", "boolean")
+
+    @property
+    def needs_integers(self) -> bool:
+        """Whether it must read 64-bit integers exactly, and not as floats."""
+        return False
+
+    def compute(self, value: Any) -> Any:
+        """Use only `+ - * / // %` and `null_if`: the value may be a number, an array, SQL or an ONNX tensor."""
+        raise NotImplementedError
+
+    def compute_array(self, values: np.ndarray) -> np.ndarray:
+        """`compute` for an array of any numeric type."""
+        return self.compute(values.astype(np.float64))
+
+
+class DateFormula(Feature):
+    """Reads a date as seconds since 1970 in the column's local time."""
+
+    column_kinds = ("date",)
+
+    def compute(self, seconds: Any, fraction: Any) -> Any:
+        """`seconds` is an integer, and `fraction` the rest. The rules of `NumberFormula.compute` apply."""
+        raise NotImplementedError
+
+
+class Lookup(Feature):
+    """Reads the code of a category or, in a column of numbers or dates, of a word."""
+
+    column_kinds: ClassVar[tuple[Kind, ...]] = ("category",)
+
+    def make_table(self, n_codes: int) -> np.ndarray:
+        """The value for each code, and then for UNSEEN and MISSING, so that their codes -2 and -1 index it."""
+        raise NotImplementedError
+
+    def by_code(self, n_codes: int) -> np.ndarray:
+        """`make_table`, cached."""
+        if "_table" not in vars(self):
+            vars(self)["_table"] = self.make_table(n_codes)
+        return vars(self)["_table"]
+
+
+class TextFunction(Feature):
+    """Reads the text itself, whether or not it is a known category. No exporter can compute one."""
+
+    column_kinds = ("category",)
+
+    def compute(self, texts: pa.Array) -> np.ndarray:
+        """A number for each text. The texts are trimmed and mostly distinct. A missing one is null."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Combination(Feature):
+    """Reads several columns, through one-column features that need not be in the schema themselves.
+
+    `source` is the column of the first input.
+    """
+
+    inputs: tuple[Feature, ...]
+
+    column_kinds = get_args(Kind)
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(one.source for one in self.inputs))
+
+    def compute(self, *values: Any) -> Any:
+        """Takes each input's value, as float64. The rules of `NumberFormula.compute` apply."""
+        raise NotImplementedError
+
+
+def null_if(value: Any, missing: float) -> Any:
+    """The value, made missing where it equals `missing`. Use it to guard a division by zero."""
+    if isinstance(value, np.ndarray):
+        return np.where(value == missing, nan, value)
+    if isinstance(value, int | float):
+        return nan if value == missing else value
+    return value.null_if(missing)
+
+
+# The operations.
+
+
+@dataclass(frozen=True)
+class Number(NumberFormula):
+    """The value minus `origin`. An origin brings huge integers into the range where float64 is exact."""
+
+    operation = "number"
+
+    origin: int = 0
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.origin
+
+    @property
+    def needs_integers(self) -> bool:
+        return bool(self.origin)
+
+    def is_valid(self, column: Column) -> bool:
+        return _is_origin(self.origin)
+
+    def compute(self, value: Any) -> Any:
+        return value - self.origin if self.origin else value
+
+    def compute_array(self, values: np.ndarray) -> np.ndarray:
+        """The high and low halves are subtracted separately, which neither overflows nor rounds."""
+        if not self.origin:
             return values
-        if values.null_count == len(values):
-            self.gaps = np.ones(len(values), bool)
-            return np.zeros(len(values), np.int64)
-        if values.null_count and not pa.types.is_floating(values.type):
-            self.gaps = ~is_present(values)
-            values = values.fill_null(values[int(self.gaps.argmin())])
-        return values.to_numpy(zero_copy_only=False)
-
-    def _clock(self, dates: pa.Array) -> np.ndarray:
-        """Whole seconds since 1970 on the column's clocks."""
-        ticks = self._numbers(local_clock(dates, self.column.last_zone_year).view(pa.int64()))
-        seconds, rest = np.divmod(ticks, TICKS_A_SECOND[dates.type.unit])
-        self.fraction = rest / TICKS_A_SECOND[dates.type.unit]
-        return seconds
-
-    def features(self, position: int, name: str) -> list[Feature]:
-        """The features worth making of this column, which is at `position` in the schema."""
-        if self.column.kind == "category":
-            return [Feature(position, "code", name)]
-        of_values = self._date_features if self.column.kind == "date" else self._number_features
-        return of_values(position, name) + self._word_features(position, name)
-
-    def _word_features(self, position: int, name: str) -> list[Feature]:
-        """A flag for each of the commonest words. The others are only missing values."""
-        words = self.column.words
-        chosen = np.arange(len(words))
-        if len(words) > FEW_WORDS and self.words is not None:
-            codes = self.words if self.rows is None else self.words[self.rows]
-            chosen = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(words)), kind="stable")
-        codes = sorted(chosen[:FEW_WORDS].tolist())
-        return [Feature(position, "word", f"{name}={words[code]}", word=code) for code in codes]
-
-    def _number_features(self, position: int, name: str) -> list[Feature]:
-        number = Feature(position, "number", name)
-        if self.values.dtype.kind not in "iu" or integer_span(self.values) <= EXACT_IN_FLOAT64:
-            return [number]
-        exact = np.unique(self.values)
-        if np.diff(exact.astype(np.float64)).all():
-            return [number]
-        if int(exact[-1]) - int(exact[0]) <= EXACT_IN_FLOAT64:
-            return [Feature(position, "number", name, origin=int(exact[0]))]
-        return [number, Feature(position, "remainder", f"{name}.remainder", step=_REMAINDER_STEP)]
-
-    def _date_features(self, position: int, name: str) -> list[Feature]:
-        # Gaps hold a copy of a real date here, so they make no part vary.
-        calendar = [Feature(position, "date", f"{name}.{part}", part) for part in CALENDAR]
-        parts = [part for part in calendar if np.ptp(of_date(part, self.values, 0))]
-        origin = int(self.values.min())
-        # The coarsest unit that keeps the count whole, and so most often exact in float32.
-        step = next(step for step in (DAY, 3600, 60, 1) if not ((self.values - origin) % step).any())
-        return [*parts, Feature(position, "date", f"{name}.elapsed", "elapsed", origin, step)]
-
-    def compute(self, feature: Feature) -> np.ndarray:
-        """A feature's value for each entry, in any type of number that holds it."""
-        values = self.values
-        if self.column.kind == "category":
-            return feature.by_code(len(self.column.categories))[values]
-        if feature.operation == "word":
-            return np.zeros(len(values), bool) if self.words is None else self.words == feature.word
-        if feature.operation == "remainder":
-            with np.errstate(invalid="ignore"):
-                values = (values if values.itemsize == 8 else values.astype(np.float64)) % feature.step
-        elif feature.operation == "date":
-            values = of_date(feature, values, self.fraction)
-        elif feature.origin:
-            values = _minus(values, feature.origin)
-        return values if self.gaps is None else np.where(self.gaps, np.nan, values)
+        if values.dtype.kind in "iu" and values.itemsize == 8:
+            high, low = values >> 32, values & 0xFFFFFFFF
+        else:
+            high, low = values.astype(np.float64) / 2**32, np.zeros(len(values))
+        return (high - float(self.origin >> 32)) * 2**32 + (low - float(self.origin & 0xFFFFFFFF))
 
 
-def integer_span(integers: np.ndarray) -> int:
-    """A bound on the size of the integers: from their type if that is narrow, and exact otherwise."""
-    if integers.itemsize <= 2 or not integers.size:
-        return 2**16
-    return max(-int(integers.min()), int(integers.max()))
+@dataclass(frozen=True)
+class Remainder(NumberFormula):
+    """The value modulo `step`, never negative: the last digits of a huge integer, which float64 drops."""
+
+    operation = "remainder"
+    column_kinds = ("number",)
+
+    step: int = 1
+
+    @property
+    def needs_integers(self) -> bool:
+        return True
+
+    def is_valid(self, column: Column) -> bool:
+        return _is_step(self.step)
+
+    def compute(self, value: Any) -> Any:
+        return (value % self.step + self.step) % self.step  # SQL's % keeps the sign of the value.
+
+    def compute_array(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return (values if values.itemsize == 8 else values.astype(np.float64)) % self.step
 
 
-def _minus(values: np.ndarray, origin: int) -> np.ndarray:
-    """The difference, exact wherever float64 can hold it: the halves of each integer are subtracted apart."""
-    if values.dtype.kind in "iu" and values.itemsize == 8:
-        high, low = values >> 32, values & 0xFFFFFFFF
-    else:
-        high, low = values.astype(np.float64) / 2**32, np.zeros(len(values))
-    return (high - float(origin >> 32)) * 2**32 + (low - float(origin & 0xFFFFFFFF))
+@dataclass(frozen=True)
+class DateFeature(DateFormula):
+    """A calendar part of a date or, for the part "elapsed", (seconds - `origin`) / `step`."""
+
+    operation = "date"
+
+    part: DatePart | None = None
+    origin: int = 0
+    step: int = 1
+
+    def is_valid(self, column: Column) -> bool:
+        return self.part in (*CALENDAR_PARTS, "elapsed") and _is_origin(self.origin) and _is_step(self.step)
+
+    def compute(self, seconds: Any, fraction: Any) -> Any:
+        if self.part == "elapsed":
+            return (seconds - self.origin + fraction) / self.step
+        return calendar_part(self.part, seconds)
+
+
+@dataclass(frozen=True)
+class CategoryCode(Lookup):
+    """The category's position in `Column.categories`.
+
+    The `rare` categories and unseen ones all get `unseen_code`. If that is None, they are missing.
+    """
+
+    operation = "code"
+
+    rare: tuple[int, ...] = field(default=(), repr=False)
+    unseen_code: int | None = None
+
+    def is_valid(self, column: Column) -> bool:
+        n_codes = len(column.categories)
+        return all(0 <= code < n_codes for code in self.rare) and 0 <= (self.unseen_code or 0) <= n_codes
+
+    def make_table(self, n_codes: int) -> np.ndarray:
+        table = np.append(np.arange(n_codes), [nan, nan])
+        table[[*self.rare, n_codes]] = nan if self.unseen_code is None else self.unseen_code
+        return table
+
+
+@dataclass(frozen=True)
+class TargetEncoding(Lookup):
+    """A number learned from the target for each category."""
+
+    operation = "target_encoding"
+    uses_target = True
+
+    encodings: tuple[float, ...] = field(default=(), repr=False)
+    unseen_encoding: float = 0.0
+    missing_encoding: float | None = None  # If None, a missing value is encoded like an unseen category.
+
+    def is_valid(self, column: Column) -> bool:
+        return len(self.encodings) == len(column.categories)
+
+    def make_table(self, n_codes: int) -> np.ndarray:
+        missing = self.unseen_encoding if self.missing_encoding is None else self.missing_encoding
+        return np.array([*self.encodings, self.unseen_encoding, missing])
+
+
+@dataclass(frozen=True)
+class UnseenFlag(Lookup):
+    """1 for a category that training did not have, and 0 for any other or a missing value. Networks use it."""
+
+    operation = "unseen"
+
+    def make_table(self, n_codes: int) -> np.ndarray:
+        return np.append(np.zeros(n_codes), [1, 0])
+
+
+@dataclass(frozen=True)
+class WordFlag(Lookup):
+    """1 where the cell holds `Column.words[word]`, and 0 for any other or a missing value."""
+
+    operation = "word"
+    column_kinds = ("number", "date")
+
+    word: int = 0
+
+    def is_valid(self, column: Column) -> bool:
+        return 0 <= self.word < len(column.words)
+
+    def make_table(self, n_codes: int) -> np.ndarray:
+        return (np.arange(n_codes + 2) == self.word).astype(np.float64)
+
+
+def _is_origin(origin: int) -> bool:
+    return -(2**63) <= origin < 2**64
+
+
+def _is_step(step: int) -> bool:
+    return 0 < step < 2**31

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from weald.table.cells import MISSING_WORDS, Cells, Unreadable, is_present, keeping, trimmed
 from weald.table.clock_text import SECONDS, infer_clock_format, looks_like_duration, parse_durations
+from weald.table.column import Column
 from weald.table.date_text import Dates, Undecided, century_around, looks_like_date, parse_dates
 from weald.table.number_text import BOOLEAN_WORDS, infer_numbers, looks_like_number, read_booleans
-from weald.table.schema import Column
 from weald.table.stored import explaining, on_clocks, with_words
 from weald.table.units import PERCENT
 from weald.table.zones import TICKS_A_SECOND, ticks_of

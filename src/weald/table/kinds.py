@@ -31,12 +31,12 @@ from weald.errors import InputError, suggestion
 from weald.table.categories import MISSING, UNSEEN, category_codes, learn_categories, spell
 from weald.table.cells import Cells, categories, fold, is_text, trimmed, whole
 from weald.table.clock_text import SECONDS
+from weald.table.column import Column, Kind
 from weald.table.date_text import looks_like_date, parse_dates
 from weald.table.frames import Name, Values, as_arrow, as_values
 from weald.table.inference import century_of, infer_declared_number, infer_text, learn_dates
 from weald.table.missing import blank
 from weald.table.number_text import looks_like_number
-from weald.table.schema import Column, Kind
 from weald.table.stored import date_text, explaining, read_cells, read_column, with_serials
 from weald.table.zones import fixed_zone, in_zone
 
@@ -176,9 +176,8 @@ def _learn_categories(column: Column, values: Values) -> tuple[Column, Cells]:
 
 def _with_levels(column: Column, cells: Cells) -> tuple[Column, Cells]:
     levels, codes = learn_categories(column.name, cells.values, in_order=column.ordered)
-    return replace(column, categories=levels, reason=column.reason if levels else _EMPTY), cells.holding(
-        codes
-    )
+    column = replace(column, categories=levels, reason=column.reason if levels else _EMPTY)
+    return column, Cells(codes, cells.rows, as_given=cells.values)
 
 
 def _declare(name: Name, declared: str | Iterable[Any], decimal: str) -> Column:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.table.cells import Unreadable, bytes_of, distinct, is_present, keeping, require_read, to_mask
-from weald.table.schema import Column
+from weald.table.column import Column
 from weald.table.units import (
     CURRENCIES,
     ONE_LETTER_UNITS,

@@ -1,7 +1,7 @@
-"""One record's features, with no frame built.
+"""The features of one record, computed without building a table. This is what makes `predict_row` fast.
 
-Each reader has short cuts for the values that services send. Whatever it is unsure of goes through the batch
-encoder as a column of one, so the rules and the errors are the same.
+Each column has a reader with fast paths for common values. Any other value goes through the batch code as a
+column of one row, so the rules and the errors are the same.
 """
 
 import re
@@ -16,60 +16,70 @@ from typing import Any
 import numpy as np
 
 from weald.errors import InputError, suggestion
-from weald.table.arithmetic import of_date, of_number
 from weald.table.categories import MISSING, category_codes
+from weald.table.column import Column
+from weald.table.column_values import ColumnValues
 from weald.table.date_text import in_century
 from weald.table.encode import encode
-from weald.table.features import Source
+from weald.table.features import DateFormula, Feature, Lookup, NumberFormula, TextFunction
 from weald.table.frames import Name, as_values
 from weald.table.missing import missing_numbers, missing_seconds, missing_texts
-from weald.table.schema import Column, Feature, Schema
+from weald.table.schema import Schema
 from weald.table.stored import read_column
 from weald.table.zones import offset_at
 
 Features = Sequence[float]
 
-_MOST_REMEMBERED, _LONGEST_REMEMBERED = 4096, 100  # Texts a column, and characters a text.
+_MOST_CACHED, _LONGEST_CACHED = 4096, 100  # Texts per column, and characters per text.
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(?:\.[0-9]+)?").fullmatch
 _PLAIN_DATE = re.compile(
     r"\d{4}-\d\d-\d\d(?:[T ][0-2]\d(?<!24):\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z|[-+]\d\d:[0-5]\d)?)?", re.ASCII
 ).fullmatch
-_NUMBERS = frozenset({int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
+_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 _DAYS_BEFORE_1970 = date(1970, 1, 1).toordinal()
 
 
 class RowEncoder:
-    """Threads may share one: all that it changes is what it remembers of texts."""
+    """Threads may share one: its only changing state is the cache of texts."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
 
     @cached_property
-    def _plan(self) -> tuple[Callable[[Any], Any], list[Callable[[Any], Features]], np.ndarray]:
-        """What picks a record's values, the reader of each, and where the readers' features belong."""
-        names, features, slots = self._schema.names, self._schema.features, self._schema.slots
-        readers: list[Callable[[Any], Features]] = [
-            _READERS[column.kind](column, [features[slot] for slot in own]).read
-            for column, own in zip(self._schema.columns, slots, strict=True)
+    def _plan(self) -> tuple[Callable[[Any], Any], list[Callable[[Any], Features]], np.ndarray, list[Any]]:
+        """A getter of a record's values, a reader for each, the order of their results, and the combinations."""
+        names, (features, by_column, combinations) = self._schema.names, self._schema.plan
+        readers = [
+            _reader(column, {at: features[at] for at in own})
+            for column, own in zip(self._schema.columns, by_column, strict=True)
         ]
-        pick: Any = itemgetter(*names, names[0])  # One name alone would give no tuple.
-        return pick, readers, np.argsort([slot for own in slots for slot in own])
+        pick: Any = itemgetter(*names, names[0])  # With only one name, it would not return a tuple.
+        positions = [at for reader in readers for at in reader.features]
+        order = np.zeros(len(features), np.intp)
+        order[positions] = range(len(positions))
+        return pick, [reader.read for reader in readers], order, combinations
 
     def __call__(self, record: Any) -> np.ndarray:
         """The features, as doubles, of a mapping by name or of a sequence in the columns' order."""
         if type(record) is not dict and not hasattr(record, "keys"):
             return self._by_position(record)
-        pick, readers, order = self._plan
+        pick, readers, order, combinations = self._plan
         try:
             values = pick(record)
         except KeyError:
-            values = self._by_spelling(record)
+            values = self._by_names_as_text(record)
         features: list[float] = []
         for read, value in zip(readers, values, strict=False):
             features += read(value)
-        return np.fromiter(features, np.float64, len(features))[order]
+        row = np.fromiter(features, np.float64, len(features))[order]
+        if not combinations:
+            return row
+        with np.errstate(all="ignore"):
+            for slot, combination, inputs in combinations:
+                row[slot] = combination.compute(*row[inputs])
+        return row[: len(self._schema.features)]
 
-    def _by_spelling(self, record: Any) -> list[Any]:
+    def _by_names_as_text(self, record: Any) -> list[Any]:
         """A column named 0 in a frame is named "0" in JSON."""
         spelled = {str(key): value for key, value in record.items()}
         wanted = list(map(str, self._schema.names))
@@ -96,28 +106,33 @@ class RowEncoder:
 
 
 class _Reader:
-    """One column's features. Subclasses add the short cuts."""
+    """Computes the features of one column. Subclasses add the fast paths."""
 
-    def __init__(self, column: Column, features: list[Feature]) -> None:
-        self.column, self.features = column, features
-        # The flags of words come last, and are 0 for any value that takes a short cut.
-        self.of_values = [feature for feature in features if feature.operation != "word"]
-        self.no_words = (0.0,) * (len(features) - len(self.of_values))
-        self.gap: Features = [nan] * len(self.of_values) + [*self.no_words]
-        self.missing = {*missing_texts(column.missing_values), *missing_numbers(column.missing_values)}
-        self.remembered: dict[str, Features] = {}
+    def __init__(self, column: Column, features: dict[int, Feature]) -> None:
+        """`features` is by position. `self.features` has them in the order of this reader's results."""
+        formulas = {at: one for at, one in features.items() if isinstance(one, NumberFormula | DateFormula)}
+        self.column, self.features = column, formulas | features
+        self.formulas: list[Callable[..., float]] = [one.compute for one in formulas.values()]
+        self.tables = [one.by_code(column.n_codes) for one in features.values() if isinstance(one, Lookup)]
+        self.no_code = tuple(self.of_code(MISSING))  # The lookups' values if there is no category or word.
+        self.of_missing: Features = [nan] * len(formulas) + [*self.no_code]
+        self.declared = {*missing_texts(column.missing_values), *missing_numbers(column.missing_values)}
+        self.cache: dict[str, Features] = {}
+
+    def of_code(self, code: int) -> Features:
+        return [table.item(code) for table in self.tables]
 
     def read(self, value: Any) -> Features:
         if type(value) is not str:
-            gap = value is None or (type(value) is float and value != value)
-            return self.gap if gap else self.of_value(value)
-        features = self.remembered.get(value)
+            is_missing = value is None or (type(value) is float and value != value)
+            return self.of_missing if is_missing else self.of_value(value)
+        features = self.cache.get(value)
         if features is None:
             features = self.of_text(value)
-            if len(self.remembered) >= _MOST_REMEMBERED:
-                self.remembered = {}
-            if len(value) <= _LONGEST_REMEMBERED:
-                self.remembered[value] = features
+            if len(self.cache) >= _MOST_CACHED:
+                self.cache = {}
+            if len(value) <= _LONGEST_CACHED:
+                self.cache[value] = features
         return features
 
     def of_text(self, text: str) -> Features:
@@ -129,11 +144,11 @@ class _Reader:
     def as_batch(self, value: Any) -> Features:
         name = self.column.name
         try:
-            source = Source(self.column, read_column(self.column, _column_of_one(name, value)))
+            source = ColumnValues(self.column, read_column(self.column, _column_of_one(name, value)))
         except InputError as error:
             raise InputError(str(error).replace(f"{name!r}, row 1:", f"{name!r}:", 1)) from None
         at = 0 if source.rows is None else source.rows[0]
-        return [float(source.compute(feature)[at]) for feature in self.features]
+        return [float(source.compute(feature)[at]) for feature in self.features.values()]
 
 
 def _column_of_one(name: Name, value: Any) -> Any:
@@ -146,65 +161,65 @@ def _column_of_one(name: Name, value: Any) -> Any:
 
 
 class _Numbers(_Reader):
-    def __init__(self, column: Column, features: list[Feature]) -> None:
+    def __init__(self, column: Column, features: dict[int, Feature]) -> None:
         super().__init__(column, features)
-        self.plain = [feature.is_plain for feature in self.of_values] == [True]
-        self.alone = self.plain and not (self.no_words or self.missing)
+        own = list(features.values())
+        self.unchanged = (
+            len(own) == 1 and own[0].is_plain and not self.declared
+        )  # The only feature is the value.
+        self.takes_floats = not any(isinstance(one, NumberFormula) and one.needs_integers for one in own)
 
     def read(self, value: Any) -> Features:
-        if self.alone and type(value) is float:
+        if self.unchanged and type(value) is float:
             return (value,)
         if type(value) is int and -(2**63) <= value < 2**63:
-            if self.alone:
-                return (value,)
-            features = [of_number(feature, value) for feature in self.of_values]
-            return self.gap if value in self.missing else (*features, *self.no_words)
+            return (value,) if self.unchanged else self.of_number(value)
         return _Reader.read(self, value)
 
+    def of_number(self, number: float) -> Features:
+        if number in self.declared:
+            return self.of_missing
+        return (*[formula(number) for formula in self.formulas], *self.no_code)
+
     def of_value(self, value: Any) -> Features:
-        if type(value) is float and self.plain:
-            return self.gap if value in self.missing else (value, *self.no_words)
-        simple = self.alone and type(value) in _NUMBERS and type(value) is not int
-        return (float(value),) if simple else self.as_batch(value)
+        if type(value) is float and self.takes_floats:
+            return self.of_number(value)
+        is_simple = (
+            self.unchanged and type(value) in _NUMBERS and type(value) is not int
+        )  # An int here is huge.
+        return (float(value),) if is_simple else self.as_batch(value)
 
     def of_text(self, text: str) -> Features:
-        simple = self.plain and self.column.decimal == "." and _PLAIN_NUMBER(text)
-        return self.of_value(float(text)) if simple else self.as_batch(text)
+        if self.takes_floats and self.column.decimal == "." and _PLAIN_NUMBER(text):
+            return (float(text),) if self.unchanged else self.of_number(float(text))
+        return self.as_batch(text)
 
 
 class _Booleans(_Reader):
     def of_value(self, value: Any) -> Features:
-        if (type(value) is float or type(value) in _NUMBERS) and value in (0, 1) and not self.missing:
-            return [of_number(feature, float(value)) for feature in self.features]
+        if type(value) in _NUMBERS and value in (0, 1) and not self.declared:
+            return [formula(float(value)) for formula in self.formulas]
         return self.as_batch(value)
 
 
-class _Levels(_Reader):
-    def __init__(self, column: Column, features: list[Feature]) -> None:
-        super().__init__(column, features)
-        self.tables = [feature.by_code(len(column.categories)) for feature in features]
-        self.gap = self.of_code(MISSING)
-
+class _Categories(_Reader):
     def of_text(self, text: str) -> Features:
-        code = MISSING if text.strip() in self.missing else self.column.codes.get(text)
+        code = MISSING if text.strip() in self.declared else self.column.codes.get(text)
         return self.of_code(self.code_of(text) if code is None else code)
 
     def of_value(self, value: Any) -> Features:
         whole = type(value) is int or (type(value) is float and value.is_integer())
         code = self.column.codes.get(str(int(value))) if whole and abs(value) < 2**63 else None
-        return self.as_batch(value) if code is None or value in self.missing else self.of_code(code)
+        return self.as_batch(value) if code is None or value in self.declared else self.of_code(code)
 
     def code_of(self, text: str) -> int:
         return int(category_codes(self.column, _column_of_one(self.column.name, text))[0])
 
-    def of_code(self, code: int) -> Features:
-        return [table.item(code) for table in self.tables]
-
 
 class _Dates(_Reader):
     def of_text(self, text: str) -> Features:
-        if text in self.missing:
-            return self.gap
+        if text in self.declared:
+            return self.of_missing
         moment: datetime | None = None
         with suppress(ValueError):
             if self.column.date_format and (self.column.date_format[:2] == "%Y" or not _PLAIN_DATE(text)):
@@ -213,17 +228,17 @@ class _Dates(_Reader):
                     moment = in_century(moment, self.column.first_year)
             elif _PLAIN_DATE(text):
                 moment = datetime.fromisoformat(text)
-        return self.of_moment(moment, text) if moment else self.as_batch(text)
+        return self.of_datetime(moment, text) if moment else self.as_batch(text)
 
     def of_value(self, value: Any) -> Features:
         if type(value) is date:
-            return self.of_moment(datetime(value.year, value.month, value.day), value)
-        return self.of_moment(value, value) if isinstance(value, datetime) else self.as_batch(value)
+            return self.of_datetime(datetime(value.year, value.month, value.day), value)
+        return self.of_datetime(value, value) if isinstance(value, datetime) else self.as_batch(value)
 
-    def of_moment(self, moment: datetime, given: Any) -> Features:
+    def of_datetime(self, moment: datetime, given: Any) -> Features:
         if moment != moment:
-            return self.gap
-        if self.column.zone and moment.tzinfo is None:  # It may be a time that the zone's clocks skip.
+            return self.of_missing
+        if self.column.zone and moment.tzinfo is None:  # Daylight saving may skip or repeat this time.
             return self.as_batch(given)
         days = moment.toordinal() - _DAYS_BEFORE_1970
         seconds = ((days * 24 + moment.hour) * 60 + moment.minute) * 60 + moment.second
@@ -234,15 +249,28 @@ class _Dates(_Reader):
                 seconds += offset_at(column.zone, seconds, column.last_zone_year) if column.zone else 0
             elif column.local_offsets is not None and offset.total_seconds() not in column.local_offsets:
                 return self.as_batch(given)
-        if self.missing and seconds in missing_seconds(column.missing_values):
-            return self.gap
+        if self.declared and seconds in missing_seconds(column.missing_values):
+            return self.of_missing
         fraction = (moment.microsecond * 1000 + getattr(moment, "nanosecond", 0)) / 10**9
-        return (*[of_date(feature, seconds, fraction) for feature in self.of_values], *self.no_words)
+        return (*[formula(seconds, fraction) for formula in self.formulas], *self.no_code)
 
 
-_READERS: dict[str, Callable[[Column, list[Feature]], _Reader]] = {
+_READERS: dict[str, Callable[[Column, dict[int, Feature]], _Reader]] = {
     "number": _Numbers,
     "boolean": _Booleans,
-    "category": _Levels,
+    "category": _Categories,
     "date": _Dates,
 }
+
+
+class _Texts(_Reader):
+    """A column with a `TextFunction`. It has no fast path, so only the cache saves work."""
+
+    def __init__(self, column: Column, features: dict[int, Feature]) -> None:
+        super().__init__(column, features)
+        self.of_missing = self.as_batch(None)
+
+
+def _reader(column: Column, features: dict[int, Feature]) -> _Reader:
+    reads_text = any(isinstance(feature, TextFunction) for feature in features.values())
+    return (_Texts if reads_text else _READERS[column.kind])(column, features)

@@ -22,11 +22,11 @@ from weald.table.cells import (
     trimmed,
 )
 from weald.table.clock_text import SECONDS, parse_durations
+from weald.table.column import Column
 from weald.table.date_text import Dates, Undecided, parse_dates
 from weald.table.frames import Values, as_arrow
 from weald.table.missing import blank
 from weald.table.number_text import parse_numbers, read_booleans
-from weald.table.schema import Column
 from weald.table.units import wrong_unit
 from weald.table.zones import DAY, TICKS_A_SECOND, in_zone, local_clock, ticks_of, with_ticks
 
@@ -50,7 +50,7 @@ def read_cells(column: Column, cells: Cells, first_row: int = 1) -> Cells:
     values = cells.values
     with explaining(column, cells, first_row):
         if column.kind == "category":
-            return cells.holding(category_codes(column, values))
+            return Cells(category_codes(column, values), cells.rows, as_given=values)
         if column.kind == "boolean":
             return cells.holding(_as_booleans(column, values))
         if column.kind == "date":

@@ -14,9 +14,9 @@ from weald.estimators.base import Estimator
 from weald.model.model import TRANSFORMS
 from weald.table.categories import MISSING, UNSEEN, spell
 from weald.table.cells import whole
+from weald.table.column import Column
 from weald.table.frames import Name, Table, as_arrow, as_values
 from weald.table.kinds import learn_column
-from weald.table.schema import Column
 from weald.table.stored import read_column
 from weald.validation.splitting import is_name
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from weald.table.schema import Column
+from weald.table.column import Column
 from weald.validation.audit.findings import Finding, percent
 from weald.validation.audit.tables import NEW, Evidence, spell
 

@@ -12,10 +12,12 @@ from weald.runtime.results import printable
 from weald.runtime.threads import thread_count
 from weald.table import categories
 from weald.table.cells import to_mask, whole
+from weald.table.column import Column
 from weald.table.encode import ColumnTypes, encode, learn, match_columns
+from weald.table.features import Feature
 from weald.table.frames import Name, Table, as_arrow, as_table
 from weald.table.keys import time_key
-from weald.table.schema import Column, Feature, Schema
+from weald.table.schema import Schema
 
 NEW = -1
 

@@ -1,31 +1,24 @@
-"""The features of numbers and dates as arithmetic on one value.
+"""The calendar parts of a date, computed from its seconds since 1970.
 
-Only operators are used, so arrays, Python's numbers, SQL and ONNX tensors all follow these lines. No
-operand of `//` is negative, since databases round toward zero and Python rounds down.
+Only arithmetic operators are used, so the same lines run on numbers, arrays, SQL expressions and ONNX tensors.
+No operand of `//` is negative, because databases round toward zero and Python rounds down.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
-from weald.table.schema import DatePart, Feature
 from weald.table.zones import DAY
+
+DatePart = Literal["year", "month", "day", "weekday", "dayofyear", "week", "hour", "minute", "elapsed"]
 
 _DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS = 146_097, 1461
 _FIRST_YEAR = -9999  # Time is counted from its first day, a Monday that starts a cycle of 400 years.
 _SECONDS_BEFORE_1970 = (25 * _DAYS_IN_400_YEARS + 719_162) * DAY
 
 
-def of_number(feature: Feature, value: Any) -> Any:
-    if feature.operation == "remainder":
-        return (value % feature.step + feature.step) % feature.step
-    return value - feature.origin if feature.origin else value
-
-
-def of_date(feature: Feature, seconds: Any, fraction: Any) -> Any:
-    """`seconds` are whole, since 1970 on the column's clocks."""
-    if feature.part == "elapsed":
-        return (seconds - feature.origin + fraction) / feature.step
-    return CALENDAR[feature.part](seconds + _SECONDS_BEFORE_1970)
+def calendar_part(part: DatePart | None, seconds: Any) -> Any:
+    """Monday is weekday 0, months and days count from 1, and weeks are those of ISO 8601."""
+    return CALENDAR_PARTS[part](seconds + _SECONDS_BEFORE_1970)
 
 
 def _quarters_into_century(days: Any) -> Any:
@@ -47,13 +40,13 @@ def _fifths_since_march(days: Any) -> Any:
     return _days_into_year(days + 306) * 5 + 2
 
 
-CALENDAR: dict[DatePart | None, Callable[[Any], Any]] = {
+CALENDAR_PARTS: dict[DatePart | None, Callable[[Any], Any]] = {
     "year": lambda time: _year(time // DAY),
     "month": lambda time: (_fifths_since_march(time // DAY) // 153 + 2) % 12 + 1,
     "day": lambda time: _fifths_since_march(time // DAY) % 153 // 5 + 1,
     "weekday": lambda time: time // DAY % 7,
     "dayofyear": lambda time: _days_into_year(time // DAY) + 1,
-    "week": lambda time: _days_into_year(time // (7 * DAY) * 7 + 3) // 7 + 1,  # That of its Thursday.
+    "week": lambda time: _days_into_year(time // (7 * DAY) * 7 + 3) // 7 + 1,  # The week of its Thursday.
     "hour": lambda time: time // 3600 % 24,
     "minute": lambda time: time // 60 % 60,
 }
