@@ -13,7 +13,7 @@ import weald
 PROBES = """
 import json, sys
 import numpy as np
-from weald.runtime import lanes
+from weald.runtime import simd
 from weald.runtime.jit import inner, kernel
 from weald.runtime.pointers import pointers
 
@@ -29,14 +29,14 @@ def touch(array, kind, at, places):
     elif kind == "write":
         values[at] = 1
     elif kind == "load":
-        values[0] = lanes.total(lanes.load(values + at))
+        values[0] = simd.total(simd.load(values + at))
     elif kind == "store":
-        lanes.store(values + at, lanes.splat(1, values))
+        simd.store(values + at, simd.splat(1, values))
     elif kind == "store_where":
-        lanes.store_where(values + at, lanes.splat(1, values), lanes.lane_numbers() < 1)
+        simd.store_where(values + at, simd.splat(1, values), simd.lane_numbers() < 1)
     elif kind == "gather":
         places[15] = at
-        values[0] = lanes.total(lanes.gather(values, pointers(places), 1))
+        values[0] = simd.total(simd.gather(values, pointers(places), 1))
     else:
         array[at] = 1
 

@@ -7,33 +7,33 @@ import numba
 import numpy as np
 import pytest
 
-from weald.runtime import simd as lanes
+from weald.runtime import simd
 from weald.runtime.pointers import pointers
 from weald.runtime.simd_math import vector_log
 
 
 @numba.njit
 def keep_above(values, least, out):
-    vector = lanes.load(pointers(values))
-    lanes.store_where(pointers(out), vector, vector > least)
-    return lanes.count_bits(lanes.bits(vector > least))
+    vector = simd.load(pointers(values))
+    simd.store_where(pointers(out), vector, vector > least)
+    return simd.count_bits(simd.bits(vector > least))
 
 
 @numba.njit
 def summarise(values, rows):
-    vector = lanes.gather(pointers(values), pointers(rows), 2)
-    counted = lanes.count_where(vector > 0, lanes.splat(5, vector))
+    vector = simd.gather(pointers(values), pointers(rows), 2)
+    counted = simd.count_where(vector > 0, simd.splat(5, vector))
     return (
-        lanes.total(vector),
-        lanes.smallest(vector),
-        lanes.largest(lanes.fourfold(vector)),
-        lanes.total(counted),
+        simd.total(vector),
+        simd.smallest(vector),
+        simd.largest(simd.fourfold(vector)),
+        simd.total(counted),
     )
 
 
 @numba.njit
 def logarithms(values, precise):
-    lanes.store(pointers(values), vector_log(lanes.load(pointers(values)), precise))
+    simd.store(pointers(values), vector_log(simd.load(pointers(values)), precise))
 
 
 def test_masked_lanes_are_packed_in_their_order():
@@ -86,7 +86,7 @@ print(hashlib.sha256(model.fit(X, y).predict(X).tobytes()).hexdigest())
 )
 def test_other_processors_grow_the_same_forest(target, capsys):
     exec(FIT, {})
-    source = str(Path(lanes.__file__).parents[2])
+    source = str(Path(simd.__file__).parents[2])
     environment = os.environ | target | {"PYTHONPATH": source}
     other = subprocess.run([sys.executable, "-c", FIT], env=environment, capture_output=True, text=True)
     assert other.stdout == capsys.readouterr().out, other.stderr

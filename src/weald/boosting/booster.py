@@ -1,21 +1,15 @@
-"""One run of boosting on a binned table, advanced a few stages at a time so that Python stays in charge."""
+"""One run of boosting on a binned table. It advances a few stages a call, so that Python can stop it."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from weald.boosting.kernels.inputs import COVER_UNIT, NEWTON_STEP, RowState, StageOutput, StageParams
 from weald.boosting.kernels.layout import Layout
 from weald.boosting.kernels.losses import Loss
 from weald.boosting.kernels.simd_sums import whole_vectors
-from weald.boosting.kernels.stages import (
-    COVER_UNIT,
-    NEWTON_STEP,
-    RowState,
-    StageOutput,
-    StageParams,
-    run_stages,
-)
-from weald.boosting.kernels.thread_group import ThreadGroup, new_flags, work_together
+from weald.boosting.kernels.stages import run_stages
+from weald.boosting.kernels.thread_group import ThreadGroup, new_flags, run_in_threads
 from weald.boosting.kernels.workspace import TreeLimits, new_workspaces
 from weald.model.ensemble import Ensemble
 from weald.runtime.pointers import aligned_zeros
@@ -38,7 +32,7 @@ class BoosterParams:
 
 
 def _useful_threads(layout: Layout, limits: TreeLimits) -> int:
-    """A crew shares out the work on rows, but passes its slots from core to core at every split."""
+    """Threads share the work on rows, but must pass their histograms from core to core at every split."""
     on_rows = layout.n_cells + 6 * layout.n_rows
     return 1 + int((on_rows / (limits.max_leaves * (4 * layout.n_bins + 6_000))) ** 0.6)
 
@@ -65,21 +59,15 @@ class Booster:
         self._total_weights = np.array(
             [abs(rows.weights[: len(targets)][part].sum(dtype=float)) for part in (trained, held)]
         )
+        most_leaves = min(params.max_leaves, layout.n_rows // params.min_leaf, 2 ** min(params.max_depth, 30))
         self._limits = TreeLimits(
-            max(
-                2,
-                min(
-                    params.max_leaves,
-                    layout.n_rows // params.min_leaf,
-                    2 ** min(params.max_depth, 30),
-                ),
-            ),
-            params.max_depth,
-            params.min_leaf,
-            max(1, round(params.column_share * layout.n_columns)),
-            float(params.l2),
-            _MIN_HESSIAN,
-            params.loss.max_step / params.learning_rate,
+            max_leaves=max(2, most_leaves),
+            max_depth=params.max_depth,
+            min_leaf=params.min_leaf,
+            columns_tried=max(1, round(params.column_share * layout.n_columns)),
+            l2=float(params.l2),
+            min_hessian=_MIN_HESSIAN,
+            max_step=params.loss.max_step / params.learning_rate,
         )
 
         cells = layout.n_cells + 4 * layout.n_rows + layout.n_bins * self._limits.max_leaves // 2
@@ -89,17 +77,15 @@ class Booster:
         if rows.n_outputs >= n_threads:
             n_groups, group_size = n_threads, 1
         else:
-            n_groups, group_size = (
-                1,
-                max(1, min(n_threads, rows.n_blocks, _useful_threads(layout, self._limits))),
-            )
+            n_groups = 1
+            group_size = max(1, min(n_threads, rows.n_blocks, _useful_threads(layout, self._limits)))
         self._flags = new_flags(n_groups * group_size)
-        rows_a_member = -(-rows.n_blocks // group_size) * rows.block
+        rows_a_thread = -(-rows.n_blocks // group_size) * rows.block
         self._workspaces = [
             workspace
             for _ in range(n_groups)
             for workspace in new_workspaces(
-                layout, self._limits, self._flags, group_size, rows_a_member, n_groups
+                layout, self._limits, self._flags, group_size, rows_a_thread, n_groups
             )
         ]
         self.n_stages = 0
@@ -156,24 +142,24 @@ class Booster:
             n_stages=n_stages,
         )
 
-        def work(member: int) -> None:
-            group = ThreadGroup(member, size, self._flags)
-            run_stages(self._layout, rows, self._limits, params, group, self._workspaces[member], grown)
+        def work(thread: int) -> None:
+            group = ThreadGroup(thread, size, self._flags)
+            run_stages(self._layout, rows, self._limits, params, group, self._workspaces[thread], grown)
 
-        work_together(work, size, self._flags, brief=self._brief)
+        run_in_threads(work, size, self._flags, brief=self._brief)
         return grown
 
     def curves(self, *, up_to_date: bool) -> np.ndarray:
-        """Mean losses on the trained and the held rows, after each number of stages from none.
+        """Mean losses on the trained and the held rows, after 0, 1, 2, ... stages.
 
-        A stage measures the losses before it, so the last entry costs a pass, and is there if `up_to_date`.
+        A stage measures the losses before it. So the last entry costs one more pass, and is there only if `up_to_date`.
         """
         sums = np.concatenate([*self._losses, self._run(0).losses] if up_to_date else self._losses)
         with np.errstate(invalid="ignore"):
             return sums / self._total_weights * self._scaled.loss_unit
 
     def ensemble(self, n_stages: int) -> Ensemble:
-        """The first stages."""
+        """The trees of the first `n_stages`."""
         n_outputs = self._rows.n_outputs
         n_leaves, splits, values, sizes, covers = map(np.concatenate, zip(*self._grown, strict=True))
         index = np.zeros(n_stages * n_outputs, TREE)

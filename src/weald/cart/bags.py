@@ -1,4 +1,4 @@
-"""The rows that each tree grows on. A bag is drawn again from its seed whenever it is needed."""
+"""Bagging: the rows that each tree grows on. A bag is not stored, but drawn again from its seed."""
 
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -21,10 +21,10 @@ _NONE = np.empty(0, np.uint32)
 
 
 class Bags(NamedTuple):
-    """Each bag is `n_draws` of the units, which are rows or else groups of rows.
+    """How bags are drawn. Each is `n_draws` of the units, which are rows or else groups of rows.
 
-    With folds, the units lie in `n_folds` equal stretches. A bag draws from outside the one that its seed names,
-    and only that one's rows count as out of bag.
+    With folds, the units are numbered so that each fold is one range. A bag leaves out the fold `seed % n_folds`,
+    and only that fold's rows count as out of bag.
     """
 
     n_rows: int
@@ -39,9 +39,8 @@ class Bags(NamedTuple):
         cls, n_rows: int, units: np.ndarray | None, n_draws: int, n_folds: int = 1, *, replace: bool
     ) -> "Bags":
         n_units = n_rows if units is None else int(units.max()) + 1
-        if (
-            n_folds > 1
-        ):  # The legacy generator's stream is frozen, so a saved model's folds can be dealt again.
+        if n_folds > 1:
+            # NumPy never changes the legacy generator, so a saved model's folds can be made again.
             shuffled = np.random.RandomState(1).permutation(n_units)
             units = shuffled if units is None else shuffled[units]
         return cls(
@@ -68,7 +67,7 @@ class Bags(NamedTuple):
 def make_bags(
     bootstrap: Any, max_samples: Any, n_rows: int, units: np.ndarray | None, n_folds: int = 1
 ) -> Bags:
-    """With groups or copies, a bag draws the same share of those `units` as `max_samples` is of the rows."""
+    """With groups or duplicates, a bag draws the same share of those `units` as `max_samples` is of the rows."""
     n_units = n_rows if units is None else int(units.max()) + 1
     replace = is_auto(bootstrap) or bool(bootstrap)
     if is_auto(bootstrap) and is_auto(max_samples):
@@ -93,9 +92,9 @@ def tree_seeds(seed: int, start: int, stop: int) -> np.ndarray:
 def draw_roots(
     bags: Bags, seeds: np.ndarray, weights: np.ndarray, order: np.ndarray, *, weighted: bool = False
 ) -> Roots:
-    """A root for each seed, with its rows in `order`, or if that is empty in the table's.
+    """A root for each seed. Its rows come in `order`, or in the table's order if that is empty.
 
-    Roots hold weights if rows have any or can be drawn twice, or if they are asked to be `weighted`.
+    Roots hold weights if the rows have weights or can be drawn twice, or if `weighted` is set.
     """
     room, weighted = len(seeds) * bags.most_rows + 1, weighted or bags.replace or weights.ndim > 0
     root_weights = np.empty(room, np.float32) if weighted else weights
@@ -129,16 +128,16 @@ def rows_drawn(bags: Bags, seed: int) -> np.ndarray:
     return np.repeat(roots.ids[:size].astype(np.int64), roots.weights[:size].astype(np.int64))
 
 
-class _Counts(NamedTuple):
+class _DrawCounts(NamedTuple):
     of_units: Buffer
     of_rows: Buffer
     stream: Buffer
 
 
-def _new_counts(bags: Bags) -> _Counts:
+def _new_counts(bags: Bags) -> _DrawCounts:
     of_units = np.empty(bags.n_units + 64, np.uint16)
     of_rows = np.empty(bags.n_rows + 64, np.uint16) if len(bags.unit_of_row) else of_units
-    return _Counts(of_units, of_rows, np.empty(1, np.uint64))
+    return _DrawCounts(of_units, of_rows, np.empty(1, np.uint64))
 
 
 @inner
@@ -150,7 +149,7 @@ def _fold(bags: Bags, seed: int) -> tuple[int, int]:
 
 
 @inner
-def _count_draws(bags: Bags, seed: int, grouped: bool, counts: _Counts) -> None:
+def _count_draws(bags: Bags, seed: int, grouped: bool, counts: _DrawCounts) -> None:
     """Sets how often each row is in the bag."""
     counts.stream[0] = scramble(seed)
     first_held, n_held = _fold(bags, seed)
@@ -173,15 +172,15 @@ def _count_draws(bags: Bags, seed: int, grouped: bool, counts: _Counts) -> None:
 
 @kernel
 def _draw_roots(
-    plan: Bags, seeds: Buffer, weights: Buffer, order: Buffer, scratch: _Counts, result: Roots
+    given_bags: Bags, seeds: Buffer, weights: Buffer, order: Buffer, scratch: _DrawCounts, result: Roots
 ) -> None:
-    bags, counts, roots = pointers(plan), pointers(scratch), pointers(result)
+    bags, counts, roots = pointers(given_bags), pointers(scratch), pointers(result)
     ordered, n_taken = len(order) > 0, 0
     for tree in range(len(seeds)):
         open_node = roots.open_nodes[tree]
         open_node.start, open_node.seed, open_node.depth = n_taken, scramble(~seeds[tree]), 0
         open_node.lowest, open_node.highest = -np.inf, np.inf
-        _count_draws(bags, seeds[tree], len(plan.unit_of_row) > 0, counts)
+        _count_draws(bags, seeds[tree], len(given_bags.unit_of_row) > 0, counts)
         for i in range(bags.n_rows):
             row = as_int(pointers(order)[i]) if ordered else i
             count = as_single(counts.of_rows[row])
@@ -191,8 +190,8 @@ def _draw_roots(
 
 
 @kernel
-def _mark_left_out(plan: Bags, seeds: Buffer, scratch: _Counts, result: Buffer) -> None:
-    bags, counts, n_words = pointers(plan), pointers(scratch), result.shape[1]
+def _mark_left_out(given_bags: Bags, seeds: Buffer, scratch: _DrawCounts, result: Buffer) -> None:
+    bags, counts, n_words = pointers(given_bags), pointers(scratch), result.shape[1]
     for tree in range(len(seeds)):
         first_held, n_held = _fold(bags, seeds[tree])
         for row in range(bags.n_rows if n_held else 0):
@@ -200,7 +199,7 @@ def _mark_left_out(plan: Bags, seeds: Buffer, scratch: _Counts, result: Buffer) 
                 bags.unit_of_row[row] >= first_held + n_held
             )
         if not n_held:
-            _count_draws(bags, seeds[tree], len(plan.unit_of_row) > 0, counts)
+            _count_draws(bags, seeds[tree], len(given_bags.unit_of_row) > 0, counts)
         for row in range(bags.n_rows, 64 * n_words):
             counts.of_rows[row] = 1
         for word in range(n_words):

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from weald.cart.criteria import CRITERIA
-from weald.cart.grower import TreeStructures, grow, new_structures
+from weald.cart.grower import grow
 from weald.cart.inputs import Classes, Limits, Means
 from weald.cart.leaves import finish
 from weald.cart.merged_ranks import as_roots, has_merged_values, hides_values
 from weald.cart.node_stack import Roots, new_workspace
 from weald.cart.params import TreeParams
 from weald.cart.partial_tree import PartialTree
-from weald.cart.pruning import Pruning, affordable_splits, grown_splits
+from weald.cart.pruning import Pruning, cost_complexity_splits, grown_splits
 from weald.cart.splitters.choice import new_search
+from weald.cart.structures import TreeStructures, new_structures
 from weald.dataset.ranks.dense import rank_table
 from weald.dataset.ranks.features import AnyRanks
 from weald.runtime.threads import thread_map
@@ -23,8 +24,8 @@ from weald.trees.gains import Impurity
 from weald.trees.nodes import Nodes
 from weald.trees.storage import Trees
 
-_CELLS_WORTH_THREADS = 100_000  # Rows times columns a split.
-_TOP_DEPTH = 3  # If its splits were even. Each subtree below has up to an eighth of the rows.
+_CELLS_WORTH_THREADS = 100_000  # Rows times columns tried at a split.
+_TOP_DEPTH = 3  # A subtree for a thread has up to 1 / 2**_TOP_DEPTH of the rows.
 
 
 class TreeBuilder:
@@ -49,14 +50,14 @@ class TreeBuilder:
         self._pruning = Pruning(params.max_leaf_nodes, params.min_impurity_decrease, params.ccp_alpha)
         deep = limits.max_depth > _TOP_DEPTH + 2
         self._n_threads = n_threads if deep and most_rows * limits.max_features >= _CELLS_WORTH_THREADS else 0
-        self._noting = bool(has_merged_values(ranks) or limits.monotonic or self._n_threads)
+        self._recording = bool(has_merged_values(ranks) or limits.monotonic or self._n_threads)
         self._pruned = self._pruning != Pruning()
         self._scratch = threading.local()
         self._halt = np.zeros(1, np.uint8)
-        self.takes_batches = not (self._noting or self._pruned)
+        self.takes_batches = not (self._recording or self._pruned)
 
     def halt(self) -> None:
-        """Cuts short the trees that are growing now."""
+        """Stops the trees that are growing now."""
         self._halt[0] = True
 
     def grow(self, roots: Roots) -> Trees:
@@ -67,23 +68,26 @@ class TreeBuilder:
         if self._pruned or limits.monotonic or self._n_threads:
             tree = self._grow_partial_tree(roots, limits)
             return self._finish(self._prune(tree)[0] if self._pruned else tree)
-        structures, n_noted = self._grow_structures(roots, limits)
-        if n_noted and hides_values(self._features, self._ranks, structures, n_noted).any():
-            return self._finish(self._regrow_unsplit(structures, n_noted, limits))
+        structures, n_recorded = self._grow_structures(roots, limits)
+        if n_recorded and hides_values(self._features, self._ranks, structures, n_recorded).any():
+            return self._finish(self._regrow_unsplit(structures, n_recorded, limits))
         return finish(structures, len(roots.open_nodes), self._targets, limits.formula)
 
     def _grow_partial_tree(self, roots: Roots, limits: Limits) -> PartialTree:
+        """With threads, grows the top of the tree first, and then its subtrees in parallel."""
+
         def whole(root: Roots) -> PartialTree:
             return self._regrow_unsplit(*self._grow_structures(root, limits), limits)
 
         if not self._n_threads:
             return whole(roots)
-        structures, n_noted = self._grow_structures(
-            roots, limits._replace(paused_below=self._most_rows >> _TOP_DEPTH)
+        structures, n_recorded = self._grow_structures(
+            roots, limits._replace(deferred_below=self._most_rows >> _TOP_DEPTH)
         )
-        top, sizes = PartialTree.of(structures, 1, n_noted), structures.noted_nodes["size"][:n_noted]
+        top, sizes = PartialTree.of(structures, 1, n_recorded), structures.recorded_nodes["size"][:n_recorded]
         largest_first = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-        open_nodes, leaves = structures.noted_nodes[largest_first], structures.noted_leaves[largest_first]
+        open_nodes = structures.recorded_nodes[largest_first]
+        leaves = structures.recorded_leaves[largest_first]
         starts = [Roots(open_nodes[at : at + 1], top.ids, top.weights) for at in range(len(open_nodes))]
         subtrees = thread_map(whole, starts, self._n_threads)
         if not subtrees:
@@ -93,7 +97,7 @@ class TreeBuilder:
         )
 
     def _grow_best_first(self, roots: Roots, max_leaves: int) -> Trees:
-        """Grows only as deep as the best splits turn out to reach."""
+        """Grows to a guessed depth and keeps the best splits. If those reach that depth, it tries a greater one."""
         deepest, depth = min(self._limits.max_depth, max_leaves - 1), max_leaves.bit_length() + 3
         while True:
             limits = self._limits._replace(max_depth=min(depth, deepest))
@@ -103,6 +107,7 @@ class TreeBuilder:
             depth *= 3
 
     def _grow_structures(self, roots: Roots, limits: Limits) -> tuple[TreeStructures, int]:
+        """Calls the grower with this thread's scratch memory. Also gives the number of recorded leaves."""
         scratch, n_trees, weighted = self._scratch, len(roots.open_nodes), roots.weights.ndim > 0
         if not hasattr(scratch, "search"):
             criterion, splitter = CRITERIA[self._params.criterion], self._params.splitter
@@ -114,24 +119,24 @@ class TreeBuilder:
         if n_trees > scratch.n_trees:
             n_rows = min(n_trees * self._most_rows, len(roots.ids))
             scratch.structures = new_structures(
-                n_trees, n_rows, self._limits, noting=self._noting, weighted=weighted
+                n_trees, n_rows, self._limits, recording=self._recording, weighted=weighted
             )
             scratch.n_trees = n_trees
         if not self._ranks.n_places:
             limits = limits._replace(max_depth=0)
-        n_noted = grow(
+        n_recorded = grow(
             scratch.search, self._targets, limits, roots, scratch.workspace, scratch.structures, self._halt
         )
-        return scratch.structures, n_noted
+        return scratch.structures, n_recorded
 
-    def _regrow_unsplit(self, structures: TreeStructures, n_noted: int, limits: Limits) -> PartialTree:
-        """Ranks again the rows of leaves that merged ranks may have kept from splitting, and grows them on."""
-        tree = PartialTree.of(structures, 1, n_noted)
-        unsplit = hides_values(self._features, self._ranks, structures, n_noted)
+    def _regrow_unsplit(self, structures: TreeStructures, n_recorded: int, limits: Limits) -> PartialTree:
+        """Grows on from leaves whose different values shared a rank, after ranking their rows again."""
+        tree = PartialTree.of(structures, 1, n_recorded)
+        unsplit = hides_values(self._features, self._ranks, structures, n_recorded)
         if not unsplit.any():
             return tree
         subtrees, n_splits, limits = [], [], limits._replace(n_forced=0)
-        for roots, ids in as_roots(structures.noted_nodes[:n_noted][unsplit], structures):
+        for roots, ids in as_roots(structures.recorded_nodes[:n_recorded][unsplit], structures):
             features, targets = self._features[ids], self._targets.take(ids)
             ranks = rank_table(features, len(ids), 0, 1)
             builder = TreeBuilder(features, ranks, targets, self._params, limits, self._impurity, len(ids))
@@ -139,17 +144,17 @@ class TreeBuilder:
             subtree = PartialTree.of(grown, len(roots.open_nodes), n_bounded)
             subtrees.append(replace(subtree, ids=ids[subtree.ids]))
             n_splits.append(grown.n_splits)
-        leaves = structures.noted_leaves[:n_noted][unsplit]
+        leaves = structures.recorded_leaves[:n_recorded][unsplit]
         return tree.attach(leaves, PartialTree.joined(subtrees), np.concatenate(n_splits))
 
     def _prune(self, tree: PartialTree) -> tuple[PartialTree, int]:
-        """The pruned tree, and the depth that growth reached before costs were counted."""
+        """The pruned tree, and its depth before cost-complexity pruning."""
         pruning, n_outputs = self._pruning, getattr(self._targets, "n_classes", 0)
         nodes = Nodes(self._finish(tree), 0, n_outputs, self._impurity)
         kept = grown_splits(nodes, pruning)
         reached = int(nodes.depth[kept].max(initial=-1)) + 1
-        if pruning.cost_of_leaf:
-            kept = affordable_splits(nodes, kept, pruning.cost_of_leaf)
+        if pruning.ccp_alpha:
+            kept = cost_complexity_splits(nodes, kept, pruning.ccp_alpha)
         return tree.pruned(nodes, kept), reached
 
     def _finish(self, tree: PartialTree) -> Trees:

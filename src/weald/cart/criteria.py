@@ -81,7 +81,7 @@ class Logarithmic(NamedTuple):
 Formula = Quadratic | Logarithmic
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Criterion:
     formula: Formula
     divergence: Divergence  # From which a stored tree computes the gains of its nodes.

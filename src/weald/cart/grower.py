@@ -1,82 +1,50 @@
-"""The loop that grows trees, with whichever search it is given: depth first, and small nodes in layers."""
+"""The kernel that grows trees, with whichever split search it is given.
 
-from typing import Any, NamedTuple
+It works depth first, but takes small nodes of one depth together, as a "layer" (see `node_stack`).
+"""
+
+from typing import Any
 
 import numpy as np
 
-from weald.cart.inputs import (
-    NO_SPLIT,
-    Classes,
-    Limits,
-    Means,
-    Node,
-    NodeRows,
-    Split,
-    padded,
-    room_for_weights,
-    rows_from,
-)
-from weald.cart.node_stack import OPEN_NODE, Roots, Workspace, plant, take_layer
-from weald.cart.partition import Sides, partition, ranks_at
+from weald.cart.forced_splits import forced_split
+from weald.cart.inputs import NO_SPLIT, Classes, Limits, Means, Node, NodeRows, NodeSplit, rows_from
+from weald.cart.node_stack import Roots, Workspace, push_root, take_layer
+from weald.cart.partition import Sides, partition
 from weald.cart.splitters.interface import find_split, read_column
-from weald.dataset.ranks.dense import MISSING_RANK, threshold_between
-from weald.runtime.jit import as_float, generic, implements, inner, kernel
+from weald.cart.structures import TreeStructures
+from weald.cart.targets import mean_target
+from weald.dataset.ranks.columns import MISSING_RANK, threshold_between
+from weald.runtime.jit import inner, kernel
 from weald.runtime.pointers import Buffer, pointers
-from weald.runtime.rng import offspring
-from weald.runtime.simd import LANES, bits, count_bits, lane_numbers, load, store
-from weald.trees.storage import SPLIT, pack_test
-
-
-class TreeStructures(NamedTuple):
-    """Grown trees, end to end, whose leaves are still lists of rows."""
-
-    n_splits: Buffer
-    splits: Buffer
-    leaf_ends: Buffer
-    ids: Buffer
-    weights: Buffer
-    noted_leaves: Buffer  # Leaves with bounds, or mixed ones for which no split was found or sought,
-    noted_nodes: Buffer  # and what they were as buds.
-
-
-def new_structures(
-    n_trees: int, n_rows: int, limits: Limits, *, noting: bool, weighted: bool
-) -> TreeStructures:
-    """Room for any `n_trees` trees that have `n_rows` rows between them."""
-    n_leaves = min(n_rows // limits.min_leaf, n_trees << min(limits.max_depth, 32)) + (
-        n_trees << limits.n_forced
-    )
-    return TreeStructures(
-        np.empty(n_trees, np.int64),
-        np.empty(n_leaves, SPLIT),
-        np.empty(n_leaves, np.uint32),
-        padded(n_rows, np.uint32),
-        room_for_weights(n_rows, np.float32, weighted=weighted),
-        np.empty(n_leaves * noting, np.int64),
-        np.empty(n_leaves * noting, OPEN_NODE),
-    )
+from weald.runtime.rng import child_seeds
+from weald.runtime.simd import LANES, load, store
+from weald.trees.storage import pack_test
 
 
 @kernel
 def grow(
-    searcher: Any,
-    goals: Means | Classes,
-    rules: Limits,
-    starts: Roots,
+    given_search: Any,
+    given_targets: Means | Classes,
+    given_limits: Limits,
+    given_roots: Roots,
     workspace: Workspace,
     structures: TreeStructures,
     halt: Buffer,
 ) -> int:
-    """Grows a tree from each root into `shapes`, and returns how many leaves it noted.
+    """Grows a tree from each root into `structures`, and returns how many leaves it recorded.
 
-    Another thread can set `halt` to have the work cut short.
+    Another thread can set `halt` to stop the work.
     """
-    search, targets, limits, roots = pointers(searcher), pointers(goals), pointers(rules), pointers(starts)
-    work, out, noting = pointers(workspace), pointers(structures), len(structures.noted_leaves) > 0
-    n_trees, halted = len(starts.open_nodes), pointers(halt)
-    n_splits = n_leaves = n_rows = n_noted = 0
+    search = pointers(given_search)
+    targets = pointers(given_targets)
+    limits = pointers(given_limits)
+    roots = pointers(given_roots)
+    work, out, recording = pointers(workspace), pointers(structures), len(structures.recorded_leaves) > 0
+    n_trees, halted = len(given_roots.open_nodes), pointers(halt)
+    n_splits = n_leaves = n_rows = n_recorded = 0
     for tree in range(n_trees):
-        plant(roots, tree, targets.keys, limits, work)
+        push_root(roots, tree, targets.keys, limits, work)
         splits, n_own, first_leaf, n_waiting = out.splits + n_splits, 0, n_leaves, 1
         while n_waiting:
             n_waiting, n_open, n_closed = take_layer(
@@ -92,8 +60,8 @@ def grow(
                     n_ended += 1
                     continue
                 _attach(splits, open_node.link, n_own)
-                split = Split(0.0, found.feature, found.threshold, found.missing_right)
-                _branch(search, targets, limits, open_node, split, work, n_waiting, splits, n_own)
+                split = NodeSplit(0.0, found.feature, found.threshold, found.missing_right)
+                _split_node(search, targets, limits, open_node, split, work, n_waiting, splits, n_own)
                 n_own += 1
                 n_waiting += 2
 
@@ -101,19 +69,17 @@ def grow(
                 open_node, unsplit = work.ended[i], i >= n_closed
                 _attach(splits, open_node.link, ~(n_leaves - first_leaf))
                 _keep_rows(rows_from(work.rows, open_node.start), open_node.size, out, n_rows)
-                if noting and (unsplit or limits.monotonic):
-                    out.noted_leaves[n_noted], out.noted_nodes[n_noted] = n_leaves, open_node
-                    out.noted_nodes[n_noted].start, out.noted_nodes[n_noted].size = (
-                        n_rows,
-                        open_node.size * unsplit,
-                    )
-                    n_noted += 1
+                if recording and (unsplit or limits.monotonic):
+                    out.recorded_leaves[n_recorded], out.recorded_nodes[n_recorded] = n_leaves, open_node
+                    out.recorded_nodes[n_recorded].start = n_rows
+                    out.recorded_nodes[n_recorded].size = open_node.size * unsplit
+                    n_recorded += 1
                 n_rows += open_node.size
                 out.leaf_ends[n_leaves] = n_rows
                 n_leaves += 1
         out.n_splits[tree] = n_own
         n_splits += n_own
-    return n_noted
+    return n_recorded
 
 
 @inner
@@ -121,32 +87,17 @@ def _search_layer(search: Any, targets: Means | Classes, limits: Limits, work: W
     for i in range(count):
         open_node, found = work.layer[i], work.found[i]
         work.stream[0] = open_node.seed
-        paused = open_node.size < limits.paused_below
+        deferred = open_node.size < limits.deferred_below
         split = NO_SPLIT
-        if open_node.depth < limits.n_forced and not paused:
-            split = _forced_split(
+        if open_node.depth < limits.n_forced and not deferred:
+            split = forced_split(
                 search.ranks, limits, _node(work, open_node), limits.forced + 3 * open_node.depth
             )
-        if split.feature < 0 and not paused:
+        if split.feature < 0 and not deferred:
             split = find_split(search, targets, limits, _node(work, open_node))
-        found.feature, found.threshold, found.missing_right = (
-            split.feature,
-            split.threshold,
-            split.missing_right,
-        )
-
-
-@inner
-def _forced_split(ranks: Any, limits: Limits, node: Node, forced: Buffer) -> Split:
-    split, n_left = Split(0.0, forced[0], forced[1], forced[2] > 0), 0
-    column, missing_rank = (
-        read_column(ranks, split.feature, node),
-        ranks.top if split.missing_right else MISSING_RANK,
-    )
-    for start in range(0, node.size, LANES):
-        goes_left = ranks_at(column, node.rows.ids + start, missing_rank) <= split.threshold
-        n_left += count_bits(bits(goes_left & (lane_numbers() < node.size - start)))
-    return split if min(n_left, node.size - n_left) >= limits.forced_min_leaf else NO_SPLIT
+        found.feature = split.feature
+        found.threshold = split.threshold
+        found.missing_right = split.missing_right
 
 
 @inner
@@ -174,18 +125,18 @@ def _attach(splits: Buffer, link: int, child: int) -> None:
 
 
 @inner
-def _branch(
+def _split_node(
     search: Any,
     targets: Means | Classes,
     limits: Limits,
     open_node: Buffer,
-    split: Split,
+    split: NodeSplit,
     work: Workspace,
     top: int,
     splits: Buffer,
     number: int,
 ) -> None:
-    """Splits a bud, and puts its children on the stack from `top`."""
+    """Splits an open node, and puts its children on the stack from `top`."""
     node, left, right = _node(work, open_node), work.open_nodes[top], work.open_nodes[top + 1]
     left.stack = ~open_node.stack & 2
     right.stack = left.stack + 1
@@ -193,18 +144,20 @@ def _branch(
     left_rows, right_rows = rows_from(work.rows, left.start), rows_from(work.rows, right.start)
     column = read_column(search.ranks, split.feature, node)
     sides = partition(node, column, split, search.ranks.top, left_rows, right_rows)
-    swapped = _describe(splits[number], search, split, sides, node.size)
+    swapped = _store_split(splits[number], search, split, sides, node.size)
 
     left.size, right.size = sides.n_left, node.size - sides.n_left
     work.tops[left.stack], work.tops[right.stack] = left.start + left.size, right.start + right.size
     left.link, right.link = 2 * number + swapped, 2 * number + 1 - swapped
-    left.seed, right.seed = offspring(open_node.seed)
+    left.seed, right.seed = child_seeds(open_node.seed)
     left.depth = right.depth = open_node.depth + 1
     left.min_leaf_weight = right.min_leaf_weight = open_node.min_leaf_weight
     left.lowest = right.lowest = open_node.lowest
     left.highest = right.highest = open_node.highest
     if limits.monotonic and limits.directions[split.feature]:
-        middle = (mean(targets, left_rows, left.size) + mean(targets, right_rows, right.size)) / 2
+        middle = (
+            mean_target(targets, left_rows, left.size) + mean_target(targets, right_rows, right.size)
+        ) / 2
         middle = min(max(middle, left.lowest), left.highest)
         if limits.directions[split.feature] > 0:
             left.highest = right.lowest = middle
@@ -213,8 +166,8 @@ def _branch(
 
 
 @inner
-def _describe(stored: Buffer, search: Any, split: Split, sides: Sides, size: int) -> bool:
-    """Stores a split in its column's own values. Returns whether the children are stored the other way round."""
+def _store_split(stored: Buffer, search: Any, split: NodeSplit, sides: Sides, size: int) -> bool:
+    """Stores a split with its threshold as a value, not a rank. Returns whether the children are swapped."""
     ranks = search.ranks
     if sides.below == MISSING_RANK or sides.above == ranks.top:
         stored.threshold, stored.test = np.inf, pack_test(split.feature, True)
@@ -223,33 +176,8 @@ def _describe(stored: Buffer, search: Any, split: Split, sides: Sides, size: int
         (sides.below, sides.above) if search.centres_thresholds else (split.threshold, split.threshold + 1)
     )
     stored.threshold = threshold_between(ranks.columns[split.feature], ranks.values, below, above)
-    # Where training saw no gap, one goes with the greater number of rows.
+    # If the node had no missing values, they go to the side with more rows.
     stored.test = pack_test(
         split.feature, split.missing_right if sides.saw_missing else 2 * sides.n_left <= size
     )
     return False
-
-
-@generic
-def target_of(targets: Means | Classes, row: int) -> float:
-    """The first output, or the class number."""
-    raise NotImplementedError
-
-
-@implements(target_of, Means)
-def _first_output(targets: Means, row: int) -> float:
-    return targets.values[row * targets.n_outputs]
-
-
-@implements(target_of, Classes)
-def _class_number(targets: Classes, row: int) -> float:
-    return targets.keys[row]
-
-
-@inner
-def mean(targets: Means | Classes, rows: NodeRows, size: int) -> float:
-    amount = weight = 0.0
-    for i in range(size):
-        amount += as_float(rows.weights[i]) * target_of(targets, rows.ids[i])
-        weight += rows.weights[i]
-    return amount / weight

@@ -1,4 +1,7 @@
-"""What the grower is given, and what its stages pass to each other."""
+"""What the grower is given, and what its parts pass to each other.
+
+Features reach the grower as ranks (see `dataset.ranks`), so a threshold here is a rank too.
+"""
 
 from typing import Any, NamedTuple
 
@@ -10,6 +13,8 @@ from weald.runtime.simd import LANES, PADDING, convert, lane_numbers, load, spla
 
 
 class Limits(NamedTuple):
+    """A tree's parameters as the kernels read them."""
+
     max_features: int
     max_depth: int
     min_split: int
@@ -18,16 +23,15 @@ class Limits(NamedTuple):
     formula: Any  # The criterion's; see `criteria`.
     monotonic: bool
     directions: Buffer  # For each feature: 1 if the prediction must rise with it, -1 if fall, else 0.
-    paused_below: int = 0  # Nodes with fewer rows are left to be grown apart.
-    forced: Buffer = np.empty(
-        0, np.int64
-    )  # Each `ForcedSplit` as three numbers, with a rank for its threshold.
+    deferred_below: int = 0  # Nodes with fewer rows stay leaves for now, and other threads grow them.
+    # Each `ForcedSplit` as three numbers, with a rank for its threshold.
+    forced: Buffer = np.empty(0, np.int64)
     n_forced: int = 0
     forced_min_leaf: int = 1
 
 
 class Means(NamedTuple):
-    """Targets whose leaves are means: one number a row, or several."""
+    """Targets whose leaves are means: one output a row, or several."""
 
     keys: Buffer  # The first output, centred and scaled, in single precision.
     values: Buffer  # Rows by outputs.
@@ -40,7 +44,7 @@ class Means(NamedTuple):
 
 
 class Classes(NamedTuple):
-    """Class numbers. Every node keeps its rows grouped by class, in runs."""
+    """Class numbers. Every node keeps its rows grouped by class; the rows of one class are a "run"."""
 
     keys: Buffer
     n_classes: int
@@ -50,7 +54,7 @@ class Classes(NamedTuple):
 
 
 class NodeRows(NamedTuple):
-    """The rows of a node. Weights and targets travel with them, so that a search reads them in order."""
+    """The rows of a node. Weights and targets (`keys`) move with them, so that a search reads memory in order."""
 
     ids: Buffer
     weights: Buffer
@@ -62,10 +66,10 @@ class Node(NamedTuple):
     size: int
     is_root: bool
     min_leaf_weight: float
-    stream: Buffer
+    stream: Buffer  # The state of the random number generator.
 
 
-class Split(NamedTuple):
+class NodeSplit(NamedTuple):
     """Rows whose rank in `feature` is above `threshold` go right."""
 
     gain: float
@@ -74,7 +78,7 @@ class Split(NamedTuple):
     missing_right: bool
 
 
-NO_SPLIT = Split(0.0, -1, 0, False)
+NO_SPLIT = NodeSplit(0.0, -1, 0, False)
 
 
 def padded(count: int, dtype: type | np.dtype) -> np.ndarray:
@@ -90,7 +94,7 @@ def weights_at(weights: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
 
 
 def empty_rows(count: int, *, weighted: bool) -> NodeRows:
-    """Zeros, because vectors follow the stale row numbers that lie past a node's end."""
+    """Zeros, because SIMD loads also use the old row numbers that lie past a node's end."""
     return NodeRows(
         padded(count, np.uint32),
         room_for_weights(count, np.float32, weighted=weighted),

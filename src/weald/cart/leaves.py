@@ -3,20 +3,20 @@
 import numpy as np
 
 from weald.cart.criteria import Formula, class_impurity, output_impurity
-from weald.cart.grower import TreeStructures
 from weald.cart.inputs import Classes, Means, NodeRows, total_weight
+from weald.cart.structures import TreeStructures
 from weald.runtime.jit import generic, implements, kernel
 from weald.runtime.pointers import Buffer, pointers, prefetch
 from weald.trees.storage import ARRAYS, LISTED, TREE, Trees
 
-_LOOK_AHEAD = 24  # Rows. It is within the padding of the list, whose entries there are rows too.
+_LOOK_AHEAD = 24  # Rows to prefetch. The list is padded with valid row numbers for at least this far.
 
 
 def finish(structures: TreeStructures, n_trees: int, targets: Means | Classes, formula: Formula) -> Trees:
     """The trees with their leaves filled in. Their splits are still a view of `structures`."""
     n_splits = int(structures.n_splits[:n_trees].sum())
     n_leaves = n_splits + n_trees
-    # With two classes the second one's share says all.
+    # With two classes, only the second one's share is stored.
     width = targets.n_outputs if isinstance(targets, Means) else 1 if targets.n_classes <= 2 else LISTED
     n_values = n_leaves * width or int(structures.leaf_ends[n_leaves - 1])
     listed = width == LISTED
@@ -31,9 +31,9 @@ def finish(structures: TreeStructures, n_trees: int, targets: Means | Classes, f
 
 @kernel
 def _fill_leaves(
-    grown: TreeStructures, goals: Means | Classes, formula: Formula, width: int, result: Trees
+    grown: TreeStructures, given_targets: Means | Classes, formula: Formula, width: int, result: Trees
 ) -> int:
-    structures, targets, trees = pointers(grown), pointers(goals), pointers(result)
+    structures, targets, trees = pointers(grown), pointers(given_targets), pointers(result)
     leaf = n_values = first_row = 0
     for number in range(len(result.index)):
         tree = trees.index[number]
@@ -60,7 +60,7 @@ def _fill_leaves(
 def summarise(
     targets: Means | Classes, rows: NodeRows, size: int, formula: Formula, values: Buffer, classes: Buffer
 ) -> tuple[int, float, float]:
-    """Writes a leaf's values. Returns their number, its weight, and its impurity summed over channels."""
+    """Writes a leaf's values. Returns their number, its weight, and its impurity over all classes or outputs."""
     raise NotImplementedError
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from weald.cart.grower import TreeStructures
 from weald.cart.inputs import weights_at
 from weald.cart.node_stack import Roots
-from weald.dataset.ranks.dense import MOST_SHORT_RANKS, Ranks
+from weald.cart.structures import TreeStructures
+from weald.dataset.ranks.columns import MOST_SHORT_RANKS
+from weald.dataset.ranks.dense import Ranks
 from weald.dataset.ranks.features import AnyRanks
 
 
@@ -16,11 +17,11 @@ def has_merged_values(ranks: AnyRanks) -> bool:
     return isinstance(ranks, Ranks) and bool(ranks.columns["merged"].any())
 
 
-def hides_values(features: Any, ranks: AnyRanks, structures: TreeStructures, n_noted: int) -> np.ndarray:
-    """For each noted leaf: whether it found no split, and has different values that share a rank."""
-    nodes, hides = structures.noted_nodes[:n_noted], np.zeros(n_noted, bool)
+def hides_values(features: Any, ranks: AnyRanks, structures: TreeStructures, n_recorded: int) -> np.ndarray:
+    """For each recorded leaf: whether it found no split, and has different values that share a rank."""
+    nodes, hides = structures.recorded_nodes[:n_recorded], np.zeros(n_recorded, bool)
     if isinstance(ranks, Ranks) and len(merged := np.flatnonzero(ranks.columns["merged"])):
-        ids, leaves = structures.ids[_positions(nodes), None], np.repeat(np.arange(n_noted), nodes["size"])
+        ids, leaves = structures.ids[_positions(nodes), None], np.repeat(np.arange(n_recorded), nodes["size"])
         keys = leaves[:, None] << 32 | ranks.by_column[merged * ranks.n_rows + ids]
         order = keys.argsort(axis=0)
         keys, values = (np.take_along_axis(one, order, axis=0) for one in (keys, features[ids, merged]))

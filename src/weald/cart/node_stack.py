@@ -1,4 +1,4 @@
-"""Nodes that are yet to grow, and the stacks on which they and their rows wait."""
+"""The open nodes, which are yet to be split or made leaves, and the stacks that hold them and their rows."""
 
 from typing import NamedTuple
 
@@ -18,9 +18,9 @@ OPEN_NODE = np.dtype(
         ("lowest", np.float64),  # Monotonic constraints keep its predictions between these.
         ("highest", np.float64),
         ("link", np.int64),  # Twice its parent's number, plus one for a right child.
-        ("min_leaf_weight", np.float64),  # Set at the root, so that a branch which is grown apart keeps it.
+        ("min_leaf_weight", np.float64),  # Set at the root, and inherited by subtrees on other threads.
         ("depth", np.int32),
-        ("stack", np.int32),  # That holds its rows: two if its depth is odd, plus one for a right child.
+        ("stack", np.int32),  # Which stack holds its rows: 2 if its depth is odd, plus 1 for a right child.
     ]
 )
 _FOUND = np.dtype([("feature", np.int64), ("threshold", np.int64), ("missing_right", np.bool_)], align=True)
@@ -28,7 +28,7 @@ _N_STACKS = 4
 
 
 class Roots(NamedTuple):
-    """Where trees start: a bud for each, and the rows that the buds point into."""
+    """Where trees start: an open node for each, and the rows that those nodes point into."""
 
     open_nodes: Buffer
     ids: Buffer
@@ -36,17 +36,17 @@ class Roots(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """A stack of buds, and four stacks of their rows.
+    """One thread's stack of open nodes, and four stacks of their rows.
 
-    A layer is some buds of one depth. Its rows are on top of one pair of stacks, and its children's go on top
-    of the other. Nothing in use lies past what is being written, so vectors may run over its end.
+    A layer is some open nodes of one depth. Its rows are on top of one pair of stacks, and its children's rows go
+    on top of the other pair. Nothing in use lies past what is being written, so SIMD stores may run over the end.
     """
 
     rows: NodeRows
     stack_size: int
     tops: Buffer
     open_nodes: Buffer
-    layer: Buffer  # The buds that are growing now,
+    layer: Buffer  # The nodes that are being split now,
     found: Buffer  # the split of each,
     ended: Buffer  # and those that turned out to be leaves.
     stream: Buffer
@@ -68,8 +68,8 @@ def new_workspace(most_rows: int, layer_rows: int, *, weighted: bool) -> Workspa
 
 
 @inner
-def plant(roots: Roots, tree: int, keys: Buffer, limits: Limits, work: Workspace) -> None:
-    """Makes a root the only bud of the workspace."""
+def push_root(roots: Roots, tree: int, keys: Buffer, limits: Limits, work: Workspace) -> None:
+    """Makes a root the only open node of the workspace."""
     work.open_nodes[0] = roots.open_nodes[tree]
     open_node = work.open_nodes[0]
     ids, weights = roots.ids + open_node.start, roots.weights + open_node.start
@@ -86,21 +86,19 @@ def plant(roots: Roots, tree: int, keys: Buffer, limits: Limits, work: Workspace
 def take_layer(
     work: Workspace, n_waiting: int, most_rows: int, targets: Means | Classes, limits: Limits, halted: int
 ) -> tuple[int, int, int]:
-    """Takes one bud off the stack, and others of its depth while they have up to `most_rows` between them.
+    """Takes one node off the stack, and others of its depth while they have up to `most_rows` in all.
 
-    Returns how many buds remain, how many went to `layer`, and how many to `ended`. Each is written to both
-    lists and counted in one, since no processor could foresee a branch on which.
+    Returns how many nodes remain, how many went to `layer`, and how many to `ended`. Each is written to both
+    lists and counted in one, since a branch here would often be mispredicted.
     """
     depth, n_large, n_ended = work.open_nodes[n_waiting - 1].depth, 0, 0
     fewest = limits.min_split if depth < limits.max_depth and not halted else work.stack_size
     while True:
         n_waiting -= 1
         open_node = work.open_nodes[n_waiting]
-        work.layer[n_large], work.ended[n_ended], work.tops[open_node.stack] = (
-            open_node,
-            open_node,
-            open_node.start,
-        )
+        work.layer[n_large] = open_node
+        work.ended[n_ended] = open_node
+        work.tops[open_node.stack] = open_node.start
         n_large += open_node.size >= fewest
         n_ended += open_node.size < fewest
         most_rows -= open_node.size

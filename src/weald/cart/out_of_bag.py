@@ -1,4 +1,4 @@
-"""Scores each training row by the members that never saw it."""
+"""Out-of-bag predictions: each training row is predicted by the members whose bags left it out."""
 
 from collections.abc import Iterator
 from typing import Any

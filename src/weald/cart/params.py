@@ -9,7 +9,7 @@ from weald.cart.splitters.choice import Splitter
 from weald.dataset.constraints import monotonic_directions
 from weald.dataset.dataset import Dataset
 from weald.dataset.params import UNLIMITED, count_features, count_rows
-from weald.runtime.pointers import rarely
+from weald.runtime.pointers import constant_if_false
 from weald.trees.gains import Impurity
 
 
@@ -43,7 +43,7 @@ def tree_limits(params: TreeParams, dataset: Dataset) -> Limits:
         min_leaf=min_leaf,
         min_leaf_share=float(params.min_weight_fraction_leaf),
         formula=criterion.formula,
-        monotonic=rarely(bool(directions.any())),
+        monotonic=constant_if_false(bool(directions.any())),
         directions=directions,
     )
 

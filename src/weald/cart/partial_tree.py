@@ -1,12 +1,12 @@
-"""One grown tree whose leaves are still lists of rows, so that it can be grafted onto or cut back."""
+"""One grown tree whose leaves are still lists of rows, so that it can be pruned or have subtrees attached."""
 
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from weald.cart.grower import TreeStructures
 from weald.cart.inputs import Classes, Means, weights_at
 from weald.cart.node_stack import OPEN_NODE
+from weald.cart.structures import TreeStructures
 from weald.runtime.simd import PADDING
 from weald.trees.nodes import Nodes
 from weald.trees.storage import SPLIT, as_bytes, pack_test
@@ -21,13 +21,15 @@ class PartialTree:
     bounds: np.ndarray  # Each leaf's lowest and highest prediction.
 
     @classmethod
-    def of(cls, structures: TreeStructures, n_trees: int, n_noted: int) -> "PartialTree":
+    def of(cls, structures: TreeStructures, n_trees: int, n_recorded: int) -> "PartialTree":
         """Several trees keep their own numbering of children, which `attach` expects."""
         n_splits = int(structures.n_splits[:n_trees].sum())
         sizes = np.diff(structures.leaf_ends[: n_splits + n_trees].astype(np.int64), prepend=0)
-        leaves, noted = np.repeat(np.arange(len(sizes)), sizes), structures.noted_nodes[:n_noted]
+        leaves, recorded = np.repeat(np.arange(len(sizes)), sizes), structures.recorded_nodes[:n_recorded]
         bounds = np.tile([-np.inf, np.inf], (len(sizes), 1))
-        bounds[structures.noted_leaves[:n_noted]] = np.column_stack([noted["lowest"], noted["highest"]])
+        bounds[structures.recorded_leaves[:n_recorded]] = np.column_stack(
+            [recorded["lowest"], recorded["highest"]]
+        )
         rows = slice(len(leaves))
         return cls(
             _join([structures.splits[:n_splits]]),
@@ -65,10 +67,8 @@ class PartialTree:
         remains[leaves] = False
         n_own, n_remaining, renumbered = len(self.splits), np.count_nonzero(remains), remains.cumsum() - 1
         splits_before = n_splits.cumsum() - n_splits
-        first_splits, first_leaves = (
-            n_own + splits_before,
-            n_remaining + splits_before + np.arange(len(leaves)),
-        )
+        first_splits = n_own + splits_before
+        first_leaves = n_remaining + splits_before + np.arange(len(leaves))
 
         splits = _join([self.splits, subtrees.splits])
         own, replacement = splits["children"][:n_own], ~renumbered

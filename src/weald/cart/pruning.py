@@ -1,6 +1,6 @@
-"""Which splits of a grown tree to keep.
+"""Pruning: which splits of a grown tree to keep.
 
-A split does not depend on the order in which nodes grow, so a tree cut back to its best-first splits is
+A split does not depend on the order in which nodes grow, so a tree pruned to its best-first splits is
 the tree that best-first growth would make.
 """
 
@@ -19,7 +19,7 @@ _ROUNDING = 1e-12
 class Pruning(NamedTuple):
     max_leaves: int | None = None
     min_gain: float = 0.0  # In impurity, as a share of the tree's whole weight.
-    cost_of_leaf: float = 0.0
+    ccp_alpha: float = 0.0
 
 
 def grown_splits(nodes: Nodes, pruning: Pruning) -> np.ndarray:
@@ -39,9 +39,9 @@ def grown_splits(nodes: Nodes, pruning: Pruning) -> np.ndarray:
     return kept
 
 
-def affordable_splits(nodes: Nodes, grown: np.ndarray, cost_of_leaf: float) -> np.ndarray:
+def cost_complexity_splits(nodes: Nodes, grown: np.ndarray, ccp_alpha: float) -> np.ndarray:
     """Minimal cost-complexity pruning: keeps each subtree that gains more than its leaves cost."""
-    profit = np.where(grown, nodes.gain / nodes.cover[0] - cost_of_leaf * (1 + _ROUNDING), -np.inf)
+    profit = np.where(grown, nodes.gain / nodes.cover[0] - ccp_alpha * (1 + _ROUNDING), -np.inf)
     _add_profits_upward(nodes.parent, profit)
     kept = profit > 0
     _keep_connected(nodes.parent, kept)
@@ -49,9 +49,9 @@ def affordable_splits(nodes: Nodes, grown: np.ndarray, cost_of_leaf: float) -> n
 
 
 def pruning_path(nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:
-    """The costs of a leaf at which the tree shrinks, and the leaves' total impurity from each on."""
+    """The values of `ccp_alpha` at which the tree shrinks, and the leaves' total impurity from each on."""
     gains = (nodes.gain / nodes.cover[0]).tolist()
-    # For each finished subtree, a heap of the groups of splits that fall together, dearest first.
+    # For each finished subtree, a heap of the groups of splits that are pruned together, highest alpha first.
     heaps: list[list[tuple[float, float, int]]] = []
     for node in reversed(range(nodes.n_nodes)):
         if nodes.is_leaf[node]:

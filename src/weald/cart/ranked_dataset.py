@@ -24,8 +24,8 @@ from weald.runtime.progress import Progress
 from weald.runtime.threads import thread_map
 from weald.trees.buffer import TreeBuffer
 
-_FEWEST_ROWS_A_BATCH, _MOST_ROWS_A_BATCH = 12_000, 100_000  # A batch of small trees takes the GIL once.
-_BRIEF_CELLS = 500_000  # Rows of a tree times columns a split: the calling thread is soon back for Ctrl-C.
+_FEWEST_ROWS_A_BATCH, _MOST_ROWS_A_BATCH = 12_000, 100_000  # The GIL is taken once a batch.
+_BRIEF_CELLS = 500_000  # Rows times columns tried. Below this a tree is so quick that Ctrl-C can wait.
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from weald.cart.inputs import Classes, Means, NodeRows
-from weald.runtime.jit import generic, implements, inner
+from weald.runtime.jit import as_float, generic, implements, inner
 from weald.runtime.pointers import Buffer
 from weald.runtime.simd import LANES, bits, lane_numbers, load, lowest_bit
 
@@ -38,7 +38,7 @@ def _classes_are_mixed(targets: Classes, rows: NodeRows, size: int) -> bool:
 def _means_are_mixed(targets: Means, rows: NodeRows, size: int) -> bool:
     if keys_differ(rows.keys, size):
         return True
-    # The targets may differ by less than single precision shows. Measured from one of their own, they don't.
+    # Targets may differ by less than single precision shows. Measured from one of this node's, they show it.
     mixed, width = False, targets.n_outputs
     first = targets.values + rows.ids[0] * width
     for i in range(size):
@@ -69,3 +69,28 @@ def find_runs(keys: Buffer, size: int, ends: Buffer) -> int:
             changes &= changes - 1
     ends[n_runs] = size
     return n_runs + 1
+
+
+@generic
+def target_of(targets: Means | Classes, row: int) -> float:
+    """The first output, or the class number."""
+    raise NotImplementedError
+
+
+@implements(target_of, Means)
+def _first_output(targets: Means, row: int) -> float:
+    return targets.values[row * targets.n_outputs]
+
+
+@implements(target_of, Classes)
+def _class_number(targets: Classes, row: int) -> float:
+    return targets.keys[row]
+
+
+@inner
+def mean_target(targets: Means | Classes, rows: NodeRows, size: int) -> float:
+    amount = weight = 0.0
+    for i in range(size):
+        amount += as_float(rows.weights[i]) * target_of(targets, rows.ids[i])
+        weight += rows.weights[i]
+    return amount / weight

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
-from weald.cart.fit import fit_one_rule
+from weald.cart.one_rule import fit_one_rule
 from weald.cart.params import TreeParams
 from weald.dataset.dataset import Dataset
 from weald.estimators.base import Classifier, Regressor, parameters

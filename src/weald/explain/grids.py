@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from weald.errors import InputError
 from weald.estimators.base import Estimator
 from weald.explain import subject
-from weald.explain.kernels.detours import FIXED
+from weald.explain.kernels.perturbation import FIXED
 from weald.explain.perturbed_prediction import WhatIf
 from weald.table.column import Column
 from weald.table.encode import match_columns

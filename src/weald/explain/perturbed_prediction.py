@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from weald.explain.kernels.detours import MOST_VARIANTS, varied_scores
+from weald.explain.kernels.perturbation import MOST_VARIANTS, varied_scores
 from weald.model.ensemble import Ensemble
 from weald.model.model import Core
 from weald.runtime.threads import thread_map

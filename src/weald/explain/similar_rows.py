@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from weald.explain import subject
-from weald.explain.kernels.proximity import NOBODY, nearest
+from weald.explain.kernels.proximity import NO_ROW, nearest
 from weald.runtime.results import Result
 
 
@@ -23,7 +23,7 @@ class Neighbors(Result):
     @property
     def table(self) -> pd.DataFrame:
         """A row for each pair. Rows of a pandas frame go by their labels, and others by position."""
-        rows, ranks = np.nonzero(self.positions != NOBODY)
+        rows, ranks = np.nonzero(self.positions != NO_ROW)
         pairs = {
             "rank": ranks + 1,
             "neighbor": self.among_labels[self.positions[rows, ranks]],

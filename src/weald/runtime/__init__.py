@@ -1,1 +1,1 @@
-"""Compiling, vector lanes, threads, random draws and progress."""
+"""What kernels are built from: compiling, pointers, SIMD, threads and random numbers. Also progress and results."""

@@ -31,7 +31,7 @@ _PACKAGE = Path(__file__).parents[1]
 _SHARED_FOLDERS = ("runtime", "trees", "dataset/ranks")
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "boundscheck": CHECKING_BOUNDS}
 _INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
-_unsaid: list[str] = []
+_pending_notice: list[str] = []
 
 
 def kernel(function: Function) -> Function:
@@ -74,11 +74,11 @@ def implements(declared: Callable[..., Any], kind: type) -> Callable[[Function],
 @contextmanager
 def announcing_compilation() -> Iterator[None]:
     """Within this block, the first kernel that is not in the cache says so on standard error."""
-    _unsaid[:] = ["Compiling weald's kernels for this machine. This happens once."]
+    _pending_notice[:] = ["Compiling weald's kernels for this machine. This happens once."]
     try:
         yield
     finally:
-        _unsaid.clear()
+        _pending_notice.clear()
 
 
 @cache
@@ -111,7 +111,7 @@ class _KernelCache(FunctionCache):
         if os.access(path, os.R_OK):
             return pickle.loads(path.read_bytes())
         with suppress(IndexError):
-            print(_unsaid.pop(), file=sys.stderr, flush=True)
+            print(_pending_notice.pop(), file=sys.stderr, flush=True)
         return None
 
     def save(self, key: tuple[Any, ...], data: Any) -> None:

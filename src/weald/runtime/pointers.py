@@ -2,6 +2,7 @@
 
 A Numba array is seven fields and a reference count, and each index is tested for being negative. A pointer
 is one register, which makes hot loops shorter and halves the time to compile. `pointer + n` advances it.
+A kernel starts by converting its arguments, as in `targets = pointers(given_targets)`.
 
 While bounds are checked, a pointer is its array's address, its position in that array and the array's length.
 So a primitive never uses one as an address, but asks `address_of` for the elements that it will touch.
@@ -18,7 +19,7 @@ from numba.core.cgutils import if_unlikely, intp_t, make_anonymous_struct, voidp
 from numba.extending import models, register_model
 
 from weald.runtime.jit import CHECKING_BOUNDS
-from weald.runtime.primitives import Plan, call_llvm, define, primitive
+from weald.runtime.primitives import Lowering, call_llvm, define, primitive
 
 # In annotations: a contiguous NumPy array on the Python side, and its pointer inside a kernel.
 Buffer = Any
@@ -33,7 +34,7 @@ class Pointer(types.Type):
 class Ones(Pointer):
     """What a zero-dimensional array becomes: every element reads as one, and writes go nowhere.
 
-    Code written for weights is so compiled a second way, with their arithmetic folded away.
+    Code written for weights is thus compiled a second time for unweighted rows, without that arithmetic.
     """
 
 
@@ -42,14 +43,14 @@ def ones(dtype: type) -> np.ndarray:
 
 
 def aligned_zeros(count: int, dtype: Any) -> np.ndarray:
-    """Zeros from the start of a cache line, since a vector across two costs twice as much. 64 more follow."""
+    """Zeros from the start of a cache line, since a SIMD load across two costs twice as much. 64 more follow."""
     size = (count + 64) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     return raw[-raw.ctypes.data % 64 :][:size].view(dtype)
 
 
-def rarely(flag: bool) -> bool:
-    """A flag for a named tuple that, unless it is set, is a constant in kernels, whose branches on it fold away."""
+def constant_if_false(flag: bool) -> bool:
+    """For a flag in a named tuple. If it is false, kernels compile it as a constant, and drop their branches on it."""
     return cast(bool, flag or None)
 
 
@@ -106,19 +107,19 @@ def _pointer_value(context: Any, builder: ir.IRBuilder, kind: types.Type, value:
 
 
 @primitive
-def pointers(kind: types.Type) -> Plan:
+def pointers(kind: types.Type) -> Lowering:
     """An array's pointer, or a named tuple with every array in it replaced so. The caller keeps them alive."""
     return _pointer_type(kind), lambda context, builder, value: _pointer_value(context, builder, kind, value)
 
 
 @primitive
-def is_ones(kind: Pointer) -> Plan:
+def is_ones(kind: Pointer) -> Lowering:
     return types.boolean, lambda context, *_: context.get_constant(types.boolean, isinstance(kind, Ones))
 
 
 @primitive
-def prefetch(_: Pointer) -> Plan:
-    """Starts to bring an element into the cache, for a loop whose branches would hide the need until too late."""
+def prefetch(_: Pointer) -> Lowering:
+    """Starts to load an element into the cache before a loop needs it."""
 
     def emit(context: Any, builder: ir.IRBuilder, pointer: ir.Value) -> None:
         address = address_of(context, builder, pointer, 0)  # It may point anywhere.
@@ -134,14 +135,14 @@ def _is_indexing(pointer: types.Type, index: types.Type) -> bool:
     return isinstance(pointer, Pointer) and isinstance(index, types.Integer)
 
 
-def _advance(pointer: Pointer, index: types.Type) -> Plan:
+def _advance(pointer: Pointer, index: types.Type) -> Lowering:
     def emit(context: Any, builder: ir.IRBuilder, address: ir.Value, offset: ir.Value) -> ir.Value:
         return advanced(builder, address, context.cast(builder, offset, index, types.intp))
 
     return (pointer, emit) if _is_indexing(pointer, index) else None
 
 
-def _read(pointer: Pointer, index: types.Type) -> Plan:
+def _read(pointer: Pointer, index: types.Type) -> Lowering:
     if (advance := _advance(pointer, index)) is None:
         return None
     if isinstance(pointer, Ones):
@@ -151,7 +152,7 @@ def _read(pointer: Pointer, index: types.Type) -> Plan:
     )
 
 
-def _write(pointer: Pointer, index: types.Type, kind: types.Type) -> Plan:
+def _write(pointer: Pointer, index: types.Type, kind: types.Type) -> Lowering:
     if (advance := _advance(pointer, index)) is None:
         return None
 
@@ -165,8 +166,8 @@ def _write(pointer: Pointer, index: types.Type, kind: types.Type) -> Plan:
     return writing(pointer, emit)
 
 
-def writing(pointer: Pointer, emit: Callable[..., None]) -> Plan:
-    """The plan of an operation that writes through `pointer`."""
+def writing(pointer: Pointer, emit: Callable[..., None]) -> Lowering:
+    """The lowering of an operation that writes through `pointer`."""
     return types.none, (lambda *_: None) if isinstance(pointer, Ones) else emit
 
 

@@ -14,10 +14,12 @@ from numba.extending import lower_builtin
 
 # Given the Numba types of the arguments: the result's type, and a function of (context, builder, *values)
 # that emits it. None where the operation does not apply to those types.
-Plan = tuple[types.Type, Callable[..., Any]] | None
+Lowering = tuple[types.Type, Callable[..., Any]] | None
 
 
-def define(function: Callable[..., Any], planner: Callable[..., Plan], *patterns: tuple[Any, ...]) -> None:
+def define(
+    function: Callable[..., Any], lowering_of: Callable[..., Lowering], *patterns: tuple[Any, ...]
+) -> None:
     """Makes `function` callable in kernels, for arguments whose types match one of `patterns`."""
 
     class Template(AbstractTemplate):
@@ -25,24 +27,24 @@ def define(function: Callable[..., Any], planner: Callable[..., Plan], *patterns
 
         def generic(self, arguments: tuple[Any, ...], _: Any) -> Any:
             arguments = tuple(map(types.unliteral, arguments))
-            plan = planner(*arguments)
-            return plan and plan[0](*arguments)
+            lowering = lowering_of(*arguments)
+            return lowering and lowering[0](*arguments)
 
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        plan = planner(*signature.args)
-        assert plan is not None
-        result = plan[1](context, builder, *values)
-        return context.get_dummy_value() if plan[0] == types.none else result
+        lowering = lowering_of(*signature.args)
+        assert lowering is not None
+        result = lowering[1](context, builder, *values)
+        return context.get_dummy_value() if lowering[0] == types.none else result
 
     infer_global(function, types.Function(Template))
     for pattern in patterns:
         lower_builtin(function, *pattern)(lower)
 
 
-def primitive(planner: Callable[..., Plan]) -> Callable[..., Any]:
-    """Decorates a planner, and gives the function that kernels call by that name."""
-    define(planner, planner, (types.VarArg(types.Any),))
-    return planner
+def primitive(lowering_of: Callable[..., Lowering]) -> Callable[..., Any]:
+    """Decorates a function from types to a `Lowering`, and gives the function that kernels call by that name."""
+    define(lowering_of, lowering_of, (types.VarArg(types.Any),))
+    return lowering_of
 
 
 def call_llvm(

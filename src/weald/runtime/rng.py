@@ -1,4 +1,4 @@
-"""Random draws inside kernels. A stream is a pointer to one 64-bit word."""
+"""Random numbers inside kernels. A stream is a pointer to the generator's state, which is one 64-bit word."""
 
 import numpy as np
 
@@ -17,8 +17,8 @@ def scramble(seed: int) -> int:
 
 
 @inner
-def offspring(seed: int) -> tuple[int, int]:
-    """Two seeds unrelated to each other and to the draws that follow from the given one."""
+def child_seeds(seed: int) -> tuple[int, int]:
+    """Seeds for a node's two children, unrelated to each other and to the node's own random numbers."""
     first = scramble(seed)
     return first, first * 0x2545F4914F6CDD1D
 

@@ -1,4 +1,4 @@
-"""Vectors for kernels, as portable LLVM IR that becomes AVX-512, AVX2, SSE or NEON.
+"""SIMD vectors for kernels, as portable LLVM IR that becomes AVX-512, AVX2, SSE or NEON.
 
 A vector has sixteen lanes, or sixty-four after `fourfold`. The usual operators work lane by lane, a scalar
 operand takes the vector's type, and a comparison gives a mask for `where` and `bits`.
@@ -14,7 +14,7 @@ from numba import types
 from numba.extending import models, register_model
 
 from weald.runtime.pointers import Ones, Pointer, address_of, advanced, writing
-from weald.runtime.primitives import Plan, call_llvm, define, primitive
+from weald.runtime.primitives import Lowering, call_llvm, define, primitive
 
 LANES = 16
 PADDING = 2 * LANES  # Vectors read and write past the last element in use.
@@ -54,7 +54,9 @@ def _assemble(builder: ir.IRBuilder, values: list[ir.Value]) -> ir.Value:
     return vector
 
 
-def _spread(context: Any, builder: ir.IRBuilder, value: ir.Value, kind: types.Type, to: Vector) -> ir.Value:
+def _broadcast(
+    context: Any, builder: ir.IRBuilder, value: ir.Value, kind: types.Type, to: Vector
+) -> ir.Value:
     if kind == to:
         return value
     return _shuffle(
@@ -67,21 +69,23 @@ def _shared_vector(*kinds: types.Type) -> Vector | None:
     return vectors.pop() if len(vectors) == 1 else None
 
 
-def _lanewise(instruction: Callable[..., ir.Value], *, gives_mask: bool = False) -> Callable[..., Plan]:
-    def plan(*kinds: types.Type) -> Plan:
+def _lanewise(instruction: Callable[..., ir.Value], *, gives_mask: bool = False) -> Callable[..., Lowering]:
+    def lowering(*kinds: types.Type) -> Lowering:
         if (vector := _shared_vector(*kinds)) is None:
             return None
 
         def emit(context: Any, builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
-            operands = [_spread(context, builder, *pair, vector) for pair in zip(values, kinds, strict=True)]
+            operands = [
+                _broadcast(context, builder, *pair, vector) for pair in zip(values, kinds, strict=True)
+            ]
             return instruction(builder, vector, *operands)
 
         return Vector(types.boolean, vector.count) if gives_mask else vector, emit
 
-    return plan
+    return lowering
 
 
-def _arithmetic(on_integers: str, on_floats: str = "") -> Callable[..., Plan]:
+def _arithmetic(on_integers: str, on_floats: str = "") -> Callable[..., Lowering]:
     return _lanewise(
         lambda builder, kind, *ab: getattr(builder, on_floats if kind.is_float else on_integers)(*ab)
     )
@@ -93,15 +97,15 @@ def _compare(builder: ir.IRBuilder, kind: Vector, symbol: str, a: ir.Value, b: i
     return (builder.icmp_signed if kind.is_signed else builder.icmp_unsigned)(symbol, a, b)
 
 
-def _comparison(symbol: str) -> Callable[..., Plan]:
+def _comparison(symbol: str) -> Callable[..., Lowering]:
     return _lanewise(lambda builder, kind, a, b: _compare(builder, kind, symbol, a, b), gives_mask=True)
 
 
-def _extreme(symbol: str) -> Callable[..., Plan]:
+def _extreme(symbol: str) -> Callable[..., Lowering]:
     return _lanewise(lambda builder, kind, a, b: builder.select(_compare(builder, kind, symbol, a, b), a, b))
 
 
-def _intrinsic(name: str) -> Callable[..., Plan]:
+def _intrinsic(name: str) -> Callable[..., Lowering]:
     return _lanewise(
         lambda builder, kind, *values: call_llvm(
             builder, f"llvm.{name}.{kind.llvm_suffix}", values[0].type, *values
@@ -109,7 +113,7 @@ def _intrinsic(name: str) -> Callable[..., Plan]:
     )
 
 
-for _functions, _planner in [
+for _functions, _lowering_of in [
     ((operator.add, operator.iadd), _arithmetic("add", "fadd")),
     ((operator.sub, operator.isub), _arithmetic("sub", "fsub")),
     ((operator.mul, operator.imul), _arithmetic("mul", "fmul")),
@@ -125,7 +129,7 @@ for _functions, _planner in [
     ((operator.ne,), _comparison("!=")),
 ]:
     for _function in _functions:
-        define(_function, _planner, (Vector, Vector), (Vector, types.Number), (types.Number, Vector))
+        define(_function, _lowering_of, (Vector, Vector), (Vector, types.Number), (types.Number, Vector))
 define(operator.invert, _arithmetic("not_"), (Vector,))
 
 minimum = primitive(_extreme("<"))
@@ -136,17 +140,17 @@ count_lane_bits = primitive(_intrinsic("ctpop"))
 
 
 @primitive
-def where(mask: Vector, yes: types.Type, no: types.Type) -> Plan:
+def where(mask: Vector, yes: types.Type, no: types.Type) -> Lowering:
     """In each lane, `yes` where the mask is set and otherwise `no`."""
     vector = _shared_vector(yes, no) or Vector(yes, mask.count)
     return vector, lambda context, builder, chosen, a, b: builder.select(
-        chosen, _spread(context, builder, a, yes, vector), _spread(context, builder, b, no, vector)
+        chosen, _broadcast(context, builder, a, yes, vector), _broadcast(context, builder, b, no, vector)
     )
 
 
 @primitive
-def either(_: types.Boolean, yes: types.Type, no: types.Type) -> Plan:
-    """`yes if chosen else no` with no branch, for a choice that comes late and cannot be foreseen."""
+def either(_: types.Boolean, yes: types.Type, no: types.Type) -> Lowering:
+    """`yes if chosen else no` with no branch, for a choice that the processor would often mispredict."""
 
     def emit(_: Any, builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
         choice = builder.select(*values)
@@ -165,7 +169,7 @@ def _has_avx512(context: Any) -> bool:
 
 
 @primitive
-def count_where(mask: Vector, kind: Vector) -> Plan:
+def count_where(mask: Vector, kind: Vector) -> Lowering:
     """Adds one to the masked lanes of a vector of counts."""
 
     def emit(context: Any, builder: ir.IRBuilder, chosen: ir.Value, counts: ir.Value) -> ir.Value:
@@ -180,21 +184,21 @@ def count_where(mask: Vector, kind: Vector) -> Plan:
 
 
 @primitive
-def splat(value: types.Type, like: Vector | Pointer) -> Plan:
+def splat(value: types.Type, like: Vector | Pointer) -> Lowering:
     """`value` in every lane, with the type of a vector or of a pointer's elements."""
     vector = like if isinstance(like, Vector) else Vector(like.dtype)
-    return vector, lambda context, builder, scalar, _: _spread(context, builder, scalar, value, vector)
+    return vector, lambda context, builder, scalar, _: _broadcast(context, builder, scalar, value, vector)
 
 
 @primitive
-def fourfold(kind: Vector) -> Plan:
+def fourfold(kind: Vector) -> Lowering:
     """The vector four times over."""
     order = list(range(kind.count)) * 4
     return Vector(kind.dtype, len(order)), lambda _, builder, vector: _shuffle(builder, vector, order)
 
 
 @primitive
-def joined(*kinds: Vector) -> Plan:
+def joined(*kinds: Vector) -> Lowering:
     """Four vectors end to end."""
 
     def pair(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
@@ -207,7 +211,7 @@ def joined(*kinds: Vector) -> Plan:
 
 
 @primitive
-def permute(kind: Vector, _: Vector) -> Plan:
+def permute(kind: Vector, _: Vector) -> Lowering:
     """The lanes that the second vector names. LLVM has no portable instruction for this."""
 
     def with_avx2(builder: ir.IRBuilder, vector: ir.Value, order: ir.Value) -> ir.Value:
@@ -241,12 +245,12 @@ def permute(kind: Vector, _: Vector) -> Plan:
 
 
 @primitive
-def lane_numbers() -> Plan:
+def lane_numbers() -> Lowering:
     return Vector(types.int32), lambda *_: ir.Constant(ir.VectorType(_I32, LANES), list(range(LANES)))
 
 
 @primitive
-def convert(kind: Vector, like: Any) -> Plan:
+def convert(kind: Vector, like: Any) -> Lowering:
     """The lanes as another type of number: that of a vector, of a pointer's elements, or a NumPy type."""
     result = Vector(like.dtype, kind.count)
 
@@ -264,14 +268,14 @@ def convert(kind: Vector, like: Any) -> Plan:
 
 
 @primitive
-def reinterpret(kind: Vector) -> Plan:
+def reinterpret(kind: Vector) -> Lowering:
     """The integers that have these floats' bits, or the floats that have these integers'."""
     result = Vector(getattr(types, f"{'int' if kind.is_float else 'float'}{kind.dtype.bitwidth}"), kind.count)
     return result, lambda context, builder, vector: builder.bitcast(vector, context.get_value_type(result))
 
 
 @primitive
-def exponent_and_fraction(kind: Vector) -> Plan:
+def exponent_and_fraction(kind: Vector) -> Lowering:
     """For positive floats: e and f with x = f * 2**e, and f between the square roots of 1/2 and 2."""
     floats = np.dtype(kind.dtype.name)
     integers = Vector(getattr(types, f"int{kind.dtype.bitwidth}"), kind.count)
@@ -291,10 +295,10 @@ def exponent_and_fraction(kind: Vector) -> Plan:
     return types.UniTuple(kind, 2), emit
 
 
-def _reduction(lanewise: Callable[..., Plan], n_left: int = 1) -> Callable[..., Plan]:
+def _reduction(lanewise: Callable[..., Lowering], n_left: int = 1) -> Callable[..., Lowering]:
     """Folds the halves of a vector together until `n_left` lanes are left: a fixed order, on every processor."""
 
-    def plan(kind: Vector) -> Plan:
+    def lowering(kind: Vector) -> Lowering:
         def emit(context: Any, builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
             while (half := vector.type.count // 2) >= n_left:
                 step = lanewise(Vector(kind.dtype, half), Vector(kind.dtype, half))
@@ -305,7 +309,7 @@ def _reduction(lanewise: Callable[..., Plan], n_left: int = 1) -> Callable[..., 
 
         return Vector(kind.dtype, n_left) if n_left > 1 else kind.dtype, emit
 
-    return plan
+    return lowering
 
 
 total = primitive(_reduction(_arithmetic("add", "fadd")))
@@ -315,12 +319,12 @@ largest_of_four = primitive(_reduction(_extreme(">"), LANES))
 
 
 @primitive
-def lane(kind: Vector, _: types.Integer) -> Plan:
+def lane(kind: Vector, _: types.Integer) -> Lowering:
     return kind.dtype, lambda _, builder, vector, index: builder.extract_element(vector, index)
 
 
 @primitive
-def bits(kind: Vector) -> Plan:
+def bits(kind: Vector) -> Lowering:
     """A mask as an integer, with the first lane in the lowest bit."""
     return types.int64, lambda _, builder, mask: builder.zext(
         builder.bitcast(mask, ir.IntType(kind.count)), _I64
@@ -328,22 +332,22 @@ def bits(kind: Vector) -> Plan:
 
 
 @primitive
-def count_bits(_: types.Integer) -> Plan:
+def count_bits(_: types.Integer) -> Lowering:
     return types.int64, lambda _, builder, word: builder.ctpop(word)
 
 
 @primitive
-def lowest_bit(_: types.Integer) -> Plan:
+def lowest_bit(_: types.Integer) -> Lowering:
     return types.int64, lambda _, builder, word: builder.cttz(word, ir.IntType(1)(0))
 
 
-def _all_ones(pointer: Ones) -> Plan:
+def _all_ones(pointer: Ones) -> Lowering:
     vector = Vector(pointer.dtype)
     return vector, lambda context, *_: ir.Constant(context.get_value_type(vector), [1] * LANES)
 
 
 @primitive
-def load(pointer: Pointer) -> Plan:
+def load(pointer: Pointer) -> Lowering:
     """Sixteen elements. Buffers are padded so that this may run past the last one in use."""
     vector = Vector(pointer.dtype)
     if isinstance(pointer, Ones):
@@ -362,12 +366,12 @@ def _store(context: Any, builder: ir.IRBuilder, first: ir.Value, vector: ir.Valu
 
 
 @primitive
-def store(pointer: Pointer, kind: Vector) -> Plan:
+def store(pointer: Pointer, kind: Vector) -> Lowering:
     return writing(pointer, _store) if pointer.dtype == kind.dtype else None
 
 
 @primitive
-def gather(pointer: Pointer, indices: Pointer, _: types.Integer) -> Plan:
+def gather(pointer: Pointer, indices: Pointer, _: types.Integer) -> Lowering:
     """The elements at sixteen indices, each multiplied by a stride. Scalar loads beat AMD's gather."""
     if isinstance(pointer, Ones):
         return _all_ones(pointer)
@@ -390,7 +394,7 @@ _PACKINGS = np.argsort(
 
 
 @primitive
-def store_where(pointer: Pointer, kind: Vector, _: Vector) -> Plan:
+def store_where(pointer: Pointer, kind: Vector, _: Vector) -> Lowering:
     """Stores the masked 32-bit lanes side by side, and anything at all in the rest of sixteen places."""
 
     def emit(

@@ -23,7 +23,7 @@ def vector_log(x: Lanes, precise: bool) -> Lanes:
 
 @inner
 def vector_exp(x: Lanes) -> Lanes:
-    """To 3e-6 of its value. Beyond 40 either way it levels off, so that products stay within range."""
+    """To 3e-6 of its value. Beyond 40 either way it is constant, so that products stay within range."""
     x = minimum(maximum(x, -40), 40)
     twos = rounded(x * (1 / log(2)))
     rest = x - twos * log(2)

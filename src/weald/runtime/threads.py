@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_THREADS = 256
-_SECONDS_BETWEEN_LOOKS = 0.1
+_POLL_SECONDS = 0.1
 
 
 @cache
@@ -48,12 +48,12 @@ def thread_map(
         return [work(item) for item in todo]
 
     results: list[Any] = [None] * len(todo)
-    tickets = iter(range(len(todo)))
+    indices = iter(range(len(todo)))
     stopped = threading.Event()
 
     def drain() -> None:
         try:
-            for index in tickets:
+            for index in indices:
                 if stopped.is_set():
                     break
                 results[index] = work(todo[index])
@@ -68,7 +68,7 @@ def thread_map(
         for helper in helpers:
             if not (brief and helper.cancel()):
                 # A plain wait sleeps through Ctrl-C on Windows, and wherever another thread takes the signal.
-                while wait([helper], _SECONDS_BETWEEN_LOOKS).not_done:
+                while wait([helper], _POLL_SECONDS).not_done:
                     pass
                 helper.result()
     finally:

@@ -1,1 +1,1 @@
-"""How trees are stored, and how rows travel through them."""
+"""How trees are stored, and how they predict."""

@@ -54,5 +54,5 @@ class TreeBuffer:
 
 
 def _headroom(n_leaves: int) -> float:
-    """The more leaves a batch has, the better it foretells the rest. Spare room in a huge page is not free."""
+    """The more leaves a batch has, the better it predicts the rest. Spare room in a huge page is not free."""
     return 1.05 + min(0.25, 6 / n_leaves**0.5)

@@ -49,7 +49,7 @@ def dense_rows(features: Any, start: int, stop: int) -> Iterator[tuple[int, np.n
         yield start, features[start:stop]
         return
     step = max(1, _BUFFER_CELLS // (64 * features.shape[1])) * 64
-    # By column, since sparse trees are long spines down which most rows ask the same questions together.
+    # By column, since trees on sparse data are long chains in which most rows test the same features.
     buffer = np.zeros((features.shape[1], min(step, stop - start)), features.dtype)
     for first in range(start, stop, step):
         ends = features.indptr[first : min(first + step, stop) + 1]

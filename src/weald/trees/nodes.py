@@ -32,8 +32,8 @@ class _Listing(NamedTuple):
 class Nodes:
     """The nodes in depth-first order, left before right, as scikit-learn numbers them.
 
-    A row goes right if its value is above `cut`, and a gap goes right if `gaps_right`. At a leaf, `left`,
-    `right` and `feature` are `NONE`. Values are the tree's own, before its weight in the model.
+    A row goes right if its value is above `threshold`, or if it is missing and `missing_right` is set. At a leaf,
+    `left`, `right` and `feature` are `NONE`. Values are the tree's own, before its weight in the model.
     """
 
     def __init__(self, trees: Trees, number: int, n_outputs: int, impurity: Impurity) -> None:
@@ -113,18 +113,16 @@ def _list_depth_first(forest: Trees, number: int, scratch: Buffer, result: _List
         stored, parent, depth = stack[height].stored, stack[height].parent, stack[height].depth
         nodes.parent[at], nodes.depth[at], nodes.right[at] = parent, depth, NONE
         if parent != NONE:
-            nodes.right[parent] = at  # The right child comes second, and has the last word.
+            nodes.right[parent] = at  # The right child comes second, and overwrites the left.
         if stored < 0:
             nodes.leaf[at], nodes.node_of_leaf[~stored], nodes.left[at] = ~stored, at, NONE
             nodes.feature[at], nodes.threshold[at], nodes.missing_right[at] = NONE, np.nan, False
             continue
         split = trees.splits[tree.first_split + stored]
         nodes.leaf[at], nodes.left[at] = NONE, at + 1
-        nodes.feature[at], nodes.threshold[at], nodes.missing_right[at] = (
-            feature_of(split.test),
-            split.threshold,
-            missing_right_of(split.test),
-        )
+        nodes.feature[at] = feature_of(split.test)
+        nodes.threshold[at] = split.threshold
+        nodes.missing_right[at] = missing_right_of(split.test)
         for side in range(1, -1, -1):
             child = stack[height]
             child.stored, child.parent, child.depth = split.children[side], at, depth + 1

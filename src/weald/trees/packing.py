@@ -7,16 +7,7 @@ import numpy as np
 from weald.errors import require_intact
 from weald.runtime.jit import kernel
 from weald.runtime.pointers import Buffer, pointers
-from weald.trees.storage import (
-    ARRAYS,
-    LISTED,
-    SPLIT,
-    TREE,
-    Trees,
-    concatenate,
-    feature_of,
-    pack_index,
-)
+from weald.trees.storage import ARRAYS, LISTED, SPLIT, TREE, Trees, concatenate, feature_of, pack_index
 
 _DESCRIBED = ("n_splits", "n_values", "width", "slot", "weight")
 _MOST_WEIGHT = 1e100
@@ -52,7 +43,7 @@ def _narrowed(array: np.ndarray) -> np.ndarray:
 
 
 def unpack(columns: Any) -> Trees:
-    """The inverse of `pack`. Only sizes are checked here; `check` must follow before any row is routed."""
+    """The inverse of `pack`. Only sizes are checked here; `check` must follow before any prediction."""
     names = {*_DESCRIBED, *(SPLIT.names or ()), *_FLAT}
     require_intact(isinstance(columns, dict) and set(columns) == names, "the trees' arrays")
     for name, array in columns.items():
@@ -78,7 +69,7 @@ def unpack(columns: Any) -> Trees:
 
 
 def check(trees: Trees, n_features: int, n_outputs: int) -> None:
-    """Refuses trees that could lead a kernel outside an array, or round in a circle."""
+    """Refuses trees that could lead a kernel outside an array, or into an endless loop."""
     index, listed = trees.index, trees.index["width"] == LISTED
     fitting = np.where(
         listed,

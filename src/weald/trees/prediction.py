@@ -1,4 +1,4 @@
-"""Sends rows down trees, and adds up what their leaves hold."""
+"""Prediction for many rows: finds their leaves, and adds up the values there."""
 
 from typing import Any, NamedTuple
 
@@ -14,13 +14,13 @@ from weald.trees.storage import LISTED, SPLIT, Trees, feature_of, missing_right_
 BATCH = 512  # Rows that descend together, so that their cache misses overlap.
 _CHUNK_BYTES = 1 << 19
 _FEWEST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 256, 1 << 16
-_VISITS_A_THREAD = 8_000  # Fewer pairs of a row and a tree do not repay waking a thread.
+_VISITS_A_THREAD = 8_000  # Fewer pairs of a row and a tree are not worth waking a thread.
 _BRIEF_VISITS = 30_000_000
 _NO_WORDS, _NO_SUMS, _NO_LEAVES = np.empty((0, 0), np.int64), np.empty((0, 0)), np.empty((0, 0), np.int32)
 
 
 class Batch(NamedTuple):
-    """Rows on their way and the splits they are at, then rows that have arrived and their leaves."""
+    """The rows that are still descending and their nodes, then the rows that have arrived and their leaves."""
 
     rows: Buffer
     nodes: Buffer
@@ -34,7 +34,7 @@ def new_batch() -> Batch:
 
 @inner
 def goes_right(split: Buffer, value: float, may_be_missing: bool = True) -> int:
-    """The routing rule of every model."""
+    """1 if the value goes right, and otherwise 0. Every model predicts by this rule."""
     return int(value > split.threshold) | (
         int(may_be_missing & (value != value)) & missing_right_of(split.test)
     )
@@ -52,7 +52,7 @@ def _step(splits: Buffer, matrix: Matrix, batch: Batch, count: int, may_be_missi
 def descend(
     splits: Buffer, n_splits: int, matrix: Matrix, batch: Batch, count: int, has_missing: bool
 ) -> None:
-    """Takes `count` of `batch.rows` to their leaves, a level at a time and with no branch on any one row."""
+    """Takes `count` of `batch.rows` to their leaves, one depth at a time and with no branch on any one row."""
     for i in range(count):
         batch.nodes[i] = 0 if n_splits else ~0
     n_arrived = 0
@@ -109,8 +109,8 @@ def _choose_rows(wanted: Buffer, masked: bool, start: int, n_rows: int, rows: Bu
     return count, start
 
 
-class _Job(NamedTuple):
-    """Each tree is added to `sums` or, if that is empty, has each row's leaf noted in `leaves`."""
+class _PredictionJob(NamedTuple):
+    """Each tree's values are added to `sums` or, if that is empty, each row's leaf is written to `leaves`."""
 
     sums: Buffer
     leaves: Buffer
@@ -118,8 +118,14 @@ class _Job(NamedTuple):
 
 
 @kernel
-def _route(
-    forest: Trees, features: Matrix, first: int, n_rows: int, has_missing: bool, job: _Job, scratch: Batch
+def _predict(
+    forest: Trees,
+    features: Matrix,
+    first: int,
+    n_rows: int,
+    has_missing: bool,
+    job: _PredictionJob,
+    scratch: Batch,
 ) -> None:
     trees, matrix, batch = pointers(forest), pointers(features), pointers(scratch)
     n_trees, n_outputs, n_words = len(forest.index), job.sums.shape[1], job.wanted.shape[1]
@@ -144,29 +150,31 @@ def add_trees(
 
     `wanted` limits each tree to some rows: it is trees by words of 64 bits, one bit a row.
     """
-    _run(trees, features, _Job(sums, _NO_LEAVES, _NO_WORDS if wanted is None else wanted), n_threads)
+    _run(
+        trees, features, _PredictionJob(sums, _NO_LEAVES, _NO_WORDS if wanted is None else wanted), n_threads
+    )
 
 
 def find_leaves(trees: Trees, features: Any, n_threads: int) -> np.ndarray:
     """The number of the leaf that each row reaches in each tree."""
     leaves = np.empty((features.shape[0], len(trees.index)), np.int32)
-    _run(trees, features, _Job(_NO_SUMS, leaves, _NO_WORDS), n_threads)
+    _run(trees, features, _PredictionJob(_NO_SUMS, leaves, _NO_WORDS), n_threads)
     return leaves
 
 
-def _run(trees: Trees, features: Any, job: _Job, n_threads: int) -> None:
+def _run(trees: Trees, features: Any, job: _PredictionJob, n_threads: int) -> None:
     features, n_trees = by_rows(features), len(trees.index)
     n_threads = max(1, min(n_threads, features.shape[0] * n_trees // _VISITS_A_THREAD))
     step = _chunk_rows(trees, features, n_threads)
 
-    def route_chunk(start: int) -> None:
+    def predict_chunk(start: int) -> None:
         for first, block in dense_rows(features, start, min(start + step, features.shape[0])):
-            # Looking for gaps first pays where it reads fewer cells than the trees will.
+            # Checking for missing values first pays if it reads fewer cells than the trees will.
             has_missing = block.shape[1] > 20 * n_trees or len(block) < 64 or bool(np.isnan(block.min()))
-            _route(trees, as_matrix(block), first, len(block), has_missing, job, new_batch())
+            _predict(trees, as_matrix(block), first, len(block), has_missing, job, new_batch())
 
     thread_map(
-        route_chunk, range(0, features.shape[0], step), n_threads, brief=step * n_trees < _BRIEF_VISITS
+        predict_chunk, range(0, features.shape[0], step), n_threads, brief=step * n_trees < _BRIEF_VISITS
     )
 
 

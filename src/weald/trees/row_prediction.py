@@ -1,4 +1,4 @@
-"""Sends one row down all the trees."""
+"""Prediction for a single row, with low latency."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _TOGETHER = 256  # Trees that the row descends at once, so that their cache miss
 
 
 def sum_trees(trees: Trees, row: np.ndarray, n_outputs: int) -> np.ndarray:
-    """The very bits that `add_trees` gives for this row, whose features are contiguous doubles."""
+    """Exactly what `add_trees` gives for this row, whose features are contiguous doubles."""
     sums = np.zeros(n_outputs)
     _add_trees(*trees, row, np.empty(3 * _TOGETHER, np.int64), sums)
     return sums

@@ -1,6 +1,6 @@
-"""Prediction for small trees: each split in turn is put to 64 rows at once, wherever they are.
+"""SIMD prediction for small trees: every split is tested on 64 rows at once, whether or not they reach it.
 
-That is more tests than `routing` makes, but each is far cheaper. The sums have the same bits.
+That is more tests than `prediction` makes, but each is far cheaper. The sums have the same bits.
 """
 
 from typing import Any, NamedTuple
@@ -17,12 +17,12 @@ from weald.trees.storage import Trees, feature_of, missing_right_of
 
 _MOST_SPLITS = 127  # Nodes and leaves are numbered in one signed byte.
 _GROUP = 4 * LANES
-_TILE = 2 * _GROUP
+_BLOCK_ROWS = 2 * _GROUP
 _FEWEST_ROWS = 32
 _VISITS_A_THREAD, _VISITS_A_CHUNK = 100_000, 30_000_000
 
 
-class _Tile(NamedTuple):
+class _RowBlock(NamedTuple):
     """Some rows by column, with only the features that the trees use."""
 
     features: Buffer
@@ -32,7 +32,7 @@ class _Tile(NamedTuple):
 
 
 def add_small_trees(every: Trees, features: Any, sums: np.ndarray, n_threads: int) -> None:
-    """As `add_trees`. The trees after the last large one are swept."""
+    """As `add_trees`, which it still uses for the trees up to the last large one."""
     index, n_rows, features = every.index, features.shape[0], by_rows(features)
     large = np.flatnonzero((index["n_splits"] > _MOST_SPLITS) | (index["width"] != 1))
     first = len(index) if n_rows < _FEWEST_ROWS else int(large[-1]) + 1 if len(large) else 0
@@ -42,72 +42,73 @@ def add_small_trees(every: Trees, features: Any, sums: np.ndarray, n_threads: in
         return
     trees, n_trees = every.select(slice(first, None)), len(index) - first
     n_threads = max(1, min(n_threads, n_rows * n_trees // _VISITS_A_THREAD))
-    step = -(-min(-(-n_rows // n_threads), _VISITS_A_CHUNK // n_trees + 1) // _TILE) * _TILE
+    step = -(-min(-(-n_rows // n_threads), _VISITS_A_CHUNK // n_trees + 1) // _BLOCK_ROWS) * _BLOCK_ROWS
 
-    def sweep_chunk(start: int) -> None:
+    def predict_chunk(start: int) -> None:
         n_features = features.shape[1]
-        cells = np.zeros(min(n_features, len(trees.splits)) * _TILE + 1, features.dtype)
-        tile = _Tile(
-            np.empty(n_features, np.int64), np.empty(n_features, np.int64), cells, np.empty(_TILE, np.int8)
+        cells = np.zeros(min(n_features, len(trees.splits)) * _BLOCK_ROWS + 1, features.dtype)
+        row_block = _RowBlock(
+            np.empty(n_features, np.int64),
+            np.empty(n_features, np.int64),
+            cells,
+            np.empty(_BLOCK_ROWS, np.int8),
         )
         for at, block in dense_rows(features, start, min(start + step, n_rows)):
-            _sweep(trees, as_matrix(block), tile, sums[at : at + len(block)])
+            _add_small_trees(trees, as_matrix(block), row_block, sums[at : at + len(block)])
 
-    thread_map(sweep_chunk, range(0, n_rows, step), n_threads)
+    thread_map(predict_chunk, range(0, n_rows, step), n_threads)
 
 
 @kernel
-def _sweep(forest: Trees, features: Matrix, scratch: _Tile, result: Buffer) -> None:
-    trees, matrix, tile = pointers(forest), pointers(features), pointers(scratch)
-    n_used, (n_rows, n_outputs) = (
-        _list_features(trees, len(forest.index), len(scratch.places), tile),
-        result.shape,
-    )
-    for first in range(0, n_rows, _TILE):
-        count = min(_TILE, n_rows - first)
+def _add_small_trees(forest: Trees, features: Matrix, scratch: _RowBlock, result: Buffer) -> None:
+    trees, matrix, row_block = pointers(forest), pointers(features), pointers(scratch)
+    n_used = _list_features(trees, len(forest.index), len(scratch.places), row_block)
+    (n_rows, n_outputs) = result.shape
+    for first in range(0, n_rows, _BLOCK_ROWS):
+        count = min(_BLOCK_ROWS, n_rows - first)
         for place in range(n_used):
-            column = matrix.cells + (first * matrix.row_step + tile.features[place] * matrix.feature_step)
+            column = matrix.cells + (
+                first * matrix.row_step + row_block.features[place] * matrix.feature_step
+            )
             for row in range(count):
-                tile.cells[place * _TILE + row] = column[row * matrix.row_step]
+                row_block.cells[place * _BLOCK_ROWS + row] = column[row * matrix.row_step]
         for number in range(len(forest.index)):
             tree = trees.index[number]
-            early = late = fourfold(splat(0 if tree.n_splits else ~0, tile.leaves))
+            first_half = second_half = fourfold(splat(0 if tree.n_splits else ~0, row_block.leaves))
             for at in range(tree.n_splits):
                 split = trees.splits[tree.first_split + at]
-                cells = tile.cells + tile.places[feature_of(split.test)] * _TILE
+                cells = row_block.cells + row_block.places[feature_of(split.test)] * _BLOCK_ROWS
                 threshold = fourfold(
-                    splat(_rounded_down(split.threshold, tile.cells + n_used * _TILE), cells)
+                    splat(_rounded_down(split.threshold, row_block.cells + n_used * _BLOCK_ROWS), cells)
                 )
-                early, late = (
-                    _move(early, at, split, cells, threshold),
-                    _move(late, at, split, cells + _GROUP, threshold),
-                )
-            store(tile.leaves, ~early)
-            store(tile.leaves + _GROUP, ~late)
+                first_half = _move(first_half, at, split, cells, threshold)
+                second_half = _move(second_half, at, split, cells + _GROUP, threshold)
+            store(row_block.leaves, ~first_half)
+            store(row_block.leaves + _GROUP, ~second_half)
             values, weight = trees.values + tree.first_value, tree.weight
             sums = pointers(result) + (first * n_outputs + tree.slot)
             for row in range(count):
-                sums[row * n_outputs] += weight * values[tile.leaves[row]]
+                sums[row * n_outputs] += weight * values[row_block.leaves[row]]
 
 
 @inner
-def _list_features(trees: Trees, n_trees: int, n_features: int, tile: _Tile) -> int:
+def _list_features(trees: Trees, n_trees: int, n_features: int, row_block: _RowBlock) -> int:
     n_used = 0
     for feature in range(n_features):
-        tile.places[feature] = -1
+        row_block.places[feature] = -1
     for number in range(n_trees):
         tree = trees.index[number]
         for at in range(tree.first_split, tree.first_split + tree.n_splits):
             feature = feature_of(trees.splits[at].test)
-            if tile.places[feature] < 0:
-                tile.places[feature], tile.features[n_used] = n_used, feature
+            if row_block.places[feature] < 0:
+                row_block.places[feature], row_block.features[n_used] = n_used, feature
                 n_used += 1
     return n_used
 
 
 @inner
 def _rounded_down(threshold: float, cell: Buffer) -> float:
-    """The greatest number of a cell's type that is not above the cut, and so parts cells as it does."""
+    """The greatest number of the cells' type that is not above the threshold. It splits the cells the same way."""
     cell[0] = threshold
     word = np.float32(threshold).view(np.int32)
     below = np.int32(word - 1 if word > 0 else word + 1).view(np.float32)
@@ -116,7 +117,7 @@ def _rounded_down(threshold: float, cell: Buffer) -> float:
 
 @inner
 def _move(nodes: Lanes, at: int, split: Buffer, cells: Buffer, threshold: Lanes) -> Lanes:
-    """Moves the rows that are at this split to its children. Any comparison with a gap is false."""
+    """Moves the rows that are at this split to its children. Any comparison with a missing value is false."""
     values = joined(load(cells), load(cells + LANES), load(cells + 2 * LANES), load(cells + 3 * LANES))
     goes_right = ~(values <= threshold) if missing_right_of(split.test) else values > threshold
     return where(nodes == at, where(goes_right, splat(split.children[1], nodes), split.children[0]), nodes)

@@ -1,8 +1,8 @@
 """The one layout in which every model keeps its trees.
 
 Only splits are stored as nodes. A child is the number of a later split of the same tree or, when negative,
-the complement of a leaf's number. A row goes right when its value is above the cut, and a gap goes to the
-side that the split names. What a leaf knows lives in separate arrays, so that routing reads none of it.
+the complement (~) of a leaf's number. A row goes right when its value is above the threshold, and a missing value
+goes to the side that the split names. The leaves' data is in separate arrays, which finding a leaf never reads.
 """
 
 from collections.abc import Sequence
@@ -127,7 +127,7 @@ def copy(trees: Trees) -> Trees:
 
 
 def part(trees: Trees, name: str, tree: int) -> np.ndarray:
-    """One tree's stretch of the array called `name`."""
+    """One tree's part of the array called `name`."""
     entry, field = trees.index[tree : tree + 1], ARRAYS[name][1]
     return getattr(trees, name)[entry[field][0] :][: extents(entry)[field][0]]
 

@@ -1,7 +1,7 @@
-"""Bundles columns whose bins occur in few combinations, so that a row adds to one slot for them all.
+"""Feature bundling: columns whose bins occur in few combinations are counted as one column.
 
-The parts of a date, the attributes of a shop, one-hot columns and small flags all collapse this way. A
-histogram of the combinations is then spread over the columns' own bins, at a cost that rows do not affect.
+This suits the parts of a date, the attributes of a shop, one-hot columns and flags. The histogram of the
+combinations is then added to each column's own bins, at a cost that does not depend on the rows.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from weald.runtime.pointers import Buffer, pointers
 _MOST_COMBINATIONS = 4096
 _MOST_PAIRS = 1 << 21
 _BUNDLES_TRIED = 8
-_ROWS_A_STEP = 30  # A column less saves as much for this many rows as one more step of spreading costs.
+_ROWS_A_STEP = 30  # One step of `Bundle.cost` takes as long as adding this many rows of a column.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Bundle:
 
     @property
     def cost(self) -> int:
-        """The steps that it takes to clear and spread one histogram."""
+        """The steps that it takes to clear one histogram, and to add it to its columns' bins."""
         return 0 if self.examples is None else self.n_codes * (len(self.features) + 2)
 
 
@@ -44,7 +44,7 @@ def bundle_columns(codes: np.ndarray, n_bins: np.ndarray, features: np.ndarray) 
             most = min(_MOST_COMBINATIONS, (old.cost + allowance) // (len(old.features) + 3))
             if most < old.n_codes or old.n_codes * alone.n_codes > _MOST_PAIRS:
                 continue
-            # Most pairs fail within a few rows, before whole columns need widening.
+            # Most pairs fail within a few rows, so those are tried before whole columns are converted.
             for rows in (slice(8 * most), slice(None)):
                 first, second = (one.codes[rows].astype(np.int16, copy=False) for one in (old, alone))
                 if not (count := _combine(first, second, alone.n_codes, numbers, examples[:most], joint)):

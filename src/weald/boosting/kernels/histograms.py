@@ -1,8 +1,11 @@
-"""Adds a leaf's rows into slots, and turns the slots into running sums within each column."""
+"""Builds a leaf's histogram: adds its rows into slots, and turns those into cumulative sums within each column.
+
+A slot holds one bin's sum of gradients, sum of hessians and count. `layout` says which slots a row adds to.
+"""
 
 import numpy as np
 
-from weald.boosting.kernels.layout import BYTE_COLUMN_SLOTS, BYTES, NONE, SHORTS, WIDEST, Layout
+from weald.boosting.kernels.layout import BYTE_COLUMN_SLOTS, BYTES, NO_INDEX, SHORTS, WIDEST, Layout
 from weald.boosting.kernels.simd_sums import (
     SLOT,
     add_to_slot,
@@ -20,7 +23,7 @@ from weald.runtime.simd import LANES, lane, load, splat, store
 
 _ROWS_IN_CACHE = 20_000
 _CHUNK = 4096
-_LOOK_AHEAD = 48  # Rows. It is within the padding of the list, whose entries there are rows too.
+_LOOK_AHEAD = 48  # Rows to prefetch. The list is padded with valid row numbers for at least this far.
 
 
 @inner
@@ -60,12 +63,12 @@ def add_rows(layout: Layout, pairs: Buffer, ids: Buffer, size: int, slots: Buffe
 
     for number in range(layout.n_bundles):
         bundle = layout.bundles[number]
-        members, width = layout.members + bundle.first_member, bundle.width
+        own_slots, width = layout.bundle_slots + bundle.first_bundle_slot, bundle.width
         for combination in range(bundle.n_slots):
             sums = load_slot(slots + SLOT * (bundle.first_slot + combination))
             if lane(sums, 2):
-                for member in range(combination * width, (combination + 1) * width):
-                    add_to_slot(slots + SLOT * members[member], sums)
+                for at in range(combination * width, (combination + 1) * width):
+                    add_to_slot(slots + SLOT * own_slots[at], sums)
 
 
 @inner
@@ -79,14 +82,14 @@ def _add_dense(
             prefetch(cells + ids[i + _LOOK_AHEAD] * step)
             prefetch(pairs + 2 * ids[i + _LOOK_AHEAD])
         pair, row = load_pair(pairs + 2 * ids[i]), cells + ids[i] * step
-        for cell in range(WIDEST):  # A fixed bound is unrolled, and the exit is always foreseen.
+        for cell in range(WIDEST):  # A fixed bound is unrolled, and the exit is a well predicted branch.
             add_to_slot(slots + (column_step * cell + scale * row[cell]), pair)
             if cell + 1 == width:
                 break
 
 
 @inner
-def collect(
+def build_histogram(
     columns: Buffer,
     workspace: ThreadWorkspace,
     leaf: Buffer,
@@ -94,12 +97,12 @@ def collect(
     parent: Buffer,
     subtract: bool,
 ) -> None:
-    """Makes the histogram of this member's columns. If asked, the parent's becomes the sibling's."""
-    slots = workspace.all_slots + workspace.tree_group.member * workspace.slots_step
+    """Makes the histogram of this thread's columns. If `subtract`, the parent's becomes the sibling's."""
+    slots = workspace.all_slots + workspace.tree_group.thread * workspace.slots_step
     own = slots + SLOT * workspace.first_bin
-    for member in range(workspace.tree_group.size):
-        if member != workspace.tree_group.member:
-            theirs = workspace.all_slots + (member * workspace.slots_step + SLOT * workspace.first_bin)
+    for thread in range(workspace.tree_group.size):
+        if thread != workspace.tree_group.thread:
+            theirs = workspace.all_slots + (thread * workspace.slots_step + SLOT * workspace.first_bin)
             for at in range(SLOT * workspace.n_bins):
                 own[at] += theirs[at]
 
@@ -109,14 +112,14 @@ def collect(
     sums = slot_of(gradient, hessian, count)
     for number in range(workspace.first_column, workspace.last_column):
         column = columns[number]
-        if column.skipped != NONE:
+        if column.skipped != NO_INDEX:
             rest = sums
             for at in range(column.start, column.stop):
                 rest -= load_slot(slots + SLOT * at)
             add_to_slot(slots + SLOT * column.skipped, rest)
         add_to_slot(slots + SLOT * column.start, 0 - sums)
 
-    plane = workspace.plane
+    part_size = workspace.part_size
     gradients, hessians, counts = splat(gradient, own), splat(hessian, own), splat(count, own)
     for at in range(0, workspace.n_bins, LANES):
         more_gradients, more_hessians, more_counts = load_slots(own + SLOT * at)
@@ -124,9 +127,9 @@ def collect(
         hessians = last_lane(hessians) + running_total(more_hessians)
         counts = last_lane(counts) + running_total(more_counts)
         store(histogram + at, gradients)
-        store(histogram + (plane + at), hessians)
-        store(histogram + (2 * plane + at), counts)
+        store(histogram + (part_size + at), hessians)
+        store(histogram + (2 * part_size + at), counts)
         if subtract:
             store(parent + at, load(parent + at) - gradients)
-            store(parent + (plane + at), load(parent + (plane + at)) - hessians)
-            store(parent + (2 * plane + at), load(parent + (2 * plane + at)) - counts)
+            store(parent + (part_size + at), load(parent + (part_size + at)) - hessians)
+            store(parent + (2 * part_size + at), load(parent + (2 * part_size + at)) - counts)

@@ -1,7 +1,8 @@
 """The binned table as kernels read it: which slots of a histogram each row adds to.
 
-A histogram has a slot for every bin of every column, end to end, and then one for each combination of each
-bundle. Rows are read in panels: a few columns, whose slots stay in the cache.
+A slot holds the sums of one bin. A histogram has one for every bin of every column, end to end, and then one for
+each combination of each bundle. Rows are read in panels: groups of a few columns whose slots fit the cache.
+A panel stores its cells by row, as bytes, as 16-bit integers ("shorts"), or as sparse lists.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from weald.boosting.kernels.binning import MOST_BINS, Bins
 from weald.boosting.kernels.bundles import Bundle, bundle_columns
 from weald.runtime.pointers import Buffer
 
-NONE = -1
+NO_INDEX = -1
 WIDEST = 10  # Of dense panels.
 _ROWS_TRANSPOSED = 16_384
 _SHORT_SLOTS = 2**15
@@ -20,7 +21,7 @@ _FEWEST_BYTE_CELLS = 1_000_000  # Bytes halve the memory, but another kind of pa
 _SPARSE_SHARE = 0.7  # Of the rows, in one bin.
 _FEWEST_SPARSE = 48  # Rows of varying length cost a mispredicted branch each.
 
-COLUMN = np.dtype(
+BINNED_COLUMN = np.dtype(
     [
         ("feature", np.int64),
         ("start", np.int64),
@@ -44,7 +45,7 @@ PANEL = np.dtype(
 # A byte cell is a bin of a column that is padded to a fixed size, odd so that columns differ in cache sets.
 BYTES, SHORTS, SPARSE = range(3)
 BYTE_COLUMN_SLOTS = 257
-BUNDLE = np.dtype([(name, np.int64) for name in ("first_slot", "n_slots", "first_member", "width")])
+BUNDLE = np.dtype([(name, np.int64) for name in ("first_slot", "n_slots", "first_bundle_slot", "width")])
 
 
 class Layout(NamedTuple):
@@ -56,7 +57,7 @@ class Layout(NamedTuple):
     n_bundles: int
     columns: Buffer
     column_of_bin: Buffer
-    cuts: Buffer
+    thresholds: Buffer
     codes_are_bytes: bool
     byte_codes: Buffer  # Features by rows, for partitions. The two are one array, under either type.
     short_codes: Buffer
@@ -65,7 +66,7 @@ class Layout(NamedTuple):
     short_cells: Buffer
     row_starts: Buffer
     bundles: Buffer
-    members: Buffer  # For each combination, the slots of its bins.
+    bundle_slots: Buffer  # For each combination, the slots of its bins.
 
     @property
     def n_cells(self) -> int:
@@ -91,12 +92,14 @@ def lay_out(bins: Bins, directions: np.ndarray, min_leaf: int) -> Layout:
     order = np.array(
         [*sparse, *(one for bundle in joint + narrow + wide for one in bundle.features)], np.int64
     )
-    sizes, columns = described["n_bins"][order], np.empty(len(order), COLUMN)
+    sizes, columns = described["n_bins"][order], np.empty(len(order), BINNED_COLUMN)
     first_narrow = len(order) - len(single)
     sizes[first_narrow:][: len(narrow)] = BYTE_COLUMN_SLOTS
     columns["feature"], columns["start"], columns["stop"] = order, sizes.cumsum() - sizes, sizes.cumsum()
     columns["has_missing"], columns["direction"] = described["has_missing"][order], directions[order]
-    columns["skipped"] = np.where(is_sparse[order], columns["start"] + described["commonest"][order], NONE)
+    columns["skipped"] = np.where(
+        is_sparse[order], columns["start"] + described["commonest"][order], NO_INDEX
+    )
     n_bins = int(sizes.sum())
     starts = np.zeros(len(described), np.int64)
     starts[order] = columns["start"]
@@ -113,17 +116,17 @@ def lay_out(bins: Bins, directions: np.ndarray, min_leaf: int) -> Layout:
         n_slots=int(firsts[-1]),
         columns=columns,
         column_of_bin=column_of_bin,
-        cuts=bins.cuts[order[column_of_bin], places],
+        thresholds=bins.thresholds[order[column_of_bin], places],
         codes_are_bytes=codes.itemsize == 1,
         byte_codes=codes.view(np.uint8),
         short_codes=codes[: len(codes) // 2 * 2].view(np.int16) if codes.itemsize == 1 else codes,
         **_panels(bins.codes, columns[: len(sparse)], narrow, wide + joint, int(sizes[:first_narrow].sum())),
-        **_members(bins.codes, starts, joint, firsts),
+        **_bundle_fields(bins.codes, starts, joint, firsts),
     )
 
 
 def _sparse_runs(sizes: np.ndarray) -> list[slice]:
-    """Stretches of columns whose slots a short can count."""
+    """Ranges of columns whose slots can be numbered in 16 bits."""
     bounds = np.unique(sizes.cumsum() // (_SHORT_SLOTS - MOST_BINS - 1), return_index=True)[1].tolist()
     return list(map(slice, bounds, [*bounds[1:], len(sizes)]))
 
@@ -182,16 +185,18 @@ def _transpose(bundles: list[Bundle], by_row: np.ndarray) -> None:
             by_row[rows, at] = bundle.codes[rows]
 
 
-def _members(
+def _bundle_fields(
     codes: np.ndarray, starts: np.ndarray, joint: list[Bundle], firsts: np.ndarray
 ) -> dict[str, Buffer]:
-    bundles, members, n_members = [], [np.zeros(0, np.int64)], 0
+    bundles, bundle_slots, n_bundle_slots = [], [np.zeros(0, np.int64)], 0
     for bundle, first in zip(joint, firsts, strict=False):
-        bundles.append((first, bundle.n_codes, n_members, len(bundle.features)))
-        members.append((codes[np.c_[bundle.features], bundle.examples].T + starts[bundle.features]).ravel())
-        n_members += len(members[-1])
+        bundles.append((first, bundle.n_codes, n_bundle_slots, len(bundle.features)))
+        bundle_slots.append(
+            (codes[np.c_[bundle.features], bundle.examples].T + starts[bundle.features]).ravel()
+        )
+        n_bundle_slots += len(bundle_slots[-1])
     return {
         "n_bundles": len(bundles),
         "bundles": np.array(bundles, BUNDLE),
-        "members": np.concatenate(members).astype(np.uint32),
+        "bundle_slots": np.concatenate(bundle_slots).astype(np.uint32),
     }

@@ -262,6 +262,7 @@ _derivatives = _select_by_code(0)
 def _softmax(
     target: Lanes, weight: Lanes, scores: Buffer, step: int, n_classes: int, derivatives: Buffer
 ) -> Lanes:
+    """As `differentiate`, for the log loss of more than two classes."""
     top, mass, own = load(scores), splat(0, target), splat(0, target)
     for k in range(1, n_classes):
         top = maximum(top, load(scores + k * step))

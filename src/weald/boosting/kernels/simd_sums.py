@@ -1,4 +1,4 @@
-"""The vector operations that histograms add to `runtime.lanes`.
+"""The SIMD operations that histograms need beyond `runtime.simd`.
 
 A row's gradient and hessian are a pair of 32-bit integers, and a histogram's slot is four: their sums, the
 count of rows, and one unused. Integers add up to the same bits in any order, and so on any number of threads.
@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 
 from weald.runtime.pointers import Pointer, address_of
-from weald.runtime.primitives import Plan, primitive
+from weald.runtime.primitives import Lowering, primitive
 from weald.runtime.simd import LANES, Vector
 
 SLOT = 4
@@ -37,7 +37,7 @@ def _pick(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, order: Any) -> ir.Val
 
 
 @primitive
-def slot_of(*_: types.Integer) -> Plan:
+def slot_of(*_: types.Integer) -> Lowering:
     def emit(_: Any, builder: ir.IRBuilder, *parts: ir.Value) -> ir.Value:
         slot = ir.Constant(ir.VectorType(_I32, SLOT), None)
         for at, part in enumerate(parts):
@@ -48,12 +48,12 @@ def slot_of(*_: types.Integer) -> Plan:
 
 
 @primitive
-def load_slot(_: Pointer) -> Plan:
+def load_slot(_: Pointer) -> Lowering:
     return _SLOT, lambda context, builder, address: _read(context, builder, address, SLOT)
 
 
 @primitive
-def load_pair(_: Pointer) -> Plan:
+def load_pair(_: Pointer) -> Lowering:
     """One row's pair as a slot, with a count of one."""
     count = ir.Constant(ir.VectorType(_I32, 2), [1, 0])
     return _SLOT, lambda context, builder, address: _pick(
@@ -62,14 +62,14 @@ def load_pair(_: Pointer) -> Plan:
 
 
 @primitive
-def add_to_slot(*_: types.Type) -> Plan:
+def add_to_slot(*_: types.Type) -> Lowering:
     return types.none, lambda context, builder, address, slot: _write(
         context, builder, address, builder.add(_read(context, builder, address, SLOT), slot)
     )
 
 
 @primitive
-def store_pairs(*_: types.Type) -> Plan:
+def store_pairs(*_: types.Type) -> Lowering:
     """Sixteen gradients and sixteen hessians, as sixteen pairs."""
     order = [lane + side for lane in range(LANES) for side in (0, LANES)]
     return types.none, lambda context, builder, address, a, b: _write(
@@ -78,7 +78,7 @@ def store_pairs(*_: types.Type) -> Plan:
 
 
 @primitive
-def load_slots(_: Pointer) -> Plan:
+def load_slots(_: Pointer) -> Lowering:
     """Sixteen slots, as a vector each of gradients, hessians and counts."""
     result = types.UniTuple(Vector(types.int32), 3)
 
@@ -91,8 +91,8 @@ def load_slots(_: Pointer) -> Plan:
 
 
 @primitive
-def running_total(kind: Vector) -> Plan:
-    """In each lane, the sum of the integers up to and with it."""
+def running_total(kind: Vector) -> Lowering:
+    """The cumulative sum of the lanes."""
 
     def emit(_: Any, builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
         zeros = ir.Constant(vector.type, None)
@@ -104,6 +104,6 @@ def running_total(kind: Vector) -> Plan:
 
 
 @primitive
-def last_lane(kind: Vector) -> Plan:
+def last_lane(kind: Vector) -> Lowering:
     """The last lane, in every lane."""
     return kind, lambda _, builder, vector: _pick(builder, vector, vector, [LANES - 1] * LANES)

@@ -1,4 +1,4 @@
-"""Finds a leaf's best cut in its histogram, sixteen bins at a time."""
+"""Finds a leaf's best split in its histogram, sixteen bins at a time in SIMD."""
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def best_step(gradient: int, hessian: int, l2: float, leaf: Buffer) -> float:
 
 @inner
 def draw_columns(layout: Layout, workspace: ThreadWorkspace, n_wanted: int) -> None:
-    """Opens a random set of columns to cuts. Every member draws the same set."""
+    """Allows splits in a random set of columns. Every thread draws the same set."""
     for number in range(layout.n_columns):
         chosen = random_below(workspace.stream, layout.n_columns - number) < n_wanted
         n_wanted -= chosen
@@ -52,40 +52,34 @@ def find_split(
     limits: TreeLimits,
     leaf: Buffer,
     histogram: Buffer,
-    cut: Buffer,
+    found: Buffer,
 ) -> None:
-    """The score of a side is sum**2 / (weight + l2), less whatever its bounds cost.
+    """The score of a side is gradient**2 / (hessian + l2), less whatever the bounds on its step cost.
 
-    One sweep over all bins tries each cut with the gaps on the left, where their bin is. Then each column
-    in which the leaf has gaps is swept again, with the gaps' sums moved to the right.
+    One pass over all bins tries each threshold with missing values on the left, where their bin is. Then each
+    column in which the leaf has missing values gets another pass, with their sums moved to the right.
     """
-    gradients, hessians, counts = histogram, histogram + workspace.plane, histogram + 2 * workspace.plane
+    gradients = histogram
+    hessians = histogram + workspace.part_size
+    counts = histogram + 2 * workspace.part_size
     gradient, hessian, most = leaf.gradient, leaf.hessian, leaf.count - limits.min_leaf
     lowest, highest, least_weight = leaf.lowest, leaf.highest, limits.min_hessian + limits.l2
     step = best_step(gradient, hessian, limits.l2, leaf)
     own_score = step * (2 * gradient - step * (hessian + limits.l2))
-    best, ranks = splat(own_score + abs(own_score) * _ROUNDING, workspace.signs), splat(-1, counts)
+    best, orders = splat(own_score + abs(own_score) * _ROUNDING, workspace.signs), splat(-1, counts)
 
     for number in range(workspace.first_column - 1, workspace.last_column):
-        start, stop, first_rank, missing_gradient, missing_hessian, missing_count = (
-            0,
-            workspace.n_bins,
-            workspace.first_bin,
-            0,
-            0,
-            0,
-        )
+        start, stop, first_order = 0, workspace.n_bins, workspace.first_bin
+        missing_gradient = missing_hessian = missing_count = 0
         if number >= workspace.first_column:
             column = layout.columns[number]
             start, stop = column.start - workspace.first_bin, column.stop - workspace.first_bin
             if not column.has_missing or not counts[start]:
                 continue
-            missing_gradient, missing_hessian, missing_count = (
-                gradients[start],
-                hessians[start],
-                counts[start],
-            )
-            first_rank += layout.n_bins
+            missing_gradient = gradients[start]
+            missing_hessian = hessians[start]
+            missing_count = counts[start]
+            first_order += layout.n_bins
         for at in range(start, stop, LANES):
             sums, weights = load(gradients + at) - missing_gradient, load(hessians + at) - missing_hessian
             left_sum, right_sum = convert(sums, best), convert(gradient - sums, best)
@@ -100,17 +94,18 @@ def find_split(
             better = (score > best) & (n_left >= limits.min_leaf) & (n_left <= most) & (places < stop)
             better &= minimum(left_weight, right_weight) >= least_weight
             better &= load(workspace.signs + at) * (right - left) >= 0
-            best, ranks = where(better, score, best), where(better, places + first_rank, ranks)
+            best, orders = where(better, score, best), where(better, places + first_order, orders)
 
     top = largest(best)
-    cut.rank, cut.gain = smallest(where(best == top, ranks, 2 * layout.n_bins)), 0.0
-    if cut.rank >= 0:
-        cut.gain, cut.missing_right = top - own_score, cut.rank >= layout.n_bins
-        cut.bin = cut.rank - cut.missing_right * layout.n_bins
-        column = layout.columns[layout.column_of_bin[cut.bin]]
-        at, gap = cut.bin - workspace.first_bin, column.start - workspace.first_bin
-        cut.gradient = gradients[at] - cut.missing_right * gradients[gap]
-        cut.hessian = hessians[at] - cut.missing_right * hessians[gap]
-        cut.count = counts[at] - cut.missing_right * counts[gap]
-        if not column.has_missing or not counts[gap]:  # A gap that training never met joins the larger side.
-            cut.missing_right = 2 * cut.count < leaf.count
+    found.order, found.gain = smallest(where(best == top, orders, 2 * layout.n_bins)), 0.0
+    if found.order >= 0:
+        found.gain, found.missing_right = top - own_score, found.order >= layout.n_bins
+        found.bin = found.order - found.missing_right * layout.n_bins
+        column = layout.columns[layout.column_of_bin[found.bin]]
+        at, missing_at = found.bin - workspace.first_bin, column.start - workspace.first_bin
+        found.gradient = gradients[at] - found.missing_right * gradients[missing_at]
+        found.hessian = hessians[at] - found.missing_right * hessians[missing_at]
+        found.count = counts[at] - found.missing_right * counts[missing_at]
+        # If the leaf has no missing values, they go to the side with more rows.
+        if not column.has_missing or not counts[missing_at]:
+            found.missing_right = 2 * found.count < leaf.count

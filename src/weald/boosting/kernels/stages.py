@@ -1,17 +1,17 @@
 """The loop over stages, all inside one kernel: gradients, a tree for each output, and new scores."""
 
 from math import ceil, log2
-from typing import NamedTuple
 
 import numpy as np
 
 from weald.boosting.kernels.grower import HALTED, grow_tree, ids_of, leaves_of
+from weald.boosting.kernels.inputs import COVER_UNIT, RowState, StageOutput, StageParams
 from weald.boosting.kernels.layout import Layout
+from weald.boosting.kernels.leaves import set_leaf_values
 from weald.boosting.kernels.losses import differentiate
 from weald.boosting.kernels.simd_sums import store_pairs
-from weald.boosting.kernels.splitting import best_step
 from weald.boosting.kernels.thread_group import ThreadGroup, add_atomically, barrier
-from weald.boosting.kernels.workspace import DRAWN, IDLE, ThreadWorkspace, TreeLimits
+from weald.boosting.kernels.workspace import IN_BAG, OUT_OF_BAG, ThreadWorkspace, TreeLimits
 from weald.runtime.jit import inner, kernel
 from weald.runtime.pointers import Buffer, pointers
 from weald.runtime.rng import random_below, scramble
@@ -32,47 +32,6 @@ from weald.runtime.simd import (
     where,
 )
 
-NEWTON_STEP = -1.0
-COVER_UNIT = 2.0**-30  # Weights add up as whole multiples of this, so in any order.
-
-
-class RowState(NamedTuple):
-    """The rows, in blocks that are dealt round the threads. Floats are summed within a block first."""
-
-    step: int  # Their number, in whole vectors.
-    block: int
-    n_blocks: int
-    n_outputs: int
-    weighted: bool
-    targets: Buffer
-    weights: Buffer  # Negative for a row that is held out, and zero for padding.
-    scores: Buffer  # Outputs by rows.
-    derivatives: Buffer  # Gradients and hessians as floats,
-    pairs: Buffer  # and the same memory once they are integers.
-    block_sums: Buffer  # For each block: the two losses, then each output's absolute gradients and hessians.
-
-
-class StageParams(NamedTuple):
-    loss_code: int
-    loss_parameter: float
-    leaf_quantile: float  # Or `NEWTON_STEP`.
-    learning_rate: float
-    subsample: float
-    seed: int
-    first_stage: int
-    n_stages: int  # With none, the losses are only measured.
-
-
-class StageOutput(NamedTuple):
-    """Room for `max_leaves` in every tree."""
-
-    n_leaves: Buffer
-    splits: Buffer
-    values: Buffer
-    sizes: Buffer
-    covers: Buffer
-    losses: Buffer  # Before each stage: on training rows, and on held-out rows.
-
 
 @kernel
 def run_stages(
@@ -80,22 +39,22 @@ def run_stages(
     data: RowState,
     limits: TreeLimits,
     params: StageParams,
-    everyone: ThreadGroup,
+    given_group: ThreadGroup,
     own: ThreadWorkspace,
     result: StageOutput,
 ) -> None:
-    """Either the team is one crew, or each member is a crew of its own that takes some of the outputs."""
-    layout, rows, group = pointers(table), pointers(data), pointers(everyone)
+    """Either all threads share each tree, or each thread grows the trees of some outputs alone."""
+    layout, rows, group = pointers(table), pointers(data), pointers(given_group)
     workspace, grown, n_sums = pointers(own), pointers(result), 2 + 2 * data.n_outputs
     n_groups = group.size // workspace.tree_group.size
     for stage in range(max(1, params.n_stages)):
-        for block in range(group.member, rows.n_blocks, group.size):
+        for block in range(group.thread, rows.n_blocks, group.size):
             _find_derivatives(rows, params, block, rows.block_sums + block * n_sums)
         if not barrier(group):
             return
-        if group.member == 0:
+        if group.thread == 0:
             grown.losses[2 * stage], grown.losses[2 * stage + 1] = _add_blocks(rows, 0)
-        for output in range(group.member % n_groups, rows.n_outputs if params.n_stages else 0, n_groups):
+        for output in range(group.thread % n_groups, rows.n_outputs if params.n_stages else 0, n_groups):
             tree = stage * rows.n_outputs + output
             workspace.stream[0] = scramble(params.seed + params.first_stage * rows.n_outputs + tree)
             gradients, hessians = _add_blocks(rows, 1 + output)
@@ -112,7 +71,9 @@ def run_stages(
                 return
             pairs, first_leaf = rows.pairs + 2 * output * rows.step, tree * limits.max_leaves
             n_leaves = grow_tree(layout, scaled, workspace, pairs, grown.splits + first_leaf)
-            if n_leaves == HALTED or not _set_values(rows, params, scaled, workspace, n_leaves, step_unit):
+            if n_leaves == HALTED or not set_leaf_values(
+                rows, params, scaled, workspace, n_leaves, step_unit
+            ):
                 return
             grown.n_leaves[tree] = n_leaves
             _add_to_scores(rows, output, limits, workspace, n_leaves, grown, first_leaf)
@@ -133,11 +94,9 @@ def _find_derivatives(rows: RowState, params: StageParams, block: int, sums: Buf
         trained, held = trained + loss * maximum(weight, 0), held - loss * minimum(weight, 0)
     sums[0], sums[1] = total(trained), total(held)
     for output in range(rows.n_outputs):
-        derivatives, gradients, hessians = (
-            rows.derivatives + 2 * output * rows.step,
-            splat(0, held),
-            splat(0, held),
-        )
+        derivatives = rows.derivatives + 2 * output * rows.step
+        gradients = splat(0, held)
+        hessians = splat(0, held)
         for at in range(start, stop, LANES):
             gradients += magnitude(load(derivatives + 2 * at))
             hessians += load(derivatives + (2 * at + LANES))
@@ -146,6 +105,7 @@ def _find_derivatives(rows: RowState, params: StageParams, block: int, sums: Buf
 
 @inner
 def _add_blocks(rows: RowState, pair: int) -> tuple[float, float]:
+    """One pair of `block_sums`, added up in a fixed order."""
     first = second = 0.0
     for block in range(rows.n_blocks):
         sums = rows.block_sums + 2 * (block * (1 + rows.n_outputs) + pair)
@@ -169,12 +129,15 @@ def _start_tree(
     limits: TreeLimits,
     workspace: ThreadWorkspace,
 ) -> bool:
-    """Turns this member's slopes into integers, draws its rows, and sets up the first leaf."""
-    member, first = workspace.tree_group.member, 2 * output * rows.step
-    drawn_ids, idle_ids = ids_of(workspace, member, DRAWN), ids_of(workspace, member, IDLE)
-    n_drawn, n_idle, salt, bar = 0, 0, random_below(workspace.stream, 1 << 31), int(share * (1 << 24))
+    """Quantises this thread's gradients and hessians, subsamples its rows, and sets up the root."""
+    thread, first = workspace.tree_group.thread, 2 * output * rows.step
+    in_bag_ids, out_of_bag_ids = ids_of(workspace, thread, IN_BAG), ids_of(workspace, thread, OUT_OF_BAG)
+    n_in_bag = 0
+    n_out_of_bag = 0
+    salt = random_below(workspace.stream, 1 << 31)
+    limit = int(share * (1 << 24))
     gradients = hessians = splat(0, rows.pairs)
-    for block in range(member, rows.n_blocks, workspace.tree_group.size):
+    for block in range(thread, rows.n_blocks, workspace.tree_group.size):
         for at in range(block * rows.block, min((block + 1) * rows.block, rows.step), LANES):
             derivatives, weight = rows.derivatives + (first + 2 * at), load(rows.weights + at)
             gradient = convert(rounded(load(derivatives) * gradient_scale), gradients)
@@ -182,22 +145,28 @@ def _start_tree(
             store_pairs(rows.pairs + (first + 2 * at), gradient, hessian)
 
             ids = lane_numbers() + at
-            lot = (ids + salt) * 0x7FEB352D  # A hash of the row, which needs no state shared among threads.
-            lot = (lot + (lot >> 15)) * 0x2C1B3C6D
-            lot = (lot + (lot >> 13)) * 0x297A2D39
-            drawn = (weight > 0) & (lot >> 8 < bar)
-            idle = (weight != 0) & ~drawn
-            ids = where(weight != 0, ids, 0)  # Vectors follow the stale numbers past a list's end.
-            store_where(drawn_ids + n_drawn, ids, drawn)
-            store_where(idle_ids + n_idle, ids, idle)
-            n_drawn, n_idle = n_drawn + count_bits(bits(drawn)), n_idle + count_bits(bits(idle))
-            gradients, hessians = gradients + where(drawn, gradient, 0), hessians + where(drawn, hessian, 0)
+            hashed = (
+                ids + salt
+            ) * 0x7FEB352D  # A hash of the row, which needs no state shared among threads.
+            hashed = (hashed + (hashed >> 15)) * 0x2C1B3C6D
+            hashed = (hashed + (hashed >> 13)) * 0x297A2D39
+            in_bag = (weight > 0) & (hashed >> 8 < limit)
+            out_of_bag = (weight != 0) & ~in_bag
+            ids = where(weight != 0, ids, 0)  # SIMD loads also use the old numbers past a list's end.
+            store_where(in_bag_ids + n_in_bag, ids, in_bag)
+            store_where(out_of_bag_ids + n_out_of_bag, ids, out_of_bag)
+            n_in_bag = n_in_bag + count_bits(bits(in_bag))
+            n_out_of_bag = n_out_of_bag + count_bits(bits(out_of_bag))
+            gradients, hessians = gradients + where(in_bag, gradient, 0), hessians + where(in_bag, hessian, 0)
 
-    own = leaves_of(workspace, limits, member)[limits.max_leaves]  # A spare leaf, for the others to read.
-    own.gradient, own.hessian, own.count = total(gradients), total(hessians), n_drawn
+    own = leaves_of(workspace, limits, thread)[limits.max_leaves]  # A spare leaf, for the others to read.
+    own.gradient, own.hessian, own.count = total(gradients), total(hessians), n_in_bag
     going_on = barrier(workspace.tree_group)
-    root = leaves_of(workspace, limits, member)[0]
-    root.starts[DRAWN], root.starts[IDLE], root.sizes[DRAWN], root.sizes[IDLE] = 0, 0, n_drawn, n_idle
+    root = leaves_of(workspace, limits, thread)[0]
+    root.starts[IN_BAG] = 0
+    root.starts[OUT_OF_BAG] = 0
+    root.sizes[IN_BAG] = n_in_bag
+    root.sizes[OUT_OF_BAG] = n_out_of_bag
     root.gradient = root.hessian = root.count = root.depth = 0
     root.lowest, root.highest = -limits.max_step, limits.max_step
     for other in range(workspace.tree_group.size):
@@ -206,62 +175,6 @@ def _start_tree(
         root.hessian += part.hessian
         root.count += part.count
     return going_on
-
-
-@inner
-def _set_values(
-    rows: RowState,
-    params: StageParams,
-    limits: TreeLimits,
-    workspace: ThreadWorkspace,
-    n_leaves: int,
-    unit: float,
-) -> bool:
-    tree_group, leaves = workspace.tree_group, leaves_of(workspace, limits, workspace.tree_group.member)
-    for number in range(n_leaves):
-        leaf = leaves[number]
-        leaf.value = params.learning_rate * unit * best_step(leaf.gradient, leaf.hessian, limits.l2, leaf)
-    if params.leaf_quantile != NEWTON_STEP:
-        if not barrier(tree_group):
-            return False
-        for number in range(tree_group.member, n_leaves, tree_group.size):
-            size = 0
-            for member in range(tree_group.size):
-                leaf = leaves_of(workspace, limits, member)[number]
-                ids = ids_of(workspace, member, DRAWN) + leaf.starts[DRAWN]
-                for i in range(leaf.sizes[DRAWN]):
-                    workspace.residuals[size] = rows.targets[ids[i]] - rows.scores[ids[i]]
-                    workspace.residual_weights[size] = rows.pairs[2 * ids[i] + 1]
-                    size += 1
-            leaf = leaves[number]
-            step = _select(
-                workspace.residuals, workspace.residual_weights, size, params.leaf_quantile * leaf.hessian
-            )
-            step = min(max(step, leaf.lowest * unit), leaf.highest * unit)
-            for member in range(tree_group.size):
-                leaves_of(workspace, limits, member)[number].value = params.learning_rate * step
-    return barrier(tree_group)
-
-
-@inner
-def _select(values: Buffer, weights: Buffer, size: int, wanted: float) -> float:
-    """The least value with at least the `wanted` weight at or below it (quickselect, without branches)."""
-    pivot, passed = 0.0, 0
-    while size and wanted > 0:
-        pivot, below, equal = values[size * 5 // 13], passed, 0
-        for i in range(size):
-            below += weights[i] * (values[i] < pivot)
-            equal += weights[i] * (values[i] == pivot)
-        if below < wanted <= below + equal:
-            break
-        lower, n_kept = wanted <= below, 0
-        passed = passed if lower else below + equal
-        for i in range(size):
-            value = values[i]
-            values[n_kept], weights[n_kept] = value, weights[i]
-            n_kept += value < pivot if lower else value > pivot
-        size = n_kept
-    return pivot
 
 
 @inner
@@ -274,18 +187,18 @@ def _add_to_scores(
     grown: StageOutput,
     first_leaf: int,
 ) -> None:
-    member, scores = workspace.tree_group.member, rows.scores + output * rows.step
+    thread, scores = workspace.tree_group.thread, rows.scores + output * rows.step
     for number in range(n_leaves):
-        leaf, at = leaves_of(workspace, limits, member)[number], first_leaf + number
+        leaf, at = leaves_of(workspace, limits, thread)[number], first_leaf + number
         value, cover = np.float32(leaf.value), 0
         for kind in range(2):
-            ids = ids_of(workspace, member, kind) + leaf.starts[kind]
+            ids = ids_of(workspace, thread, kind) + leaf.starts[kind]
             for i in range(leaf.sizes[kind]):
                 scores[ids[i]] += value
-        if member == 0:
+        if thread == 0:
             grown.values[at], grown.sizes[at] = leaf.value, leaf.count
         if rows.weighted:
-            ids = ids_of(workspace, member, DRAWN) + leaf.starts[DRAWN]
-            for i in range(leaf.sizes[DRAWN]):
+            ids = ids_of(workspace, thread, IN_BAG) + leaf.starts[IN_BAG]
+            for i in range(leaf.sizes[IN_BAG]):
                 cover += int(rows.weights[ids[i]] / COVER_UNIT)
             add_atomically(grown.covers + at, cover)

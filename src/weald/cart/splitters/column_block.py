@@ -1,7 +1,8 @@
-"""A tile, which is one block of columns for some rows of a node, and the gains of sixty-four cuts in it.
+"""A column block, and the SIMD scoring of 64 thresholds in it at once.
 
-Each row is compared with the cuts and added under the mask, with no sort, histogram or branch. The types of
-the buffers set the precision: 16-bit integers for the sampled search, and doubles for the exact one.
+A column block holds the ranks of up to sixteen columns, one in each SIMD lane, for some rows of a node. Each row
+is compared with the thresholds and added under the resulting mask, with no sort, histogram or branch. The types
+of the buffers set the precision: 16-bit integers for the sampled search, and doubles for the exact one.
 """
 
 from functools import cache
@@ -15,20 +16,11 @@ from weald.cart.inputs import Classes, Limits, Means, padded, room_for_weights
 from weald.cart.splitters.interface import allowed_gain
 from weald.dataset.ranks.dense import Ranks
 from weald.runtime.jit import generic, implements, inner
-from weald.runtime.pointers import Buffer, is_ones, ones, rarely
-from weald.runtime.simd import (
-    LANES,
-    Lanes,
-    convert,
-    count_where,
-    fourfold,
-    load,
-    splat,
-    where,
-)
+from weald.runtime.pointers import Buffer, constant_if_false, is_ones, ones
+from weald.runtime.simd import LANES, Lanes, convert, count_where, fourfold, load, splat, where
 
 N_SHUFFLES = 1024
-MOST_THRESHOLDS = 1024  # That are tried in one tile.
+MOST_THRESHOLDS = 1024  # That are tried in one column block.
 
 
 class ColumnBlock(NamedTuple):
@@ -44,19 +36,19 @@ class ColumnBlock(NamedTuple):
     block_steps: Buffer  # Steps that visit every block once.
     n_block_steps: int
     blocks_planned: int
-    directions: Buffer  # By place.
+    directions: Buffer  # Monotonic directions, by place in a row of the ranks.
     precise: bool
 
 
 class SearchedRows(NamedTuple):
-    """The rows that fill the tile, and how hard to search them."""
+    """The rows that fill the column block, and how many thresholds to try."""
 
     ids: Buffer
     size: int
     weight: float
     n_runs: int
     min_leaf: int
-    n_pivots: int  # Zero asks for one cut a column, at random.
+    n_pivots: int  # Rows whose values are tried as thresholds. Zero asks for one random threshold a column.
     stream: Buffer
 
 
@@ -65,7 +57,7 @@ def new_column_block(
 ) -> ColumnBlock:
     sums, scores = (np.float64, np.float64) if precise else (np.int16, np.float32)
     steps = _block_steps(ranks.n_blocks)
-    # Taking nearly every column of a block would try the same few sets over and over.
+    # Taking nearly every column of a block would try the same few sets of columns again and again.
     blocks_planned = min(ranks.n_blocks, -(-8 * limits.max_features // (7 * max(1, ranks.block_width))))
     directions = padded(ranks.n_places, scores)
     if limits.monotonic:
@@ -84,7 +76,7 @@ def new_column_block(
         len(steps),
         blocks_planned,
         directions,
-        rarely(precise),
+        constant_if_false(precise),
     )
 
 
@@ -117,8 +109,10 @@ def allowed_gains(
 
 
 @inner
-def _tally(column_block: ColumnBlock, first: int, last: int, thresholds: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """For each cut, over some rows: how many lie above it, their weight and their amount."""
+def _sum_right_side(
+    column_block: ColumnBlock, first: int, last: int, thresholds: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """For each threshold, over some rows: how many lie above it, their weight and their amount."""
     count = splat(0, thresholds)
     weight = amount = fourfold(splat(0, column_block.weights))
     for i in range(first, last):
@@ -137,7 +131,7 @@ def score_thresholds(
     searched: SearchedRows,
     thresholds: Lanes,
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """For each cut: its gain, the number of rows on its right, and the sign of the step in prediction."""
+    """For each threshold: its gain, the rows on its right, and a number that is positive if they predict more."""
     raise NotImplementedError
 
 
@@ -145,7 +139,7 @@ def score_thresholds(
 def _score_means(
     targets: Means, column_block: ColumnBlock, limits: Limits, searched: SearchedRows, thresholds: Lanes
 ) -> tuple[Lanes, Lanes, Lanes]:
-    count, weight, amount = _tally(column_block, 0, searched.size, thresholds)
+    count, weight, amount = _sum_right_side(column_block, 0, searched.size, thresholds)
     right, deviation = convert(weight, column_block.run_weights), convert(amount, column_block.run_weights)
     return _squared_gain(deviation, right, searched.weight), count, deviation
 
@@ -163,9 +157,11 @@ def _score_classes(
     formula, precise = limits.formula, column_block.precise
     if searched.n_runs == 2 and is_quadratic(formula):
         # The Gini impurity of two classes is the squared error of an indicator of one.
-        n_first, weight, _ = _tally(column_block, 0, column_block.run_ends[0], thresholds)
+        n_first, weight, _ = _sum_right_side(column_block, 0, column_block.run_ends[0], thresholds)
         in_first = convert(weight, column_block.run_weights) * column_block.run_scales[0]
-        n_second, weight, _ = _tally(column_block, column_block.run_ends[0], searched.size, thresholds)
+        n_second, weight, _ = _sum_right_side(
+            column_block, column_block.run_ends[0], searched.size, thresholds
+        )
         in_second = convert(weight, column_block.run_weights) * column_block.run_scales[1]
         deviation = in_second * column_block.run_weights[0] - in_first * column_block.run_weights[1]
         return _squared_gain(deviation, in_first + in_second, searched.weight), n_first + n_second, deviation
@@ -173,7 +169,7 @@ def _score_classes(
     right = in_class = left_terms = right_terms = fourfold(splat(0, column_block.run_weights))
     node_terms, count, first = splat(0, column_block.run_weights), splat(0, thresholds), 0
     for run in range(searched.n_runs):
-        n_above, weight, _ = _tally(column_block, first, column_block.run_ends[run], thresholds)
+        n_above, weight, _ = _sum_right_side(column_block, first, column_block.run_ends[run], thresholds)
         count += n_above
         first, in_class = column_block.run_ends[run], convert(weight, right) * column_block.run_scales[run]
         right += in_class

@@ -1,11 +1,14 @@
-"""The exact search: every cut of every column tried, in double precision, under any criterion."""
+"""The exact split search: every threshold of each column that is tried, in double precision.
+
+Small nodes use the SIMD search where it can score the criterion. All others use histograms.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from weald.cart.criteria import is_quadratic
-from weald.cart.inputs import NO_SPLIT, Classes, Limits, Means, Node, Split, padded, room_for_weights
+from weald.cart.inputs import NO_SPLIT, Classes, Limits, Means, Node, NodeSplit, padded, room_for_weights
 from weald.cart.splitters.column_block import ColumnBlock, SearchedRows, new_column_block
 from weald.cart.splitters.histograms import (
     Channels,
@@ -25,10 +28,10 @@ from weald.runtime.pointers import Buffer, is_ones
 from weald.runtime.rng import random_below
 from weald.runtime.simd import LANES, bits, convert, gather, lane_numbers, load, lowest_bit, splat, store
 
-# Taking every row as a pivot costs the square of a node's size, and beats histograms up to here.
+# Trying every row's values costs the square of a node's size, and beats histograms up to this size.
 _LARGEST_BY_BLOCKS = 32
 _EVERY_ROW = 2 * _LARGEST_BY_BLOCKS  # As a number of pivots.
-_LARGEST_LOOKED_OVER = 4096  # Rows. In larger nodes few columns are constant.
+_LARGEST_CHECKED_FOR_CONSTANTS = 4096  # Rows. In larger nodes few columns are constant.
 
 
 class Measures(NamedTuple):
@@ -86,7 +89,7 @@ def exact_search(
 
 
 @implements(find_split, ExactSearch)
-def _find_split(search: ExactSearch, targets: Means | Classes, limits: Limits, node: Node) -> Split:
+def _find_split(search: ExactSearch, targets: Means | Classes, limits: Limits, node: Node) -> NodeSplit:
     ranks, measures, candidates = search.ranks, search.measures, search.candidates
     totals = measure(targets, node, is_quadratic(limits.formula), measures)
     searched = SearchedRows(
@@ -126,11 +129,11 @@ def _find_split(search: ExactSearch, targets: Means | Classes, limits: Limits, n
 
 @inner
 def _list_candidates(ranks: Ranks, node: Node, max_features: int, candidates: Buffer) -> int:
-    """Lists the features, without those that are constant in the node if looking costs less than drawing them."""
-    count, looks = 0, ranks.n_blocks <= max_features and node.size <= _LARGEST_LOOKED_OVER
+    """Lists the features. Those that are constant in the node are left out, if finding them is cheap."""
+    count, checks = 0, ranks.n_blocks <= max_features and node.size <= _LARGEST_CHECKED_FOR_CONSTANTS
     for first in range(0, ranks.n_places, LANES):
         varying = lane_numbers() < ranks.n_places - first
-        if looks:
+        if checks:
             row = load(ranks.by_row + first + node.rows.ids[0] * ranks.n_places)
             differences = splat(0, row)
             for i in range(node.size):
@@ -178,11 +181,9 @@ def _measure_means(targets: Means, node: Node, centred: bool, measures: Measures
             mean, total = total / whole, 0.0
             for i in range(node.size):
                 amounts[i] -= weights[i] * mean
-        channels.ends[output], channels.offsets[output], channels.totals[output] = (
-            node.size,
-            output * node.size,
-            total,
-        )
+        channels.ends[output] = node.size
+        channels.offsets[output] = output * node.size
+        channels.totals[output] = total
         all_amounts += total
     return Totals(width, whole, all_amounts)
 

@@ -1,13 +1,13 @@
-"""Scores every cut of one column exactly, from histograms of a node's rows."""
+"""Scores every threshold of one column exactly, from histograms of a node's rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from weald.cart.criteria import channel_term, side_score, valid_splits
-from weald.cart.inputs import NO_SPLIT, Limits, Node, Split, padded
+from weald.cart.inputs import NO_SPLIT, Limits, Node, NodeSplit, padded
 from weald.cart.splitters.interface import allowed_gain
-from weald.dataset.ranks.dense import MISSING_RANK
+from weald.dataset.ranks.columns import MISSING_RANK
 from weald.runtime.jit import as_int, inner
 from weald.runtime.pointers import Buffer, is_ones
 from weald.runtime.rng import random_below
@@ -27,7 +27,7 @@ from weald.runtime.simd import (
     where,
 )
 
-# Rows in a row that add to one bin wait for each other, so few bins are kept in several copies.
+# Consecutive additions to one bin wait for each other, so a small histogram is kept in several copies.
 _COPIES_SHIFT = 2
 _ROWS_A_BIN_FOR_COPIES = 16
 
@@ -61,7 +61,7 @@ class Entries(NamedTuple):
 
 
 class Histograms(NamedTuple):
-    """Scratch. The last five hold, for each bin, sums over the cut that follows it."""
+    """Scratch memory. From `n_left` on, each array holds for every bin a sum for the threshold after that bin."""
 
     bins: Buffer
     occupied: Buffer
@@ -97,7 +97,7 @@ def new_histograms(most_rows: int, most_ranks: int) -> Histograms:
 def best_threshold(
     entries: Entries, feature: int, totals: Totals, limits: Limits, node: Node, at_random: bool, to_beat: float,
     scratch: Histograms,
-) -> tuple[Split, bool]:  # fmt: skip
+) -> tuple[NodeSplit, bool]:  # fmt: skip
     """The column's best split if it gains more than `to_beat`, and whether the column varies at all."""
     ranks, count, best = entries.ranks, entries.size + (entries.size < node.size), NO_SPLIT
     low, high = _span(ranks, count)
@@ -127,7 +127,7 @@ def best_threshold(
                         highest_left, ranks[i] if scratch.bins[i] <= last_left else np.int32(MISSING_RANK)
                     )
                 threshold = as_int(highest_left)
-            best = Split(gain, feature, threshold, missing_right == 1)
+            best = NodeSplit(gain, feature, threshold, missing_right == 1)
     return best, True
 
 
@@ -141,7 +141,7 @@ def _span(ranks: Buffer, count: int) -> tuple[int, int]:
 
 @inner
 def _assign_bins(ranks: Buffer, count: int, low: int, high: int, scratch: Histograms) -> int:
-    """Gives each rank a bin, in order and with few bins empty, by whichever way is cheapest. None sorts."""
+    """Gives each rank a bin, in order and with few bins empty. It takes the cheapest of three ways; none sorts."""
     bins, n_words = scratch.bins, (high - low >> 6) + 1
     if high - low < 2 * count:
         for i in range(count):
@@ -172,7 +172,7 @@ def _assign_bins(ranks: Buffer, count: int, low: int, high: int, scratch: Histog
 
 @inner
 def _running_sums(cells: Buffer, n_bins: int, shift: int, rest_bin: int, total: float, out: Buffer) -> None:
-    """Sums a histogram from the left and clears it. What the entries lack of `total` belongs in `rest_bin`."""
+    """Sums a histogram from the left and clears it. The part of `total` that no entry has goes to `rest_bin`."""
     running = cells[0] - cells[0]
     for cell in range(n_bins << shift):
         running += cells[cell]
@@ -191,7 +191,7 @@ def _score_bins(
     node: Node,
     scratch: Histograms,
 ) -> tuple[float, int]:
-    """The best gain of a cut between bins, and the last bin on its left."""
+    """The best gain of a threshold between bins, and the last bin on its left."""
     bins, channels, formula = scratch.bins, entries.channels, limits.formula
     rest_bin = as_int(bins[entries.size]) if entries.size < node.size else n_bins
     shift = _COPIES_SHIFT if entries.size > _ROWS_A_BIN_FOR_COPIES * n_bins else 0

@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from weald.cart.inputs import Classes, Limits, Means, Node, Split
+from weald.cart.inputs import Classes, Limits, Means, Node, NodeSplit
 from weald.runtime.jit import generic, inner
 from weald.runtime.pointers import Buffer
 from weald.runtime.simd import Lanes, maximum, where
 
-# Small nodes grow side by side, up to this many rows, so that one's work fills the waits of another's.
+# Small nodes are searched together, up to this many rows, so that their cache misses overlap.
 LAYER_ROWS = 1024
 _LEAST_GAIN = 1e-20  # Replaces a gain of zero. Such a split is still made, as it can uncover an interaction.
 _ABSURD_GAIN = 1e38
@@ -22,12 +22,13 @@ class RankColumn(NamedTuple):
 
 
 @generic
-def find_split(search: Any, targets: Means | Classes, limits: Limits, node: Node) -> Split:
-    """A split that leaves at least the least rows and weight on each side, or else `NO_SPLIT`.
+def find_split(search: Any, targets: Means | Classes, limits: Limits, node: Node) -> NodeSplit:
+    """A split that leaves the minimum rows and weight on each side, or else `NO_SPLIT`.
 
-    The search is a named tuple with a `ranks` field, which in turn has `columns`, `values` and `top`, and
-    a `snaps` field that says whether cuts move to the middle of the gap between the node's own values. Nodes of
-    up to `layer_rows` rows between them are all searched before any is partitioned.
+    The search is a named tuple with these fields:
+    - `ranks`, which in turn has `columns`, `values` and `top`;
+    - `centres_thresholds`: whether a threshold moves to halfway between the node's own values on its two sides;
+    - `layer_rows`: nodes with up to this many rows in all are searched before any of them is partitioned.
     """
     raise NotImplementedError
 

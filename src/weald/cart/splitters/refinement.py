@@ -1,10 +1,10 @@
-"""Places a chosen column's cut more finely than a few pivots could."""
+"""Threshold refinement: once the sampled search has chosen a column, it tries 64 thresholds in that one."""
 
-from weald.cart.inputs import Classes, Limits, Means, Split
+from weald.cart.inputs import Classes, Limits, Means, NodeSplit
 from weald.cart.partition import ranks_at
 from weald.cart.splitters.column_block import ColumnBlock, SearchedRows, allowed_gains
 from weald.cart.splitters.interface import RankColumn
-from weald.dataset.ranks.dense import MISSING_RANK
+from weald.dataset.ranks.columns import MISSING_RANK
 from weald.runtime.jit import as_int, inner
 from weald.runtime.pointers import Buffer
 from weald.runtime.simd import (
@@ -30,14 +30,12 @@ def refine_threshold(
     targets: Means | Classes,
     limits: Limits,
     searched: SearchedRows,
-    split: Split,
+    split: NodeSplit,
     top: int,
-) -> Split:
-    """Gives all sixty-four lanes to the winning column, to place its cut more finely."""
-    missing_rank, thresholds = (
-        top if split.missing_right else MISSING_RANK,
-        column_block.ranks + searched.size * LANES,
-    )
+) -> NodeSplit:
+    """Copies the column into every SIMD lane. The split's own threshold is among those tried."""
+    missing_rank = top if split.missing_right else MISSING_RANK
+    thresholds = column_block.ranks + searched.size * LANES
     for start in range(0, searched.size, LANES):
         store(thresholds + start, ranks_at(column, searched.ids + start, missing_rank))
     for i in range(searched.size):
@@ -60,7 +58,7 @@ def refine_threshold(
         splat(limits.directions[split.feature], column_block.directions),
     )
     winner = lowest_bit(bits(gain == largest(gain))) & (4 * LANES - 1)
-    return Split(split.gain, split.feature, as_int(lane(tried, winner)), split.missing_right)
+    return NodeSplit(split.gain, split.feature, as_int(lane(tried, winner)), split.missing_right)
 
 
 @inner

@@ -1,37 +1,38 @@
-"""The forests' search: a few pivots on a sample of each large node, in 16-bit arithmetic."""
+"""The sampled split search, which forests use by default.
+
+It scores a sample of each large node, with the values of a few rows (the pivots) as thresholds. Weights and
+targets are quantised to 16 bits, so that a SIMD register holds more of them.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from weald.cart.inputs import (
-    NO_SPLIT,
     Classes,
     Limits,
     Means,
     Node,
     NodeRows,
-    Split,
+    NodeSplit,
     empty_rows,
     rows_from,
     total_weight,
 )
-from weald.cart.partition import ranks_at
 from weald.cart.splitters.column_block import ColumnBlock, SearchedRows, new_column_block
-from weald.cart.splitters.interface import LAYER_ROWS, RankColumn, find_split, read_column
+from weald.cart.splitters.interface import LAYER_ROWS, find_split, read_column
+from weald.cart.splitters.leaf_size import enforce_min_leaf
 from weald.cart.splitters.refinement import refine_threshold
 from weald.cart.splitters.simd_search import search_blocks
 from weald.cart.targets import find_runs, keys_differ
-from weald.dataset.ranks.dense import MISSING_RANK, Ranks
+from weald.dataset.ranks.dense import Ranks
 from weald.runtime.jit import as_single, generic, implements, inner
 from weald.runtime.pointers import Buffer, is_ones, ones
-from weald.runtime.rng import random_below, random_lanes
+from weald.runtime.rng import random_lanes
 from weald.runtime.simd import (
     LANES,
     Lanes,
-    bits,
     convert,
-    count_bits,
     gather,
     lane_numbers,
     load,
@@ -50,26 +51,26 @@ _WEIGHT_BUDGET = 30_000  # With one more for each row rounded up, any sum fits i
 _AMOUNT_BUDGET = 60_000  # Half is positive and half negative.
 
 
-class Effort(NamedTuple):
-    """How closely a node is searched, by its number of rows."""
+class SearchEffort(NamedTuple):
+    """How thoroughly a node is searched, by its number of rows."""
 
-    whole: int  # Up to this many rows are all scored, and a sixteenth of the rest.
+    whole: int  # The sample has this many rows, plus a sixteenth of the node.
     pivots: int
-    doubled_from: int
-    refined_from: int
+    doubled_from: int  # Nodes with this many rows get twice the pivots,
+    refined_from: int  # and with this many, threshold refinement.
 
 
-# Means repay a close search where there are few columns to try and many cuts in them. Nothing else does.
-CLOSE = Effort(whole=384, pivots=12, doubled_from=9, refined_from=65)
-USUAL = Effort(whole=128, pivots=8, doubled_from=512, refined_from=129)
-RANDOM_THRESHOLDS = Effort(whole=256, pivots=0, doubled_from=0, refined_from=2**62)
+# A thorough search pays only in regression, with few columns to try and many thresholds in them.
+THOROUGH = SearchEffort(whole=384, pivots=12, doubled_from=9, refined_from=65)
+USUAL = SearchEffort(whole=128, pivots=8, doubled_from=512, refined_from=129)
+RANDOM_THRESHOLDS = SearchEffort(whole=256, pivots=0, doubled_from=0, refined_from=2**62)
 
 
 class SampledSearch(NamedTuple):
     ranks: Ranks
     centres_thresholds: bool
     layer_rows: int
-    effort: Effort
+    effort: SearchEffort
     column_block: ColumnBlock
     sample: NodeRows
 
@@ -78,18 +79,18 @@ def sampled_search(
     ranks: Ranks, targets: Means | Classes, limits: Limits, *, at_random: bool, weighted: bool
 ) -> SampledSearch:
     many_thresholds = ranks.columns["n_ranks"].max() > USUAL.pivots
-    close = isinstance(targets, Means) and limits.max_features <= LANES and many_thresholds
-    effort = RANDOM_THRESHOLDS if at_random else CLOSE if close else USUAL
+    thorough = isinstance(targets, Means) and limits.max_features <= LANES and many_thresholds
+    effort = RANDOM_THRESHOLDS if at_random else THOROUGH if thorough else USUAL
     most_rows = min(ranks.n_rows, 2 * _LARGEST_SAMPLE + 2 * getattr(targets, "n_classes", 0))
     column_block = new_column_block(ranks, limits, most_rows, precise=False, weighted=weighted)
     sample = empty_rows(most_rows, weighted=weighted)
-    if isinstance(targets, Classes):  # Their runs say all that keys would.
+    if isinstance(targets, Classes):  # Rows are grouped by class, so the sample needs no class numbers.
         sample = sample._replace(keys=ones(np.float32))
     return SampledSearch(ranks, not at_random, LAYER_ROWS, effort, column_block, sample)
 
 
 @implements(find_split, SampledSearch)
-def _find_split(search: SampledSearch, targets: Means | Classes, limits: Limits, node: Node) -> Split:
+def _find_split(search: SampledSearch, targets: Means | Classes, limits: Limits, node: Node) -> NodeSplit:
     effort, ranks = search.effort, search.ranks
     wanted = min(_LARGEST_SAMPLE, max(effort.whole + (node.size >> 4), 8 * limits.min_leaf))
     ids, size, weight, n_runs = take_sample(targets, search, node, wanted)
@@ -109,14 +110,14 @@ def _find_split(search: SampledSearch, targets: Means | Classes, limits: Limits,
         )
 
     certain = min_leaf == limits.min_leaf if split.feature >= 0 else node.size <= min(n_pivots, USUAL.pivots)
-    return split if certain else _settle(ranks, limits, node, split)
+    return split if certain else enforce_min_leaf(ranks, limits, node, split)
 
 
 @generic
 def take_sample(
     targets: Means | Classes, search: SampledSearch, node: Node, wanted: int
 ) -> tuple[Buffer, int, float, int]:
-    """Sets the tile's weights for about `wanted` rows. Gives the rows, their number, weight and classes."""
+    """Samples about `wanted` rows into the column block. Gives their ids, number, weight and number of classes."""
     raise NotImplementedError
 
 
@@ -127,9 +128,9 @@ def _sample_means(
     rows, size = node.rows, node.size
     if size > wanted:
         rows, size = search.sample, wanted
-        _spread_sample(node.rows, node.size, node.stream, rows, size)
+        _stratified_sample(node.rows, node.size, node.stream, rows, size)
         if not keys_differ(rows.keys, size):
-            size = _add_exceptions(node, rows, size)
+            size = _add_rare_targets(node, rows, size)
     _quantise_amounts(rows, size, search.column_block.amounts)
     return rows.ids, size, _quantise_weights(rows.weights, size, search.column_block.weights)[0], 1
 
@@ -149,7 +150,7 @@ def _sample_classes(
         if sampling:
             # Half of the sample is shared equally between the classes, so that a rare one is seen well.
             count = min(length, 1 + (wanted // n_runs + wanted * length // node.size) // 2)
-            _spread_sample(
+            _stratified_sample(
                 rows_from(node.rows, first), length, node.stream, rows_from(search.sample, size), count
             )
         weight, unit = _quantise_weights(weights + size, count, column_block.weights + size)
@@ -167,8 +168,8 @@ def _sample_classes(
 
 
 @inner
-def _spread_sample(rows: NodeRows, size: int, stream: Buffer, sample: NodeRows, count: int) -> None:
-    """One row from each of `count` equal stretches."""
+def _stratified_sample(rows: NodeRows, size: int, stream: Buffer, sample: NodeRows, count: int) -> None:
+    """One random row from each of `count` equal ranges."""
     step = (size + 0.5) / count
     for start in range(0, count, LANES):
         number = convert(minimum(lane_numbers() + start, count - 1), np.float64)
@@ -182,8 +183,8 @@ def _spread_sample(rows: NodeRows, size: int, stream: Buffer, sample: NodeRows, 
 
 
 @inner
-def _add_exceptions(node: Node, sample: NodeRows, size: int) -> int:
-    """Adds to a sample of equal targets some of the node's other rows, which must be rare."""
+def _add_rare_targets(node: Node, sample: NodeRows, size: int) -> int:
+    """If a sample's targets are all equal, this adds some of the node's rows that have other targets."""
     count = size
     for i in range(node.size):
         if node.rows.keys[i] != sample.keys[0] and count < 2 * size:
@@ -224,7 +225,7 @@ def _quantise_amounts(rows: NodeRows, size: int, short: Buffer) -> None:
         amount = _weights_from(rows.weights, start, size) * (load(rows.keys + start) - origin)
         amounts, spreads = amounts + amount, spreads + magnitude(amount)
     mean = total(amounts) / as_single(total_weight(rows.weights, size))
-    # This bounds the spread about the mean without a second pass, for which a small node would wait.
+    # This bounds the spread about the mean without a second pass, which would slow small nodes.
     scale = as_single(_AMOUNT_BUDGET) / max(total(spreads) + abs(total(amounts)), as_single(1e-30))
 
     sums = splat(0, short)
@@ -233,57 +234,3 @@ def _quantise_amounts(rows: NodeRows, size: int, short: Buffer) -> None:
         store(short + start, convert(rounded(amount * scale), short))
         sums += convert(rounded(amount * scale), short)
     short[size - 1] -= total(sums)
-
-
-@inner
-def _settle(ranks: Ranks, limits: Limits, node: Node, split: Split) -> Split:
-    """Checks on all rows what a sample cannot promise: that both leaves are large enough, or that no split is.
-
-    The search's own split is kept if it can be, moved as little as need be. Failing that, any will do.
-    """
-    offset = random_below(node.stream, ranks.n_places)
-    for attempt in range(-1 if split.feature >= 0 else 0, 2 * ranks.n_places):
-        if attempt >= 0:
-            feature = ranks.features[(offset + (attempt >> 1)) % ranks.n_places]
-            split = Split(0.0, feature, MISSING_RANK, attempt & 1 == 1)
-            if limits.directions[feature] or (split.missing_right and not ranks.columns[feature].has_missing):
-                continue
-        column = read_column(ranks, split.feature, node)
-        threshold = _nearest_allowed_threshold(column, node, split, limits.min_leaf, ranks.top)
-        if threshold >= 0:
-            return Split(split.gain, split.feature, threshold, split.missing_right)
-    return NO_SPLIT
-
-
-@inner
-def _nearest_allowed_threshold(column: RankColumn, node: Node, split: Split, min_leaf: int, top: int) -> int:
-    """Bisects toward a cut with `min_leaf` rows on each side. Gives -1 if there is none."""
-    missing_rank = top if split.missing_right else MISSING_RANK
-    threshold, low, high, found = split.threshold, MISSING_RANK, top - 1, -1
-    while low <= high:
-        n_left = n_right = differing = start = 0
-        while start < node.size and min(n_left, n_right) < min_leaf:
-            ranks, in_node = (
-                ranks_at(column, node.rows.ids + start, missing_rank),
-                lane_numbers() < node.size - start,
-            )
-            n_left += count_bits(bits(in_node & (ranks <= threshold)))
-            n_right += count_bits(bits(in_node & (ranks > threshold)))
-            differing += count_bits(bits(in_node & (ranks != _first_rank(column, node, missing_rank))))
-            start += LANES
-        allowed = min(n_left, n_right) >= min_leaf
-        found = threshold if allowed else found
-        if differing < min_leaf or (allowed and threshold == split.threshold):
-            break
-        if threshold < split.threshold if allowed else n_left < min_leaf:
-            low = threshold + 1
-        else:
-            high = threshold - 1
-        threshold = (low + high) >> 1
-    return found
-
-
-@inner
-def _first_rank(column: RankColumn, node: Node, missing_rank: int) -> int:
-    rank = column.ranks[node.rows.ids[0] * column.step]
-    return missing_rank if rank == MISSING_RANK else rank

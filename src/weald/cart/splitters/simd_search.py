@@ -1,11 +1,12 @@
-"""The split search that runs across sixteen columns at once.
+"""The SIMD split search, which searches sixteen columns at once, one in each lane.
 
-Any row of a tile, taken as a pivot, gives a candidate cut in every one of its columns.
+A pivot is a row of the column block whose values are tried as thresholds, one for each column. Four pivots
+are scored in one pass over the rows.
 """
 
 from typing import NamedTuple
 
-from weald.cart.inputs import NO_SPLIT, Classes, Limits, Means, Split
+from weald.cart.inputs import NO_SPLIT, Classes, Limits, Means, NodeSplit
 from weald.cart.splitters.column_block import (
     MOST_THRESHOLDS,
     N_SHUFFLES,
@@ -13,7 +14,8 @@ from weald.cart.splitters.column_block import (
     SearchedRows,
     allowed_gains,
 )
-from weald.dataset.ranks.dense import MISSING_RANK, Ranks
+from weald.dataset.ranks.columns import MISSING_RANK
+from weald.dataset.ranks.dense import Ranks
 from weald.runtime.jit import as_float, as_int, inner
 from weald.runtime.pointers import Buffer
 from weald.runtime.rng import random_below, random_lanes
@@ -44,24 +46,24 @@ from weald.runtime.simd import (
 )
 
 _PLACE_BITS = MOST_THRESHOLDS // LANES - 1
-_UNDRAWN = 2.0**-30  # Scales the gains of columns not drawn, which so win only if no drawn one can split.
+_UNDRAWN = 2.0**-30  # Scales the gains of columns not drawn, so they win only if no drawn one can split.
 
 
-class Columns(NamedTuple):
-    """What the tile's lanes hold: `width` columns, over and over."""
+class DrawnColumns(NamedTuple):
+    """What the column block's lanes hold: `width` columns, repeated."""
 
     width: int
     order: Lanes  # Each lane's column in the block.
     low: Lanes
     high: Lanes
-    favour: Lanes  # What its gains are multiplied by.
+    priority: Lanes  # What its gains are multiplied by.
 
 
 @inner
 def search_blocks(
     column_block: ColumnBlock, ranks: Ranks, targets: Means | Classes, limits: Limits, searched: SearchedRows
-) -> Split:
-    """The best split among `max_features` columns, drawn from those that vary among the trial's rows."""
+) -> NodeSplit:
+    """The best split among `max_features` columns, drawn from those that vary among the searched rows."""
     best, wanted = NO_SPLIT, limits.max_features
     block = random_below(searched.stream, ranks.n_blocks)
     step = column_block.block_steps[random_below(searched.stream, column_block.n_block_steps)]
@@ -84,14 +86,14 @@ def search_blocks(
                 ranks.top,
             )
             better = gain > best.gain
-            best = Split(
+            best = NodeSplit(
                 max(best.gain, gain),
                 either(better, ranks.features[first + column], best.feature),
                 either(better, threshold, best.threshold),
                 either(better, missing_right, best.missing_right),
             )
             if best.feature < 0 and columns.width < count_bits(varying):
-                may_narrow = False  # None of the few could split, so the block's others get their turn.
+                may_narrow = False  # No drawn column could split, so the block's others are tried.
                 continue
             wanted -= quota
         block = block + step - ranks.n_blocks if block + step >= ranks.n_blocks else block + step
@@ -108,8 +110,8 @@ def _draw_columns(
     quota: int,
     may_narrow: bool,
     searched: SearchedRows,
-) -> Columns:
-    """Draws `quota` of the varying columns. If they are few, each gets two or four lanes of the tile."""
+) -> DrawnColumns:
+    """Draws `quota` of the varying columns. If they are few, each gets two or four lanes."""
     order = convert(lane_numbers(), low)
     turn = count_lane_bits(
         load(column_block.shuffles + LANES * random_below(searched.stream, N_SHUFFLES)) & varying
@@ -124,17 +126,17 @@ def _draw_columns(
         for i in range(searched.size):
             store(column_block.ranks + i * LANES, permute(load(column_block.ranks + i * LANES), order))
     # Ties go to the column drawn first.
-    favour = 1 - convert(turn, column_block.run_weights) * (2.0**-50 if column_block.precise else 2.0**-22)
-    favour = where(turn < quota, favour, where(turn < LANES, favour * _UNDRAWN, 0))
-    return Columns(width, order, low, high, favour)
+    priority = 1 - convert(turn, column_block.run_weights) * (2.0**-50 if column_block.precise else 2.0**-22)
+    priority = where(turn < quota, priority, where(turn < LANES, priority * _UNDRAWN, 0))
+    return DrawnColumns(width, order, low, high, priority)
 
 
 @inner
-def _fill(column_block: Buffer, block: Buffer, row_step: int, searched: SearchedRows) -> tuple[Lanes, Lanes]:
+def _fill(block_ranks: Buffer, block: Buffer, row_step: int, searched: SearchedRows) -> tuple[Lanes, Lanes]:
     low = high = load(block + searched.ids[0] * row_step)
     for i in range(searched.size):
         row = load(block + searched.ids[i] * row_step)
-        store(column_block + i * LANES, row)
+        store(block_ranks + i * LANES, row)
         low, high = minimum(low, row), maximum(high, row)
     return low, high
 
@@ -145,20 +147,20 @@ def _search_block(
     targets: Means | Classes,
     limits: Limits,
     searched: SearchedRows,
-    columns: Columns,
+    columns: DrawnColumns,
     directions: Lanes,
     top: int,
 ) -> tuple[float, int, int, bool]:
-    """The best gain in the filled tile, with its column in the block, its cut and the side for gaps."""
+    """The best gain in the filled block, with its column there, its threshold and its side for missing values."""
     n_lanes = min(searched.n_pivots * columns.width, searched.size * columns.width + 4 * LANES - 1)
     n_groups = max(1, n_lanes // (4 * LANES))
-    # The sampled search shares its pivots between the two sides for gaps; the exact one tries each on both.
-    has_missing = bits((columns.favour > 0) & (columns.low == MISSING_RANK)) != 0
+    # For missing values, the sampled search tries half of its pivots on each side. The exact one tries all on both.
+    has_missing = bits((columns.priority > 0) & (columns.low == MISSING_RANK)) != 0
     n_rounds = 2 * n_groups if has_missing and (column_block.precise or n_groups == 1) else n_groups
     missing_moves_at = n_rounds >> 1 if has_missing else n_rounds
     step = (searched.size * columns.width << 10) // n_groups  # Between pivots, in 65,536ths of a row.
     offset, last_threshold = random_below(searched.stream, step), columns.high - 1
-    # A gain's lowest bits give way to the place of its cut, so that one maximum keeps track of both.
+    # A gain's lowest bits are replaced by its threshold's place, so that one maximum keeps track of both.
     best = reinterpret(splat(0, column_block.run_weights))
     places = joined(best, best + 1, best + 2, best + 3)
     for round_ in range(n_rounds):
@@ -176,7 +178,7 @@ def _search_block(
         best = maximum(best, largest_of_four((gains | _PLACE_BITS) - places))
         places += 4
 
-    gains = reinterpret(best & ~_PLACE_BITS) * columns.favour
+    gains = reinterpret(best & ~_PLACE_BITS) * columns.priority
     gain = largest(gains)
     winner = lowest_bit(bits(gains == gain)) & (LANES - 1)
     place = ~as_int(lane(best, winner)) & _PLACE_BITS
@@ -185,42 +187,42 @@ def _search_block(
 
 
 @inner
-def _move_missing_right(column_block: Buffer, size: int, top: int) -> Lanes:
-    high = splat(MISSING_RANK, column_block)
+def _move_missing_right(block_ranks: Buffer, size: int, top: int) -> Lanes:
+    high = splat(MISSING_RANK, block_ranks)
     for i in range(size):
-        row = load(column_block + i * LANES)
+        row = load(block_ranks + i * LANES)
         row = where(row == MISSING_RANK, top, row)
-        store(column_block + i * LANES, row)
+        store(block_ranks + i * LANES, row)
         high = maximum(high, row)
     return high
 
 
 @inner
-def _pivots(column_block: Buffer, first: int, step: int, width: int) -> Lanes:
-    """Evenly spaced rows, with `width` lanes of each. Over the rounds, a small node's are all."""
-    pivots, numbers = _four_rows(column_block, first, step), fourfold(lane_numbers())
+def _pivots(block_ranks: Buffer, first: int, step: int, width: int) -> Lanes:
+    """Evenly spaced rows, with `width` lanes of each. In a small node, the rounds together use every row."""
+    pivots, numbers = _four_rows(block_ranks, first, step), fourfold(lane_numbers())
     if width < 16:
-        pivots = where(numbers < 8, pivots, _four_rows(column_block, first + 4 * step, step))
+        pivots = where(numbers < 8, pivots, _four_rows(block_ranks, first + 4 * step, step))
     if width < 8:
         more = (
-            _four_rows(column_block, first + 8 * step, step),
-            _four_rows(column_block, first + 12 * step, step),
+            _four_rows(block_ranks, first + 8 * step, step),
+            _four_rows(block_ranks, first + 12 * step, step),
         )
         pivots = where(numbers & 4 == 0, pivots, where(numbers < 8, more[0], more[1]))
     return pivots
 
 
 @inner
-def _four_rows(column_block: Buffer, first: int, step: int) -> Lanes:
+def _four_rows(block_ranks: Buffer, first: int, step: int) -> Lanes:
     return joined(
-        load(column_block + LANES * (first >> 16)),
-        load(column_block + LANES * (first + step >> 16)),
-        load(column_block + LANES * (first + 2 * step >> 16)),
-        load(column_block + LANES * (first + 3 * step >> 16)),
+        load(block_ranks + LANES * (first >> 16)),
+        load(block_ranks + LANES * (first + step >> 16)),
+        load(block_ranks + LANES * (first + 2 * step >> 16)),
+        load(block_ranks + LANES * (first + 3 * step >> 16)),
     )
 
 
 @inner
-def _random_thresholds(column_block: Buffer, searched: SearchedRows, low: Lanes, high: Lanes) -> Lanes:
+def _random_thresholds(block_ranks: Buffer, searched: SearchedRows, low: Lanes, high: Lanes) -> Lanes:
     chance = random_lanes(searched.stream)
     return low + convert(chance * convert(high - low, chance) >> 16, low)

@@ -1,7 +1,7 @@
-"""The exact search for tables that are mostly zeros. It reads only the other cells.
+"""The exact split search for sparse tables. It reads only the nonzero cells.
 
-A large node picks its own rows out of each column that it tries. A small one reads its rows' cells once and
-chains them by column, which also shows it the few columns that are worth trying.
+A large node picks its own rows out of each column that it tries. A small node reads its rows' cells once into a
+linked list (a chain) for each column, which also shows it the few columns that are worth trying.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from weald.cart.inputs import (
     Limits,
     Means,
     Node,
-    Split,
+    NodeSplit,
     padded,
     room_for_weights,
     total_weight,
@@ -24,7 +24,7 @@ from weald.cart.splitters.exact import Measures, new_measures
 from weald.cart.splitters.histograms import Entries, Histograms, Totals, best_threshold, new_histograms
 from weald.cart.splitters.interface import RankColumn, find_split, read_column
 from weald.cart.targets import find_runs
-from weald.dataset.ranks.dense import MISSING_RANK
+from weald.dataset.ranks.columns import MISSING_RANK
 from weald.dataset.ranks.sparse import SparseRanks
 from weald.runtime.jit import as_int, generic, implements, inner
 from weald.runtime.pointers import Buffer
@@ -34,7 +34,7 @@ from weald.runtime.simd import LANES, convert, gather, lane_numbers, load, splat
 _MOST_CHAINED = 1 << 17
 _END, _UNUSABLE = -1, -2
 
-_STATE = np.dtype([("last_owner", np.int64), ("n_spread", np.int64)])
+_STATE = np.dtype([("last_node_id", np.int64), ("n_written", np.int64)])
 _LINK = np.dtype([("next", np.int32), ("row", np.uint32), ("rank", np.int32)])
 
 
@@ -44,9 +44,9 @@ class SparseSearch(NamedTuple):
     layer_rows: int
     largest_chained: int
     state: Buffer
-    owners: Buffer  # By row: a number that it shares with just the other rows of its node.
+    node_ids: Buffer  # By row: an id that only the rows of its node have.
     weights: Buffer  # By row.
-    spread_rows: Buffer  # Where `ranks.spread` is not zero.
+    split_column_rows: Buffer  # Where `ranks.split_column` is not zero.
     heads: Buffer  # By feature: the first link of its chain.
     links: Buffer
     chained: Buffer  # The features that have chains,
@@ -66,15 +66,15 @@ def sparse_search(
     heads = np.full(n_features, _UNUSABLE, np.int32)
     heads[ranks.features] = _END
     return SparseSearch(
-        ranks=ranks._replace(spread=padded(ranks.n_rows, ranks.column_ranks.dtype)),
+        ranks=ranks._replace(split_column=padded(ranks.n_rows, ranks.column_ranks.dtype)),
         centres_thresholds=not at_random,
         layer_rows=0,  # The search lays out the column that the partition reads, for one node at a time.
         # Reading this many rows costs about what reading `max_features` columns does.
         largest_chained=2 * limits.max_features * ranks.n_rows // max(1, ranks.n_places),
         state=np.zeros(1, _STATE),
-        owners=np.zeros(ranks.n_rows, np.uint32),
+        node_ids=np.zeros(ranks.n_rows, np.uint32),
         weights=room_for_weights(ranks.n_rows, np.float32, weighted=weighted),
-        spread_rows=padded(longest, np.uint32),
+        split_column_rows=padded(longest, np.uint32),
         heads=heads,
         links=np.empty(min(_MOST_CHAINED, len(ranks.row_ranks)) + 1, _LINK),
         chained=padded(n_features, np.int32),
@@ -90,7 +90,7 @@ def sparse_search(
 
 @implements(read_column, SparseRanks)
 def _read_sparse(ranks: SparseRanks, feature: int, node: Node) -> RankColumn:
-    return RankColumn(ranks.spread, 1, _rank_of_zero(ranks, feature))
+    return RankColumn(ranks.split_column, 1, _rank_of_zero(ranks, feature))
 
 
 @inner
@@ -99,12 +99,12 @@ def _rank_of_zero(ranks: SparseRanks, feature: int) -> int:
 
 
 @implements(find_split, SparseSearch)
-def _find_split(search: SparseSearch, targets: Means | Classes, limits: Limits, node: Node) -> Split:
+def _find_split(search: SparseSearch, targets: Means | Classes, limits: Limits, node: Node) -> NodeSplit:
     if node.is_root:
-        search.state[0].last_owner += 1
+        search.state[0].last_node_id += 1
         for i in range(node.size):
             row = node.rows.ids[i]
-            search.owners[row], search.weights[row] = search.state[0].last_owner, node.rows.weights[i]
+            search.node_ids[row], search.weights[row] = search.state[0].last_node_id, node.rows.weights[i]
     measures = search.measures
     totals, origin = total_node(targets, search, node, is_quadratic(limits.formula))
     n_chained = _chain(search, node)
@@ -137,8 +137,8 @@ def _find_split(search: SparseSearch, targets: Means | Classes, limits: Limits, 
         wanted -= varies
 
     if best.feature >= 0:
-        _spread(search, best, _collect(search, node, best.feature, chained))
-    # Leaving no trace makes a tree the same whichever trees this thread grew before it.
+        _write_split_column(search, best, _collect(search, node, best.feature, chained))
+    # Undoing the swaps makes a tree the same whichever trees this thread grew before it.
     for i in range(n_drawn - 1, -1, -1):
         _swap(candidates, i, search.drawn[i])
     for i in range(n_chained):
@@ -185,29 +185,29 @@ def _collect(search: SparseSearch, node: Node, feature: int, chained: bool) -> i
             search.entry_rows[size], search.entry_ranks[size], at = link.row, link.rank, link.next
             size += 1
     else:
-        owner = search.owners[node.rows.ids[0]]
+        node_id = search.node_ids[node.rows.ids[0]]
         for entry in range(ranks.column_starts[feature], ranks.column_starts[feature + 1] - 1):
             row = ranks.column_rows[entry]
             search.entry_rows[size], search.entry_ranks[size] = row, ranks.column_ranks[entry]
-            size += search.owners[row] == owner
+            size += search.node_ids[row] == node_id
     search.entry_ranks[size] = _rank_of_zero(ranks, feature)
     return size
 
 
 @inner
-def _spread(search: SparseSearch, split: Split, size: int) -> None:
-    """Lays the collected column out for the partition. Rows that part from the zeros get a new owner."""
-    state, spread, zero = search.state[0], search.ranks.spread, search.entry_ranks[size]
-    for i in range(state.n_spread):
-        spread[search.spread_rows[i]] = 0
-    state.n_spread, state.last_owner = size, state.last_owner + 1
+def _write_split_column(search: SparseSearch, split: NodeSplit, size: int) -> None:
+    """Writes the collected column by row, for the partition. Rows that go the other way from zero get a new node id."""
+    state, split_column, zero = search.state[0], search.ranks.split_column, search.entry_ranks[size]
+    for i in range(state.n_written):
+        split_column[search.split_column_rows[i]] = 0
+    state.n_written, state.last_node_id = size, state.last_node_id + 1
     for i in range(size):
         row, rank = search.entry_rows[i], search.entry_ranks[i]
-        search.spread_rows[i], spread[row] = row, rank - zero
+        search.split_column_rows[i], split_column[row] = row, rank - zero
         if (split.missing_right if rank == MISSING_RANK else rank > split.threshold) != (
             zero > split.threshold
         ):
-            search.owners[row] = state.last_owner
+            search.node_ids[row] = state.last_node_id
 
 
 @generic

@@ -25,7 +25,7 @@ def find_breaks(keys: Buffer, n_keys: int, neighbours: int, most: int, places: B
     while first < n_keys and most:
         stop, n_found = min(first + _CHUNK, n_keys), 1
         if neighbours < first and stop + neighbours <= n_keys:
-            n_found = 0  # This loop compiles to vectors, and nearly always spares the next.
+            n_found = 0  # This loop compiles to SIMD, and nearly always shows that the next is not needed.
             for at in range(first, stop):
                 n_found += _breaks_from_below(keys, at, neighbours) | _breaks_from_above(keys, at, neighbours)
         for at in range(first, stop if n_found else first):

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from weald.dataset.ranks.dense import MOST_SHORT_RANKS, Ranks, arranged, most_ranks, rank_columns, rank_table
+from weald.dataset.ranks.columns import MOST_SHORT_RANKS, rank_columns
+from weald.dataset.ranks.dense import Ranks, arranged, most_ranks, rank_table
 from weald.dataset.ranks.sparse import SparseRanks, in_best_storage, rank_sparse
 from weald.runtime.simd import PADDING
 from weald.trees.matrix import as_matrix

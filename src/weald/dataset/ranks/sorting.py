@@ -1,4 +1,4 @@
-"""Sorting floats by their bits. Numba's own sort takes seconds to compile, and compares."""
+"""Radix sort of floats. Numba's own sort is a slower comparison sort, and takes seconds to compile."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class Keyed(NamedTuple):
 
 @inner
 def key_of(value: float) -> int:
-    """An integer that sorts as the value does, with gaps first and both zeros alike."""
+    """An integer that sorts as the value does, with missing values first and both zeros alike."""
     word = as_int(np.float64(value).view(np.int64))
     key = _LOWEST - word if word < 0 else word
     return key if value == value else _LOWEST

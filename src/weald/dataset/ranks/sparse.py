@@ -1,10 +1,10 @@
-"""Ranks for tables that are mostly zeros, kept only for the other cells, by column and by row."""
+"""The ranks of a sparse table, kept only for the nonzero cells, by column and by row."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.dataset.ranks.dense import rank_columns, top_rank, varying_features
+from weald.dataset.ranks.columns import rank_columns, top_rank, varying_features
 from weald.runtime.jit import kernel
 from weald.runtime.pointers import Buffer, pointers
 from weald.trees.matrix import as_matrix, by_rows, expanded
@@ -29,7 +29,7 @@ class SparseRanks(NamedTuple):
     columns: Buffer
     values: Buffer
     top: int
-    spread: Buffer  # A search's own: the chosen column by row, less the rank of zero.
+    split_column: Buffer  # Each search has its own: the chosen column by row, minus the rank of zero.
 
 
 def in_best_storage(features: Any) -> tuple[Any, bool]:
@@ -57,7 +57,7 @@ def rank_sparse(features: Any, order: np.ndarray, n_threads: int) -> SparseRanks
         starts[1:] += np.bincount(row_features[first : first + _CELLS_AT_ONCE], minlength=n_features)
     starts = starts.cumsum() + np.arange(n_features + 1)
     order = order if len(order) else np.arange(n_rows, dtype=np.uint32)
-    rows = _Rows(order, row_starts, _read_only(row_features))
+    rows = _SparseRows(order, row_starts, _read_only(row_features))
 
     column_rows, column_cells = np.zeros(starts[-1], np.uint32), np.zeros((starts[-1], 1), cells.dtype)
     _to_columns(rows, starts.copy(), _read_only(cells), column_cells, column_rows)
@@ -75,19 +75,9 @@ def rank_sparse(features: Any, order: np.ndarray, n_threads: int) -> SparseRanks
     columns["least"][full] = values[columns["first_value"][full] + 2]
     varying = varying_features(columns)
     return SparseRanks(
-        *(
-            starts,
-            column_rows,
-            column_ranks,
-            row_starts,
-            rows.features,
-            row_ranks,
-            n_rows,
-            varying,
-            len(varying),
-        ),
-        *(columns, values, top_rank(column_ranks), row_ranks),
-    )
+        starts, column_rows, column_ranks, row_starts, rows.features, row_ranks, n_rows, varying, len(varying),
+        columns, values, top_rank(column_ranks), row_ranks,
+    )  # fmt: skip
 
 
 def _nonzeros(features: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -106,13 +96,13 @@ def _nonzeros(features: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
-    """The caller's arrays come either way, and each way would be compiled for."""
+    """Numba would compile a kernel once for writable arrays and again for read-only ones."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
 
 
-class _Rows(NamedTuple):
+class _SparseRows(NamedTuple):
     order: Buffer
     starts: Buffer
     features: Buffer
@@ -120,7 +110,7 @@ class _Rows(NamedTuple):
 
 @kernel
 def _to_columns(
-    by_row: _Rows, places: Buffer, cells: Buffer, column_cells: Buffer, column_rows: Buffer
+    by_row: _SparseRows, places: Buffer, cells: Buffer, column_cells: Buffer, column_rows: Buffer
 ) -> None:
     rows, next_place = pointers(by_row), pointers(places)
     for i in range(len(by_row.order)):
@@ -132,7 +122,7 @@ def _to_columns(
 
 
 @kernel
-def _to_rows(by_row: _Rows, places: Buffer, column_ranks: Buffer, row_ranks: Buffer) -> None:
+def _to_rows(by_row: _SparseRows, places: Buffer, column_ranks: Buffer, row_ranks: Buffer) -> None:
     rows, next_place = pointers(by_row), pointers(places)
     for i in range(len(by_row.order)):
         row = rows.order[i]

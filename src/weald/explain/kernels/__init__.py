@@ -1,1 +1,1 @@
-"""The compiled parts of explanation. They have a folder of their own, since its sources key their cache."""
+"""The compiled parts of explanation. They have their own folder, since any edit in a kernel's folder recompiles it."""

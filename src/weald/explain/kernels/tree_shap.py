@@ -1,12 +1,13 @@
 """Exact path-dependent TreeSHAP, by quadrature.
 
+A player is a group of features, usually those of one column.
 Let each player be known with probability t. A Shapley value is then the integral over t of how fast the
 expected score changes with that player's probability (Owen, 1972). On a path with d players this is a
 polynomial of degree d - 1, which d / 2 Gauss-Legendre points integrate exactly. So one walk of the tree
 carries, at each point, the chance of reaching a node down and the expected score below it up. Both are
 products and mixtures of numbers between 0 and 1, which stay accurate at any depth.
 
-The walk is the same for every row, so rows fill the vector lanes.
+The walk is the same for every row, so rows fill the SIMD lanes.
 """
 
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ from weald.trees.storage import LISTED, Trees, feature_of
 
 _BLOCK = 4 * LANES  # Rows that share one walk.
 _CHUNK_CELLS = 1 << 17  # Features and results of the rows that one tree after another passes over.
-_VISITS_A_CALL = 1 << 27  # Pairs of a row and a split: a fraction of a second, so that Ctrl-C is heard.
+_VISITS_A_CALL = 1 << 27  # Pairs of a row and a split: a fraction of a second, so that Ctrl-C works.
 
 _FRAME = np.dtype(
     [
@@ -48,11 +49,13 @@ class _Walk(NamedTuple):
     agreed: Buffer  # 1 for each row that itself passes them all,
     scores: Buffer  # and the expected score below, at each point and for each row.
     reach: Buffer  # By depth: the chance of getting here times the point's weight, for each row,
-    pull: Buffer  # the chance that the player is known, given that a row which agrees got here,
-    slope: Buffer  # and the factor that turns a gap between the children's scores into the player's credit.
+    known_chance: Buffer  # the chance that the player is known, given that a row which agrees got here,
+    credit_factor: (
+        Buffer  # and the factor that turns the difference of the children's scores into the player's credit.
+    )
 
 
-class _Block(NamedTuple):
+class _ShapRows(NamedTuple):
     cells: Buffer  # Features by rows.
     credits: Buffer  # Players by rows.
     n_groups: int  # Of `LANES` rows each.
@@ -76,19 +79,19 @@ def shapley_values(
     values = np.zeros((n_rows, n_players, n_outputs))
 
     def work(job: tuple[slice, slice]) -> None:
-        rows, lot = job
+        rows, batch = job
         cells = _in_blocks(features[rows])
         credits = _aligned((len(cells), n_outputs, n_players, _BLOCK))
         walk = _new_walk(most_splits, depth, int(n_points.max()), n_players)
         count = len(values[rows])
-        _explain(trees.select(lot), players, rule_of_tree[lot], rules, cells, count, walk, credits)
+        _explain(trees.select(batch), players, rule_of_tree[batch], rules, cells, count, walk, credits)
         values[rows] += credits.transpose(0, 3, 2, 1).reshape(-1, n_players, n_outputs)[:count]
 
     most_rows = _BLOCK * int(np.clip(_CHUNK_CELLS // (_BLOCK * (len(players) + n_players)), 1, 16))
     n_chunks = -(-n_rows // (most_rows * n_threads)) * n_threads
     step = max(1, -(-n_rows // max(1, n_chunks * LANES))) * LANES
-    for lot in _lots(trees, _VISITS_A_CALL // most_rows):
-        thread_map(work, [(slice(start, start + step), lot) for start in range(0, n_rows, step)], n_threads)
+    for batch in _tree_batches(trees, _VISITS_A_CALL // most_rows):
+        thread_map(work, [(slice(start, start + step), batch) for start in range(0, n_rows, step)], n_threads)
     return values, expected
 
 
@@ -102,10 +105,11 @@ def _quadrature_rules(n_points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rules, np.column_stack([which, counts[which]])
 
 
-def _lots(trees: Trees, most_splits: int) -> Iterator[slice]:
-    lot = trees.index["n_splits"].cumsum() // most_splits
-    starts = np.flatnonzero(np.diff(lot, prepend=-1)).tolist()
-    return map(slice, starts, [*starts[1:], len(lot)])
+def _tree_batches(trees: Trees, most_splits: int) -> Iterator[slice]:
+    """Ranges of trees with about `most_splits` splits each."""
+    batch = trees.index["n_splits"].cumsum() // most_splits
+    starts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
+    return map(slice, starts, [*starts[1:], len(batch)])
 
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:
@@ -133,8 +137,8 @@ def _new_walk(most_splits: int, depth: int, n_points: int, n_players: int) -> _W
         agreed=_aligned((n_edges * _BLOCK,)),
         scores=_aligned((n_edges * size,)),
         reach=_aligned(((depth + 1) * size,)),
-        pull=np.empty((depth + 1) * n_points + LANES),
-        slope=np.empty((depth + 1) * n_points + LANES),
+        known_chance=np.empty((depth + 1) * n_points + LANES),
+        credit_factor=np.empty((depth + 1) * n_points + LANES),
     )
     walk.agreed[:_BLOCK] = 1  # Edge 0 stands for no test at all.
     return walk
@@ -151,10 +155,8 @@ def _measure(
         deepest = widest = above[0] = above[1] = 0
         for node in range(tree.n_splits):
             split = trees.splits[tree.first_split + node]
-            depth, seen = (
-                above[2 * node] + 1,
-                above[2 * node + 1] | 1 << (players[feature_of(split.test)] & 63),
-            )
+            depth = above[2 * node] + 1
+            seen = above[2 * node + 1] | 1 << (players[feature_of(split.test)] & 63)
             deepest = max(deepest, depth)
             widest = max(widest, count_bits(seen) if n_players <= 64 else min(depth, n_players))
             for side in range(2):
@@ -174,7 +176,8 @@ def _measure(
 
 
 @inner
-def _survey(trees: Trees, tree: Buffer, covers: Buffer, outputs: Buffer) -> None:
+def _summarise_nodes(trees: Trees, tree: Buffer, covers: Buffer, outputs: Buffer) -> None:
+    """Fills in each node's cover, and the outputs that the leaves below it add to."""
     for leaf in range(tree.n_splits + 1):
         covers[~leaf], outputs[~leaf] = trees.covers[tree.first_leaf + leaf], 0
         start, stop = entries(trees, tree, leaf)
@@ -188,15 +191,15 @@ def _survey(trees: Trees, tree: Buffer, covers: Buffer, outputs: Buffer) -> None
 
 
 @inner
-def _enter(walk: _Walk, block: _Block, depth: int, split: Buffer, points: Buffer) -> None:
+def _enter(walk: _Walk, block: _ShapRows, depth: int, split: Buffer, points: Buffer) -> None:
     frame, left = walk.frames[depth], 2 * depth + 1
     passed = walk.passed[frame.earlier]
     walk.passed[left], walk.passed[left + 1] = passed * frame.shares[0], passed * frame.shares[1]
     for first in range(0, block.n_points, LANES):
         known = load(points + first)
         scale = 1.0 / (known + (1.0 - known) * passed)
-        store(walk.pull + depth * block.n_points + first, known * scale)
-        store(walk.slope + depth * block.n_points + first, passed * scale * scale)
+        store(walk.known_chance + depth * block.n_points + first, known * scale)
+        store(walk.credit_factor + depth * block.n_points + first, passed * scale * scale)
     cells = block.cells + feature_of(split.test) * _BLOCK
     before, after = walk.agreed + frame.earlier * _BLOCK, walk.agreed + left * _BLOCK
     for row in range(block.n_groups * LANES):
@@ -205,47 +208,48 @@ def _enter(walk: _Walk, block: _Block, depth: int, split: Buffer, points: Buffer
 
 
 @inner
-def _lean(walk: _Walk, depth: int, group: int) -> Any:
+def _shift_right(walk: _Walk, depth: int, group: int) -> Any:
     """How much likelier each row is to go right when the player is known than when it is not."""
     frame, agreed = walk.frames[depth], walk.agreed + (2 * depth + 1) * _BLOCK + group * LANES
     return load(agreed + _BLOCK) * frame.shares[0] - load(agreed) * frame.shares[1]
 
 
 @inner
-def _go_down(walk: _Walk, block: _Block, depth: int, side: int) -> None:
-    share, pull = walk.frames[depth].shares[side], walk.pull + depth * block.n_points
+def _go_down(walk: _Walk, block: _ShapRows, depth: int, side: int) -> None:
+    share, known_chance = walk.frames[depth].shares[side], walk.known_chance + depth * block.n_points
     reach = walk.reach + depth * block.size
     for group in range(block.n_groups):
-        lean = _lean(walk, depth, group) * (2.0 * side - 1.0)
+        shift = _shift_right(walk, depth, group) * (2.0 * side - 1.0)
         for point in range(block.n_points):
-            store(reach + block.size, load(reach) * (lean * pull[point] + share))
+            store(reach + block.size, load(reach) * (shift * known_chance[point] + share))
             reach = reach + LANES
 
 
 @inner
-def _come_up(walk: _Walk, block: _Block, depth: int, player: int) -> None:
+def _come_up(walk: _Walk, block: _ShapRows, depth: int, player: int) -> None:
     frame = walk.frames[depth]
     share, left_step, right_step = frame.shares[1], frame.steps[0], frame.steps[1]
-    pull, slope = walk.pull + depth * block.n_points, walk.slope + depth * block.n_points
+    known_chance = walk.known_chance + depth * block.n_points
+    credit_factor = walk.credit_factor + depth * block.n_points
     reach, mixed = walk.reach + depth * block.size, walk.scores + frame.edge * block.size
     lefts = walk.scores + (2 * depth + 1) * block.size
     rights = lefts + block.size
     for group in range(block.n_groups):
-        lean = _lean(walk, depth, group)
-        credit = splat(0.0, lean)
+        shift = _shift_right(walk, depth, group)
+        credit = splat(0.0, shift)
         for point in range(block.n_points):
             left = load(lefts)
-            gap = load(rights) - left
-            credit += load(reach) * slope[point] * gap
-            store(mixed, left + gap * (lean * pull[point] + share))
+            difference = load(rights) - left
+            credit += load(reach) * credit_factor[point] * difference
+            store(mixed, left + difference * (shift * known_chance[point] + share))
             lefts, rights, reach, mixed = lefts + left_step, rights + right_step, reach + LANES, mixed + LANES
         credits = block.credits + player * _BLOCK + group * LANES
-        store(credits, load(credits) + lean * credit)
+        store(credits, load(credits) + shift * credit)
 
 
 @inner
 def _walk_tree(
-    trees: Trees, tree: Buffer, output: int, players: Buffer, points: Buffer, walk: _Walk, block: _Block
+    trees: Trees, tree: Buffer, output: int, players: Buffer, points: Buffer, walk: _Walk, block: _ShapRows
 ) -> None:
     """A branch that adds nothing to this output counts as a leaf, which makes many classes cheap."""
     covers, outputs = walk.covers + tree.n_splits + 1, walk.outputs + tree.n_splits + 1
@@ -292,10 +296,10 @@ def _explain(
         weights = points + rules.shape[2]
         for at in range(_BLOCK // LANES * n_points):
             store(walk.reach + at * LANES, splat(tree.weight * weights[at % n_points], walk.reach))
-        _survey(trees, tree, walk.covers + tree.n_splits + 1, walk.outputs + tree.n_splits + 1)
+        _summarise_nodes(trees, tree, walk.covers + tree.n_splits + 1, walk.outputs + tree.n_splits + 1)
         for output in range(tree.slot, n_outputs if tree.width == LISTED else tree.slot + tree.width):
             for at in range(n_blocks):
-                block = _Block(
+                block = _ShapRows(
                     pointers(cells) + at * cells.shape[1] * _BLOCK,
                     pointers(credits) + (at * n_outputs + output) * n_players * _BLOCK,
                     (min(_BLOCK, n_rows - at * _BLOCK) + LANES - 1) // LANES,

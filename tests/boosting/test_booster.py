@@ -53,8 +53,8 @@ def slow_tree(X, gradients, hessians, max_leaves, min_leaf, l2):
         sides = (
             right
             for column in X[rows].T
-            for cut in np.unique(column[~np.isnan(column)])
-            for right in (column > cut, ~(column <= cut))
+            for threshold in np.unique(column[~np.isnan(column)])
+            for right in (column > threshold, ~(column <= threshold))
             if min_leaf <= right.sum() <= len(rows) - min_leaf
         )
         splits = [(score(rows[right]) + score(rows[~right]) - score(rows), rows, right) for right in sides]
@@ -123,6 +123,10 @@ LOSSES = {
 }
 
 
+def test_every_loss_has_a_slow_version():
+    assert {type(loss) for loss, *_ in LOSSES.values()} == set(losses.LOSSES.values())
+
+
 @pytest.mark.parametrize("name", LOSSES)
 def test_the_curves_are_the_losses_of_the_stored_trees(name):
     loss, as_targets, slow_loss = LOSSES[name]
@@ -167,7 +171,7 @@ def test_trees_are_the_same_when_histograms_do_not_fit_in_memory(budget, monkeyp
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_bins_follow_their_cuts_and_a_common_value_takes_only_one(seed):
+def test_bins_follow_their_thresholds_and_a_common_value_takes_only_one(seed):
     random = np.random.default_rng(seed)
     column = np.where(random.random(5000) < 0.8, 0, random.normal(size=5000))
     column[:30] = np.nan
@@ -175,27 +179,32 @@ def test_bins_follow_their_cuts_and_a_common_value_takes_only_one(seed):
     codes, n_bins = bins.codes[0], bins.features["n_bins"][0]
     assert 45 <= n_bins <= 51
     assert (codes[:30] == 0).all()
-    assert (codes[30:] == 1 + np.searchsorted(bins.cuts[0, 1:n_bins], column[30:])).all()
+    assert (codes[30:] == 1 + np.searchsorted(bins.thresholds[0, 1:n_bins], column[30:])).all()
     assert (column[codes == bins.features["commonest"][0]] == 0).all()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_sweeping_gives_the_bits_of_routing(dtype):
+def test_small_tree_prediction_gives_the_bits_of_plain_prediction(dtype):
     X, y = table("dense")
     X = (X - 20) / 7
     ensemble = boost(
         X, np.digitize(y, [0, 1]), losses.LogLoss(n_classes=3), n_stages=5, max_leaves=128, min_leaf=2
     )[1]
-    # Values on and beside the cuts, which single precision cannot hold exactly.
-    cuts = ensemble.trees.splits["threshold"].astype(dtype)
-    values = [*cuts, *np.nextafter(cuts, 9), *np.nextafter(cuts, -9), *[np.nan, np.inf, -np.inf] * 50]
+    # Values on and beside the thresholds, which single precision cannot hold exactly.
+    thresholds = ensemble.trees.splits["threshold"].astype(dtype)
+    values = [
+        *thresholds,
+        *np.nextafter(thresholds, 9),
+        *np.nextafter(thresholds, -9),
+        *[np.nan, np.inf, -np.inf] * 50,
+    ]
     rows = np.random.default_rng(0).choice(np.array(values, dtype), (999, X.shape[1]))
-    routed = np.zeros((len(rows), 3))
-    add_trees(ensemble.trees, rows, routed, 1)
-    assert (ensemble.raw(rows, 2) == routed + ensemble.base).all()
+    plain = np.zeros((len(rows), 3))
+    add_trees(ensemble.trees, rows, plain, 1)
+    assert (ensemble.raw(rows, 2) == plain + ensemble.base).all()
 
 
-def test_a_long_column_is_binned_from_a_sample_that_misses_no_gap_or_rare_flag():
+def test_a_long_column_is_binned_from_a_sample_that_misses_no_missing_value_or_rare_flag():
     X = np.random.default_rng(0).normal(size=(600_000, 2))
     X[:, 1] = np.arange(len(X)) == 77
     X[5, 0] = np.nan
@@ -203,7 +212,7 @@ def test_a_long_column_is_binned_from_a_sample_that_misses_no_gap_or_rare_flag()
     n_bins, n_flag_bins = bins.features["n_bins"]
     assert 254 <= n_bins <= 256  # The bin past either end is dropped if no value falls in it.
     assert n_flag_bins == 2
-    expected = np.where(np.isnan(X[:, 0]), 0, 1 + np.searchsorted(bins.cuts[0, 1:n_bins], X[:, 0]))
+    expected = np.where(np.isnan(X[:, 0]), 0, 1 + np.searchsorted(bins.thresholds[0, 1:n_bins], X[:, 0]))
     assert (bins.codes[0] == expected).all()
     assert bins.features["greatest"].tolist() == np.nanmax(X, axis=0).tolist()
 
@@ -249,7 +258,7 @@ def test_a_split_tries_its_share_of_the_columns(share):
 
 
 @pytest.mark.parametrize("n_low", [30, 170])
-def test_a_missing_value_that_training_never_met_goes_with_most_rows(n_low):
+def test_a_missing_value_that_training_never_saw_goes_with_most_rows(n_low):
     x = np.arange(200.0)[:, None]
     ensemble = boost(x, 1.0 * (x[:, 0] >= n_low), max_leaves=2)[1]
     assert ensemble.raw(np.array([[np.nan]]), 1)[0, 0] == pytest.approx(float(n_low < 100), abs=1e-5)

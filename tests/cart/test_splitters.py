@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 import weald
+from weald.cart.criteria import CRITERIA
 from weald.dataset.ranks import sparse as sparse_ranks
 
 
@@ -19,6 +20,10 @@ IMPURITY = {
     "gini": lambda y, w: weald.gini_impurity(np.bincount(y, w)),
     "entropy": lambda y, w: weald.entropy(np.bincount(y, w)),
 }
+
+
+def test_every_criterion_has_a_slow_version():
+    assert {CRITERIA[name] for name in IMPURITY} == set(CRITERIA.values())
 
 
 def random_table(seed, criterion, n_rows):
@@ -43,7 +48,7 @@ def kind(family, criterion):
 
 
 def least_impurity(X, y, w, criterion, min_leaf):
-    """Over every column, every cut and both sides for gaps."""
+    """Over every column, every threshold and both sides for missing values."""
     best = IMPURITY[criterion](y, w) * w.sum()
     for column in X.T:
         for threshold in np.unique(column[column == column]):
@@ -118,7 +123,7 @@ def test_a_bootstrap_counts_each_row_as_often_as_it_was_drawn():
     assert_matches_a_recount(forest[1], X[rows], y[rows], w[rows] * counts, "squared_error", 4)
 
 
-def test_six_rows_with_two_gaps_match_a_recount():
+def test_six_rows_with_two_missing_values_match_a_recount():
     X, y = np.array([[np.nan], [2], [np.nan], [4], [5], [6]]), np.arange(6.0)
     assert_matches_a_recount(weald.DecisionTreeRegressor().fit(X, y), X, y, np.ones(6), "squared_error", 1)
 
@@ -143,7 +148,7 @@ def test_values_that_shared_a_rank_are_still_told_apart():
 
 
 @pytest.mark.parametrize("splitter", ["sampled", "best"])
-def test_a_node_that_met_no_missing_value_sends_one_with_most_of_its_rows(splitter):
+def test_a_node_that_saw_no_missing_value_sends_one_with_most_of_its_rows(splitter):
     X, y, _ = random_table(2, "squared_error", 400)
     X[::40, 0] = np.nan
     settings = {"splitter": splitter, "bootstrap": False, "refine": False, "min_samples_leaf": 1}

@@ -45,13 +45,13 @@ def test_any_layout_predicts_the_same(fitted, layout):
     assert forest.predict_proba(X[:0]).shape == (0, 4)
 
 
-def test_a_shelf_that_guessed_too_small_loses_no_tree(fitted):
+def test_a_buffer_that_guessed_too_small_loses_no_tree(fitted):
     forest, X = fitted
     stump = weald.DecisionTreeClassifier(max_depth=1).fit(X, np.arange(len(X)) % 4).model_.ensemble.trees
-    grown, shelf = forest.model_.ensemble.trees, TreeBuffer(7)
-    shelf.add(np.array([6]), concatenate([stump]))
-    shelf.add(np.arange(6), concatenate([grown]))
+    grown, buffer = forest.model_.ensemble.trees, TreeBuffer(7)
+    buffer.add(np.array([6]), concatenate([stump]))
+    buffer.add(np.arange(6), concatenate([grown]))
     assert all(
         a.tobytes() == b.tobytes()
-        for a, b in zip(concatenate([shelf.trees()]), concatenate([grown, stump]), strict=True)
+        for a, b in zip(concatenate([buffer.trees()]), concatenate([grown, stump]), strict=True)
     )

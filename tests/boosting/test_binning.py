@@ -33,10 +33,10 @@ def with_rare(rare, shape, n_rows):
 def checked_codes(column, max_bins):
     bins = bin_table(column[:, None], max_bins, 1)
     codes, feature = bins.codes[0], bins.features[0]
-    cuts = bins.cuts[0, 1 : feature["n_bins"]]
+    thresholds = bins.thresholds[0, 1 : feature["n_bins"]]
     assert feature["n_bins"] <= max_bins + 1
-    assert (cuts[1:] >= cuts[:-1]).all()
-    assert (codes == np.where(np.isnan(column), 0, 1 + np.searchsorted(cuts, column))).all()
+    assert (thresholds[1:] >= thresholds[:-1]).all()
+    assert (codes == np.where(np.isnan(column), 0, 1 + np.searchsorted(thresholds, column))).all()
     assert feature["n_commonest"] == np.count_nonzero(codes == feature["commonest"])
     return codes
 
