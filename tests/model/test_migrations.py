@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import weald
+from weald.model.migrations import upgrade
 
 FOLDER = Path(__file__).parent / "saved" / "format-1-text"
 
@@ -34,6 +35,13 @@ def table_of(seed):
             "zoned": moments.tz_convert("America/New_York"),
         }
     )
+
+
+@pytest.mark.parametrize(("logarithmic", "divergence"), [(False, "squared"), (True, "kullback_leibler")])
+def test_the_flag_for_entropy_becomes_a_divergence(logarithmic, divergence):
+    impurity = {"logarithmic": logarithmic, "two_classes": True, "unit": 1.0}
+    upgrade({"model": {"schema": {}, "core": {"impurity": impurity}}}, 1)
+    assert impurity == {"divergence": divergence, "two_classes": True, "unit": 1.0}
 
 
 def test_every_feature_is_what_it_was():
