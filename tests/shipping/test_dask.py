@@ -123,7 +123,7 @@ def test_what_cannot_be_fitted_is_refused(client, tables):
         ((weald.GradientBoostingRegressor(), frame, "price"), "takes a RandomForest"),
         ((forest, tables[0], "price"), "Expected a Dask frame"),
         ((forest, frame, "prize"), "Did you mean 'price'"),
-        ((forest, frame, "hours"), "'hours' has a gap"),
+        ((forest, frame, "hours"), "'hours' has a missing value"),
         ((weald.RandomForestRegressor(max_samples=3900), frame, "price"), "a worker's sample has 3,600"),
     ]:
         with pytest.raises(weald.InputError, match=why):
