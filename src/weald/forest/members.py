@@ -18,10 +18,6 @@ from weald.runtime.progress import Progress
 from weald.trees.buffer import TreeBuffer
 from weald.trees.prediction import add_trees
 
-# A row's target reaches its neighbours' residuals with the opposite sign. So out of bag the residual trees look
-# worth less than they are on new rows, and this is added to their fitted weight.
-OUT_OF_BAG_SHORTFALL = 0.4
-_MOST_WEIGHT = 1.2
 _ROWS_CHECKED_FOR_HARM = 20_000
 
 
@@ -82,7 +78,7 @@ def grow_members(
             at_rows(dataset.capped_weights, rows),
             params.link(dataset),
         )
-        weight = residual_weight(actual, raw[rows], residuals[rows], weights, link, OUT_OF_BAG_SHORTFALL)
+        weight = residual_weight(actual, raw[rows], residuals[rows], weights, link)
         if not (weight or params.has_extra_trees):
             return main, raw
     places = np.split(np.arange(n_grown), len(roles))
@@ -110,13 +106,12 @@ def residual_weight(
     residuals: np.ndarray,
     weights: np.ndarray | None,
     link: Link,
-    bonus: float,
 ) -> float:
-    """The least-squares weight of the predicted `residuals`, plus `bonus`; or half of that, or 0, if it does harm."""
+    """The least-squares weight of the predicted `residuals`, or half of that, or 0, if it does harm."""
     weighted = residuals if weights is None else residuals * weights[:, None]
     if not (size := np.vdot(weighted, residuals)):
         return 0.0
-    best = float(np.clip(np.vdot(weighted, targets - raw) / size + bonus, 0, _MOST_WEIGHT))
+    best = max(0.0, float(np.vdot(weighted, targets - raw) / size))
     rows = sample_rows(len(targets), _ROWS_CHECKED_FOR_HARM)
     for weight in (best, best / 2):
         outputs = zip(
