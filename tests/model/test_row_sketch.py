@@ -5,9 +5,9 @@ from scipy import sparse
 from weald.model.row_sketch import sketch, training_share
 
 
-def rows(n_rows, n_columns, seed, levels=1000):
+def rows(n_rows, n_columns, seed, categories=1000):
     random = np.random.default_rng(seed)
-    matrix = random.integers(levels, size=(n_rows, n_columns)).astype(np.float32)
+    matrix = random.integers(categories, size=(n_rows, n_columns)).astype(np.float32)
     matrix[matrix == 1] = np.nan
     return matrix, random.integers(2, size=n_rows)
 
@@ -27,14 +27,14 @@ def test_a_table_that_is_partly_training_rows_gives_their_share():
     assert training_share(sketch(matrix[:1000], target[:1000]), matrix[900:], target[900:]) == 100 / 1100
 
 
-@pytest.mark.parametrize("levels", [2, 4, 8, 20])
-def test_rows_that_match_by_chance_are_still_held_out(levels):
-    seen = sketch(*rows(3000, 4, 0, levels))
-    assert [training_share(seen, *rows(1000, 4, seed, levels)) for seed in range(1, 11)] == [0] * 10
+@pytest.mark.parametrize("categories", [2, 4, 8, 20])
+def test_rows_that_match_by_chance_are_still_held_out(categories):
+    seen = sketch(*rows(3000, 4, 0, categories))
+    assert [training_share(seen, *rows(1000, 4, seed, categories)) for seed in range(1, 11)] == [0] * 10
 
 
 def test_training_rows_are_noticed_among_chance_matches():
-    matrix, target = rows(3000, 4, 0, levels=8)
+    matrix, target = rows(3000, 4, 0, categories=8)
     assert training_share(sketch(matrix, target), matrix[:200], target[:200]) == 1
 
 

@@ -23,7 +23,7 @@ ODD_NAME = 'the "odd"; name\' 🌲'
 
 
 def awkward_table(rows, seed):
-    """Every kind of column, each with gaps, and targets that depend on all of them."""
+    """Every kind of column, each with missing values, and targets that depend on all of them."""
     random = np.random.default_rng(seed)
     moments = pd.to_datetime(random.integers(-2 * 10**11, 2 * 10**12, (2, rows)).ravel(), unit="ms")
     table = pd.DataFrame(
@@ -126,7 +126,7 @@ def model(request):
 
 @pytest.fixture
 def new_rows(model):
-    """Gaps, unseen and padded levels, infinities, and numbers at and just above the model's cuts."""
+    """Missing values, unseen and padded categories, infinities, and numbers at and just above thresholds."""
     table = awkward_table(400, 1)[0].astype({"whole": float})
     table.loc[:7, "shop"] = ["never seen", "", "  ", " shop 1", "shop 2  ", "SHOP 3", "z", "!"]
     table.loc[10:12, "size"] = [np.inf, -np.inf, -0.0]

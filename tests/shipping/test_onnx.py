@@ -31,7 +31,7 @@ def test_onnxruntime_predicts_as_the_model_does(model, new_rows, exported):
         np.testing.assert_allclose(got, wanted, rtol=1e-9, atol=1e-15)
 
 
-def test_levels_and_dates_are_read_inside_the_graph(exported):
+def test_categories_and_dates_are_read_inside_the_graph(exported):
     table = weald.sample_table(300).rename(columns={"hours": "prediction", "make": "v1"})
     table["grade"] = pd.Categorical(table["year_made"] % 4)
     model = weald.RandomForestClassifier(5, random_state=0, ignore="price").fit(table, "buyer")

@@ -13,11 +13,11 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from weald import InputError
+from weald.table.conversion import guess_and_convert
 from weald.table.encode import encode, learn, unseen_counts
 from weald.table.features import TargetEncoding
 from weald.table.fingerprint import fingerprint
 from weald.table.frames import as_table
-from weald.table.kinds import guess_and_convert
 from weald.table.schema_records import read_schema, schema_record
 
 nan = np.nan
@@ -197,14 +197,14 @@ def test_categories_keep_their_order_and_unused_ones_are_unseen(frame):
     assert_array_equal(matrix[:, 0], [0, 1, nan])
 
 
-def test_unseen_levels_are_gaps_and_are_counted(frame):
+def test_unseen_categories_are_missing_values_and_are_counted(frame):
     schema, _ = learn(frame({"town": ["Rye", "007"], "empty": pa.nulls(2, pa.float64())}))
     later = frame({"town": ["Aaa", "Zzz", "7", None, "Rye"], "empty": ["a", None, None, None, None]})
     assert_array_equal(encode(schema, later).T, [[nan, nan, nan, nan, 1], [nan] * 5])
     assert unseen_counts(schema, later) == {"town": 3, "empty": 1}
 
 
-def test_level_scores_are_looked_up():
+def test_target_encodings_are_looked_up():
     schema, _ = learn(pd.DataFrame({"x": ["a", "b"]}))
     schema = schema.with_features([TargetEncoding(0, "x.score", encodings=(5.0, 0.1), unseen_encoding=2.0)])
     matrix = encode(read_schema(schema_record(schema)), pd.DataFrame({"x": ["b", "new", None, "a"]}))
@@ -222,7 +222,7 @@ def test_level_scores_are_looked_up():
         ("town", [[1]] * 4, "'town' holds .*list"),
     ],
 )
-def test_a_value_of_the_wrong_type_is_never_a_silent_gap(frame, name, values, message):
+def test_a_value_of_the_wrong_type_is_never_a_silent_missing_value(frame, name, values, message):
     with pytest.raises(InputError, match=message):
         encode(learn(frame(SALES))[0], frame(SALES | {name: values}))
 
@@ -333,17 +333,17 @@ def test_a_wide_frame_encodes_as_its_columns_do_alone(n_rows):
     assert_array_equal(encode(schema, frame[frame.columns[::-1]]), matrix)
 
 
-def test_many_levels_are_looked_up_as_a_few_are():
-    levels = [f"shop {at}" for at in range(300)] + ["1", "yes", "007"]
-    schema, _ = learn(pd.DataFrame({"shop": levels}))
+def test_many_categories_are_looked_up_as_a_few_are():
+    categories = [f"shop {at}" for at in range(300)] + ["1", "yes", "007"]
+    schema, _ = learn(pd.DataFrame({"shop": categories}))
     odd = [" shop 7 ", "1.0", "YES", "7", "", None, "shop", "+1", "-"]
-    later = pd.DataFrame({"shop": odd + levels})
+    later = pd.DataFrame({"shop": odd + categories})
     one_by_one = np.vstack([encode(schema, later[at : at + 1]) for at in range(len(later))])
     assert_array_equal(encode(schema, later), one_by_one)
     assert unseen_counts(schema, later) == {"shop": 3}
 
 
-def test_counting_unseen_levels_reads_no_other_column():
+def test_counting_unseen_categories_reads_no_other_column():
     schema, _ = learn(pd.DataFrame({"town": ["Rye", "Battle"], "price": [1.5, 2.5]}))
     assert unseen_counts(schema, pd.DataFrame({"town": ["Hove"], "price": ["ask"]})) == {"town": 1}
     assert unseen_counts(learn(np.eye(2))[0], np.eye(2)) == {}

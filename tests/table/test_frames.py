@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import weald
-from weald.table import frames
+from weald.table import arrays
 from weald.table.encode import learn
 from weald.table.frames import as_table
 from weald.table.keys import group_codes
@@ -40,7 +40,7 @@ def test_the_orders_of_chunks_are_merged():
 
 
 def test_text_too_long_for_one_array_gets_wide_offsets(monkeypatch):
-    monkeypatch.setattr(frames, "MOST_TEXT_BYTES", 10)
+    monkeypatch.setattr(arrays, "MOST_TEXT_BYTES", 10)
     table = as_table(pa.table({"x": pa.chunked_array([["abcdef"], ["ghijkl"]])}))
     assert table.column("x").type == table.take([1, 0]).column("x").type == pa.large_string()
 

@@ -11,10 +11,10 @@ from numpy.testing import assert_array_equal
 
 import weald
 from weald import InputError
+from weald.table.conversion import guess, typed_values
 from weald.table.encode import encode, learn, unseen_counts
 from weald.table.frames import as_table
 from weald.table.keys import time_key
-from weald.table.kinds import guess, typed_values
 
 nan = np.nan
 AREAS = [f"{area:.1f}" for area in np.linspace(20, 300, 200)]

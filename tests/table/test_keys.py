@@ -24,7 +24,7 @@ def test_times_of_any_kind_sort_by_time(frame, times):
     assert time_key(as_table(frame({"when": times})), "when").argsort().tolist() == [1, 2, 0]
 
 
-def test_levels_give_the_time_only_if_they_have_an_order(frame):
+def test_categories_give_the_time_only_if_they_have_an_order(frame):
     table = as_table(frame({"when": ["autumn", "spring", "summer"]}))
     assert time_key(table, "when", ["spring", "summer", "autumn"]).tolist() == [2, 0, 1]
     with pytest.raises(InputError, match="'when' cannot give the time"):
@@ -45,5 +45,5 @@ def test_a_row_without_a_time_is_refused_by_its_place(frame, times):
         pa.array(["b", None, "a", "b", None]).dictionary_encode(),
     ],
 )
-def test_groups_are_numbered_and_gaps_form_one(frame, labels):
+def test_groups_are_numbered_and_missing_values_form_one(frame, labels):
     assert group_codes(as_table(frame({"who": labels})), "who").tolist() == [0, 1, 2, 0, 1]

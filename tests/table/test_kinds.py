@@ -7,7 +7,7 @@ import pytest
 
 from weald import InputError
 from weald.table.column import Column
-from weald.table.kinds import convert, guess, guess_and_convert, typed_values
+from weald.table.conversion import convert, guess, guess_and_convert, typed_values
 
 
 def read(*words, declared=None, decimal="."):
@@ -178,7 +178,7 @@ def test_column_types_override_the_guess():
         (float, "unknown type"),
         ({"Low", "Hgh"}, "unknown type"),
         ("%Q", "unusable date format"),
-        (["Low", "Low"], "each level of 'x' once"),
+        (["Low", "Low"], "each category of 'x' once"),
         (["Low", "High"], r"row 2: 'Hgh' is not among.*Did you mean 'High'"),
         ("number", "row 1: 'Low' is not a number"),
         ("date", "row 1: 'Low' is not a date"),
@@ -207,7 +207,7 @@ def test_long_chunked_columns_read_like_short_ones(n_rows):
     assert list(column.categories) == sorted(set(map(str.strip, labels)))
 
 
-def test_few_levels_and_many_lose_the_same_spaces():
+def test_few_categories_and_many_lose_the_same_spaces():
     words = [f"a{chr(point)}" for point in [*range(1, 256), *range(0x2000, 0x2070), 0x1680, 0x3000, 0xFEFF]]
     assert list(guess("x", pa.array(words)).categories) == sorted({word.strip() for word in words})
 
@@ -222,3 +222,18 @@ def test_arbitrary_text_is_typed_or_refused_but_never_blanked():
         except InputError:
             continue
         assert values.null_count == 0, words
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ((" $-   ", "$3.00", "$4.00"), [0, 3, 4]),
+        (("3,50 €", " -   € ", "4,00 €"), [3.5, 0, 4]),
+        (("1,212.50-", "3.00", "-4.00"), [-1212.5, 3, -4]),
+        (("1", "\\N", "-nan", "3"), [1, None, None, 3]),
+    ],
+)
+def test_numbers_from_accounting_software_and_database_dumps(words, expected):
+    column, values = read(*words)
+    assert (column.kind, column.words, values) == ("number", (), expected)
+    assert convert(column, pa.array(words)).to_pylist() == expected

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from weald.table.categories import spell
+from weald.table.categories import as_category_text
 from weald.table.zones import in_zone, local_clock
 
 
@@ -31,7 +31,7 @@ def test_a_repeated_time_is_the_earlier_and_a_skipped_time_ends_the_skip():
 @pytest.mark.parametrize("zone", ["UTC", "Europe/London", "-03:30"])
 def test_dates_with_a_zone_are_spelled_as_arrow_spells_them(zone):
     dates = pa.array([1_600_000_000_000, 1_610_000_000_500, None], pa.timestamp("ms", zone))
-    assert spell(dates).to_pylist() == dates.cast(pa.string()).to_pylist()
+    assert as_category_text(dates).to_pylist() == dates.cast(pa.string()).to_pylist()
 
 
 def test_zones_need_no_system_database():

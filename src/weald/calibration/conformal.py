@@ -12,7 +12,8 @@ from weald.dataset.sampling import weighted_order_statistics
 from weald.dataset.validation_sample import ValidationSample
 from weald.model.ensemble import Ensemble
 from weald.model.link import Link
-from weald.model.uncertainty import Opinions, Uncertainty
+from weald.model.spread import MemberPredictions
+from weald.model.uncertainty import Uncertainty
 
 MOST_CALIBRATION_ROWS = 16_000  # Coverage is then known to a quarter of a percent.
 _ROWS_A_KNOT, _MOST_KNOTS = 300, 12  # The mean size of 300 errors is known to about 4%.
@@ -68,7 +69,7 @@ def calibrate_forest(
     scored = np.flatnonzero(counts > 2)
     kept, validation = validation.take(scored).sample(_MOST_CELLS // ensemble.n_trees + 1)
     actual, left_out = validation.targets[:, 0], left_out[:, scored[kept]]
-    opinions = Opinions.of(ensemble, validation.features, n_threads)
+    opinions = MemberPredictions.of(ensemble, validation.features, n_threads)
     predicted, spreads = opinions.pooled(left_out)
     typical_spread = np.median(spreads) + 0.1 * np.minimum(spreads, np.quantile(spreads, 0.9)).mean()
     least_width = _LEAST_WIDTH * typical_spread or np.abs(actual - predicted).mean() or 1.0

@@ -11,7 +11,7 @@ from weald.cart.ranked_dataset import RankedDataset
 from weald.dataset.dataset import Dataset
 from weald.dataset.validation_sample import ValidationSample
 from weald.model.ensemble import Ensemble
-from weald.model.model import Outcome
+from weald.model.outcome import Outcome
 from weald.table.schema import Schema
 from weald.trees.storage import concatenate
 

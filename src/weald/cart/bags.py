@@ -8,7 +8,7 @@ import numpy as np
 from weald.cart.node_stack import OPEN_NODE, Roots
 from weald.dataset.params import is_auto
 from weald.errors import InputError
-from weald.model.model import MOST_DRAWS_A_ROW
+from weald.model.origin import MOST_DRAWS_A_ROW
 from weald.runtime.jit import as_int, as_single, inner, kernel
 from weald.runtime.pointers import Buffer, ones, pointers
 from weald.runtime.rng import random_below, scramble

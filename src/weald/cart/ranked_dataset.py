@@ -18,7 +18,7 @@ from weald.dataset.dataset import Dataset, indicators
 from weald.dataset.ranks.features import AnyRanks, only_features, rank_features, value_ranges
 from weald.dataset.sampling import first_rows
 from weald.model.ensemble import Ensemble
-from weald.model.model import Origin
+from weald.model.origin import Origin
 from weald.runtime.pointers import ones
 from weald.runtime.progress import Progress
 from weald.runtime.threads import thread_map

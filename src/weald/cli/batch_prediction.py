@@ -18,9 +18,9 @@ from weald.runtime.results import counted
 from weald.runtime.threads import thread_count
 from weald.table.cells import is_text
 from weald.table.column import Column
+from weald.table.conversion import convert, guess
 from weald.table.encode import encode, match_columns
 from weald.table.frames import as_table
-from weald.table.kinds import convert, guess
 from weald.table.schema import Schema
 
 if TYPE_CHECKING:

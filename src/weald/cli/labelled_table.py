@@ -11,8 +11,8 @@ from weald.io.decimals import file_decimal
 from weald.io.options import ReadOptions
 from weald.io.reading import read_raw
 from weald.model.model import Model
+from weald.table.conversion import convert, guess
 from weald.table.frames import as_table
-from weald.table.kinds import convert, guess
 from weald.validation.arrays import read_classes
 
 

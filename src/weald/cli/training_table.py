@@ -16,10 +16,12 @@ from weald.errors import InputError
 from weald.io.options import ReadOptions
 from weald.io.reading import nearly_typed, read_raw, read_typed
 from weald.runtime.results import counted
+from weald.table.arrays import as_arrow
 from weald.table.cells import is_text
 from weald.table.column import Column
-from weald.table.frames import as_arrow, as_table
-from weald.table.kinds import Declared, convert, guess, guess_and_convert
+from weald.table.conversion import convert, guess, guess_and_convert
+from weald.table.frames import as_table
+from weald.table.kinds import Declared
 
 
 @dataclass(frozen=True)

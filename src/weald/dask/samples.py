@@ -17,7 +17,7 @@ from weald.dataset.duplicates import find_copies
 from weald.dataset.prepare import read_targets
 from weald.dataset.targets import read_labels
 from weald.errors import InputError
-from weald.table.categories import spell
+from weald.table.categories import as_category_text
 from weald.table.encode import encode
 from weald.table.frames import as_table
 from weald.table.keys import time_key
@@ -66,7 +66,7 @@ def encode_partition(part: pd.DataFrame, number: int, summary: TableSummary, see
         raise InputError(f"In partition {number}: {error}") from None
     groups = None
     if roles.group is not None:
-        labels = spell(table.column(roles.group)).fill_null("")
+        labels = as_category_text(table.column(roles.group)).fill_null("")
         groups = pd.util.hash_array(labels.to_numpy(zero_copy_only=False))
     rows = EncodedRows(
         np.random.default_rng([seed, number]).random(len(part)), features, targets, times, groups

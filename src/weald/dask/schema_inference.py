@@ -17,15 +17,15 @@ from weald.dataset.prepare import prepare
 from weald.dataset.targets import MOST_CLASSES, read_labels
 from weald.dataset.weights import class_weights
 from weald.errors import InputError
-from weald.model.model import Outcome
+from weald.model.outcome import Outcome
 from weald.table.categories import MISSING
 from weald.table.column import Column
+from weald.table.column_reading import read_column
 from weald.table.encode import declared_types, learn
 from weald.table.frames import Name, as_table
 from weald.table.kinds import learn_column
 from weald.table.missing import blank, missing_for
 from weald.table.schema import Schema
-from weald.table.stored import read_column
 
 MOST_CATEGORIES = 2_000_000  # Every worker holds every category.
 _SAMPLE_ROWS = 20_000

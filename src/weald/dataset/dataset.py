@@ -12,7 +12,8 @@ from weald.dataset.outliers import cap_outliers, cap_weights, natural_bounds
 from weald.dataset.sampling import at_rows, sample_rows, weighted_median
 from weald.errors import InputError
 from weald.model.link import Bounds, Link
-from weald.model.model import Origin, Outcome, Transform
+from weald.model.origin import Origin
+from weald.model.outcome import Outcome, Transform
 from weald.model.row_sketch import sketch
 from weald.table.encode import ColumnTypes
 from weald.table.fingerprint import fingerprint

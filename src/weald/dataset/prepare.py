@@ -12,7 +12,7 @@ from weald.dataset.sampling import at_rows
 from weald.dataset.targets import as_classes, as_numbers, columns_of, names_in, require_transformable
 from weald.dataset.weights import class_weights, read_weights
 from weald.errors import InputError
-from weald.model.model import Outcome
+from weald.model.outcome import Outcome
 from weald.table.encode import encode, learn
 from weald.table.frames import Table
 from weald.table.keys import group_codes, time_key

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.model.model import Transform
-from weald.table.cells import whole
-from weald.table.frames import Name, Table, Values, as_arrow, as_table, as_values
-from weald.table.kinds import guess_and_convert
+from weald.model.outcome import Transform
+from weald.table.arrays import Values, as_arrow, as_values
+from weald.table.cells import one_array
+from weald.table.conversion import guess_and_convert
+from weald.table.frames import Name, Table, as_table
 
 MOST_CLASSES = 10_000
 _MOST_NUMBERED_CLASSES = 10
@@ -88,7 +89,7 @@ def as_numbers(values: Values, name: Name) -> np.ndarray:
             )
         except InputError as error:
             raise InputError(f"{name!r} must hold numbers; for classes, use a classifier. {error}") from None
-        values = whole(typed).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        values = one_array(typed).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     numbers = values.astype(np.float64, copy=False)
     _require_complete(len(numbers) - np.count_nonzero(np.isfinite(numbers)), name)
     return numbers
@@ -136,7 +137,9 @@ def as_classes(values: Values, name: Name) -> tuple[np.ndarray, np.ndarray]:
 def _sort_classes(values: Values, name: Name) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(values, np.ndarray):
         return _number_classes(values, name)
-    coded = whole(values if pa.types.is_dictionary(values.type) else pc.dictionary_encode(as_arrow(values)))
+    coded = one_array(
+        values if pa.types.is_dictionary(values.type) else pc.dictionary_encode(as_arrow(values))
+    )
     _require_complete(coded.null_count, name)
     used, codes = _number_classes(coded.indices.to_numpy(), name)
     labels = coded.dictionary.take(used).to_numpy(zero_copy_only=False)

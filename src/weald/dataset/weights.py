@@ -7,7 +7,7 @@ import numpy as np
 
 from weald.dataset.targets import as_numbers, columns_of
 from weald.errors import InputError, suggestion
-from weald.model.model import Outcome
+from weald.model.outcome import Outcome
 from weald.table.frames import Table
 
 

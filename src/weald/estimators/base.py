@@ -18,7 +18,8 @@ from weald.errors import InputError
 from weald.estimators.parameters import RULES, Rules, check_parameters
 from weald.estimators.saving import save_estimator
 from weald.model.file import PathLike
-from weald.model.model import Model, Transform
+from weald.model.model import Model
+from weald.model.outcome import Transform
 from weald.runtime.threads import thread_count
 from weald.table.encode import ColumnTypes, unseen_counts
 from weald.table.frames import Name, Table, as_table

@@ -13,8 +13,8 @@ from scipy.spatial.distance import squareform
 from weald.errors import InputError
 from weald.explain import subject
 from weald.runtime.results import Result
+from weald.table.conversion import guess
 from weald.table.frames import Name
-from weald.table.kinds import guess
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

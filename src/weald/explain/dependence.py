@@ -13,7 +13,8 @@ from weald.errors import InputError
 from weald.estimators.base import Estimator
 from weald.explain import grids, subject
 from weald.runtime.results import Result
-from weald.table.frames import Name, Table, as_arrow
+from weald.table.arrays import as_arrow
+from weald.table.frames import Name, Table
 from weald.validation.arrays import features_for
 
 if TYPE_CHECKING:

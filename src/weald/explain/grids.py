@@ -15,10 +15,11 @@ from weald.estimators.base import Estimator
 from weald.explain import subject
 from weald.explain.kernels.perturbation import FIXED
 from weald.explain.perturbed_prediction import WhatIf
+from weald.table.arrays import as_arrow, as_values
 from weald.table.column import Column
+from weald.table.conversion import guess
 from weald.table.encode import match_columns
-from weald.table.frames import Name, Table, as_arrow, as_values
-from weald.table.kinds import guess
+from weald.table.frames import Name, Table
 from weald.trees.matrix import by_rows, dense
 
 _CELLS_A_CALL = 1 << 21

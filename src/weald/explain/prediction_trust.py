@@ -12,9 +12,9 @@ from weald.model.ensemble import Ensemble
 from weald.model.model import Model
 from weald.runtime.results import Result
 from weald.table.categories import UNSEEN
+from weald.table.column_reading import read_column
 from weald.table.encode import match_columns
 from weald.table.frames import Name, Table
-from weald.table.stored import read_column
 from weald.trees.matrix import by_rows, dense
 
 _CHUNK_CELLS = 1 << 22

@@ -14,10 +14,10 @@ from weald.model.model import Model
 from weald.runtime.results import counted
 from weald.runtime.threads import thread_count
 from weald.table.column import Column
+from weald.table.conversion import typed_values
 from weald.table.encode import match_columns
 from weald.table.frames import Name, Table, as_table
 from weald.table.keys import group_codes
-from weald.table.kinds import typed_values
 from weald.table.schema import Schema
 from weald.trees.matrix import dense
 from weald.validation import arrays

@@ -1,4 +1,4 @@
-"""What differs between databases. SQLGlot spells names, texts, types and common functions."""
+"""What differs between databases. SQLGlot writes names, texts, types and common functions."""
 
 import math
 from dataclasses import dataclass
@@ -15,30 +15,36 @@ from weald.errors import InputError
 class Dialect:
     """In the templates, {0} is a column or a text."""
 
-    key: str
+    key: str  # SQLGlot's name for the database.
     title: str
     most_splits: int  # About where planning takes half a minute, or gigabytes.
     most_columns: int
-    is_text: str
-    unix_time: str  # Of ISO text with an offset,
-    clock_time: str  # and of that without.
-    fail: str  # A number, were it not that it stops the query with this message.
+    is_text: str  # Whether a column is stored as text.
+    unix_time: str  # Seconds since 1970, from ISO text with a UTC offset.
+    clock_time: str  # The same from ISO text without one.
+    fail: str  # An expression of a numeric type that stops the query with this message.
     whole_division: str = "/"
-    by_bytes: str = '"C"'
+    by_bytes: str = '"C"'  # The collation that compares texts byte by byte.
     fence: str = "OFFSET 0"  # Keeps the planner from copying a step's expressions into every use of them.
     infinity: str = "CAST('Infinity' AS DOUBLE PRECISION)"
+    case_sensitive_names: bool = False
+    most_name_bytes: int | None = None  # Longer names are truncated.
+    stores_nan: bool = True
+    strict_casts: bool = True  # Whether a cast fails on bad text, and does not just read its first digits.
+    exact_decimals: bool = True  # Whether a decimal literal is always read as the nearest double.
 
     def name(self, name: object) -> str:
         if not str(name) or "\0" in str(name):
             raise InputError(f"SQL cannot hold the name {name!r}. Choose another.")
         return exp.to_identifier(str(name), quoted=True).sql(self.key)
 
-    def folded(self, name: object) -> object:
+    def name_key(self, name: object) -> object:
         """Names that are equal in this form are one name to the database."""
-        return str(name).encode()[:63] if self.key == "postgres" else str(name).encode().lower()
+        kept = str(name).encode()[: self.most_name_bytes]
+        return kept if self.case_sensitive_names else kept.lower()
 
     def text(self, text: str) -> str:
-        """Control characters are spelled by number, so that no editor or terminal acts on them."""
+        """Control characters are written by number, so that no editor or terminal acts on them."""
         if "\0" in text:
             raise InputError(f"SQL cannot hold the text {text!r}. Remove its null character and fit again.")
         pieces: list[Any] = []
@@ -58,7 +64,7 @@ class Dialect:
 
     def exact_double(self, number: float) -> str:
         """SQLite may misread the last bit of a decimal, but not of an integer times powers of two."""
-        if self.key != "sqlite" or math.isinf(number) or (abs(number) < 1e12 and (number * 8).is_integer()):
+        if self.exact_decimals or math.isinf(number) or (abs(number) < 1e12 and (number * 8).is_integer()):
             return self.double(number)
         mantissa, exponent = math.frexp(number)
         steps, rest = divmod(abs(exponent - 53), 62)
@@ -106,6 +112,8 @@ DIALECTS = {
         # No limit at all, but the planner guesses a tenth of the rows at each step. That keeps it from
         # compiling the trees to machine code, which takes far longer than running them.
         fence="LIMIT (SELECT CAST(NULL AS BIGINT))",
+        case_sensitive_names=True,
+        most_name_bytes=63,
     ),
     "sqlite": Dialect(
         "sqlite",
@@ -123,5 +131,8 @@ DIALECTS = {
         by_bytes="BINARY",
         fence="LIMIT -1 OFFSET 0",
         infinity="9e999",
+        stores_nan=False,
+        strict_casts=False,
+        exact_decimals=False,
     ),
 }

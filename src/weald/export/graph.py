@@ -1,4 +1,4 @@
-"""An ONNX graph under construction. Every value is a double a row, with NaN for a gap."""
+"""Building an ONNX graph. Every value is one double per row, with NaN if it is missing."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from weald.errors import InputError
+from weald.export.category_forms import other_forms, text_codes
 from weald.export.program import Value
-from weald.export.spellings import other_forms, text_codes
 from weald.export.terms import Term
 from weald.table.categories import MISSING, UNSEEN
 from weald.table.column import Column
@@ -49,7 +49,7 @@ class Graph:
         return result
 
     def stack(self, values: Sequence[Value]) -> Value:
-        """Rows by values."""
+        """Shape (rows, values)."""
         return self.node("Concat", *(self.node("Unsqueeze", one, np.array([1])) for one in values), axis=1)
 
     def column(self, matrix: Value, at: int) -> Value:
@@ -77,14 +77,14 @@ class Graph:
         if whole:
             raise InputError(
                 f"Column {column.name!r} holds integers that doubles cannot tell apart, and ONNX's integers "
-                "have no gaps. Fit again with the column ignored, or typed as text in column_types."
+                "cannot be missing. Fit again with the column ignored, or typed as text in column_types."
             )
         return self._input(column)
 
     def boolean(self, column: Column) -> Value:
         return self._input(column)
 
-    def moment(self, column: Column) -> tuple[Value, int]:
+    def timestamp(self, column: Column) -> tuple[Value, int]:
         return self._input(column), 1
 
     def code(self, column: Column) -> Value:
@@ -111,7 +111,7 @@ class Graph:
     def look_up(self, code: Value, table: np.ndarray) -> Value:
         return self.node("Gather", table, self.node("Cast", code, to=TensorProto.INT64))
 
-    def step(self, value: Value, starts: Sequence[int], levels: Sequence[int]) -> Value:
+    def step(self, value: Value, starts: Sequence[int], results: Sequence[int]) -> Value:
         """A binary search in all rows at once."""
         n_halvings = len(starts).bit_length()
         padded = np.full(2**n_halvings, np.inf)
@@ -122,10 +122,10 @@ class Graph:
             further = self.node("Add", place, np.array(2**halving))
             reached = self.node("Less", self.node("Gather", table, further) - 1, self.node("Floor", value))
             place = self.node("Where", reached, further, place)
-        return self.node("Gather", np.array(levels, np.float64), place)
+        return self.node("Gather", np.array(results, np.float64), place)
 
     def sum_terms(self, matrix: Value, places: np.ndarray, terms: list[Term], n_outputs: int) -> Value:
-        """Rows by outputs. `places` gives each feature's column in the matrix."""
+        """Shape (rows, outputs). `places` gives each feature's column in the matrix."""
         terms = [term if len(term.threshold) else _stump(term) for term in terms]
         n_splits, n_leaves = [len(term.threshold) for term in terms], [len(term.values) for term in terms]
         roots, first_leaves = np.cumsum([0, *n_splits[:-1]]), np.cumsum([0, *n_leaves[:-1]])
@@ -149,7 +149,7 @@ class Graph:
             matrix,
             domain=ML,
             n_targets=n_outputs,
-            nodes_modes=numpy_helper.from_array(np.zeros(sum(n_splits), np.uint8)),  # True if value <= cut.
+            nodes_modes=numpy_helper.from_array(np.zeros(sum(n_splits), np.uint8)),  # value <= threshold
             nodes_splits=numpy_helper.from_array(joined("threshold")),
             leaf_weights=numpy_helper.from_array(joined("values")),
         )
@@ -161,7 +161,7 @@ class Graph:
 
 
 def _stump(term: Term) -> Term:
-    """ONNX has no tree without a split, so a lone leaf stands on both sides of one."""
+    """ONNX has no tree without a split, so a single leaf goes on both sides of one."""
     zero = np.zeros(1, np.int64)
     return Term(term.output, zero, np.zeros(1), zero > 0, ~zero, ~(zero + 1), term.values.repeat(2))
 

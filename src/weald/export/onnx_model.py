@@ -13,25 +13,26 @@ from weald.export.terms import Term, features_used, terms_of
 from weald.model.file import PathLike
 from weald.model.model import Model
 from weald.runtime.atomic import check_writable, replacing
+from weald.table.arrays import as_arrow
 from weald.table.as_read import values_for
 from weald.table.categories import MISSING
 from weald.table.column import Column
+from weald.table.column_reading import read_column
 from weald.table.encode import match_columns
-from weald.table.frames import as_arrow, as_table
+from weald.table.frames import as_table
 from weald.table.schema import Schema
-from weald.table.stored import read_column
 from weald.table.units import PERCENT
 from weald.table.zones import TICKS_A_SECOND
 
-MOST_SPLITS = 40_000_000  # A file holds 2 GB.
+MOST_SPLITS = 40_000_000  # A file description 2 GB.
 
 _MATRIX = "X"
 _OPSETS = {"": 21, ML: 5}
-_HOLDS = {
-    "number": "A number, or NaN for a gap.",
-    "boolean": "1 for true and 0 for false, or NaN for a gap.",
-    "category": "Text, empty for a gap.",
-    "date": "Seconds since 1970, or NaN for a gap. A date without a time zone counts as UTC.",
+_DESCRIPTIONS = {
+    "number": "A number, or NaN if missing.",
+    "boolean": "1 for true and 0 for false, or NaN if missing.",
+    "category": "Text, empty if missing.",
+    "date": "Seconds since 1970, or NaN if missing. A date without a time zone counts as UTC.",
 }
 
 
@@ -99,12 +100,12 @@ def _input_names(schema: Schema) -> dict[Any, str]:
     return names
 
 
-def _holds(column: Column) -> str:
+def _description(column: Column) -> str:
     if column.offsets:
-        return "Seconds since 1970 on the local clock, as if it were UTC, or NaN if missing."
+        return "Seconds since 1970 in local time, as if it were UTC, or NaN if missing."
     if column.unit:
         return f"A {'fraction' if column.unit == PERCENT else 'number in ' + column.unit}, or NaN if missing."
-    return _HOLDS[column.kind]
+    return _DESCRIPTIONS[column.kind]
 
 
 def _declare_inputs(schema: Schema, dtype: np.dtype) -> list[ValueInfoProto]:
@@ -112,18 +113,20 @@ def _declare_inputs(schema: Schema, dtype: np.dtype) -> list[ValueInfoProto]:
         raise InputError("dtype must be float64 or, for a model fitted on an array, float32.")
     if schema.is_identity:
         kind, width = helper.np_dtype_to_tensor_dtype(dtype), len(schema.columns) + len(schema.unused)
-        return [helper.make_tensor_value_info(_MATRIX, kind, ["rows", width], _HOLDS["number"])]
+        return [helper.make_tensor_value_info(_MATRIX, kind, ["rows", width], _DESCRIPTIONS["number"])]
     names = _input_names(schema)
     if "" in names.values() or len(set(names.values())) < len(names):
         raise InputError("ONNX needs each column to have a name of its own. Rename them and fit again.")
     inputs = []
     for column in schema.columns:
         kind = TensorProto.STRING if column.kind == "category" else TensorProto.DOUBLE
-        inputs.append(helper.make_tensor_value_info(names[column.name], kind, ["rows"], _holds(column)))
+        inputs.append(helper.make_tensor_value_info(names[column.name], kind, ["rows"], _description(column)))
         if column.words:
-            holds = "The word that stands in place of the value, or empty text."
+            description = "The word that stands in place of the value, or empty text."
             inputs.append(
-                helper.make_tensor_value_info(names[column.name, WORD], TensorProto.STRING, ["rows"], holds)
+                helper.make_tensor_value_info(
+                    names[column.name, WORD], TensorProto.STRING, ["rows"], description
+                )
             )
     return inputs
 

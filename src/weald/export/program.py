@@ -1,4 +1,4 @@
-"""What comes before and after a model's trees, written once for every engine that it is exported to."""
+"""The features before a model's trees and the link after them, written once for SQL and ONNX."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -21,21 +21,25 @@ from weald.table.zones import FIRST_YEAR, zone_offsets
 _LEAST_EXPONENT = -700.0  # PostgreSQL calls an underflow an error.
 
 
-class Engine(Protocol):
-    """Builds values that stand for one number a row. A gap stays a gap through arithmetic."""
+class Arithmetic(Protocol):
+    """Builds values that stand for one number per row. Arithmetic on a missing value gives a missing value."""
+
+    def apply(self, operation: str, *operands: Any) -> "Value":
+        """An operator, or exp, log, floor (to an integer), round, real (to a double), max, sum, if_less or null_if."""
+
+
+class Engine(Arithmetic, Protocol):
+    """What an export format must provide: `Graph` for ONNX, and `TableQuery` for SQL."""
 
     title: str  # Its name in messages.
 
-    def apply(self, operation: str, *operands: Any) -> "Value":
-        """An operator, or exp, log, floor (to a whole number), round, real, max, sum, if_less or null_if."""
-
     def share(self, value: "Value") -> "Value":
-        """The same value, worked out once however often it is used."""
+        """The same value, computed once however often it is used."""
 
     def number(self, column: Column, *, whole: bool) -> "Value": ...
     def boolean(self, column: Column) -> "Value": ...
     def code(self, column: Column) -> "Value":
-        """Each category's code, UNSEEN or GAP."""
+        """Each category's code, UNSEEN or MISSING."""
 
     def word(self, column: Column) -> "Value":
         """The code of each word among numbers or dates, and a negative code for any other value."""
@@ -43,11 +47,11 @@ class Engine(Protocol):
     def look_up(self, code: "Value", table: np.ndarray) -> "Value":
         """The table's entry for each code, counted from its end if negative."""
 
-    def moment(self, column: Column) -> tuple["Value", Any]:
-        """Seconds since 1970, and 1 where those are Unix time or 0 where they are on the column's clocks."""
+    def timestamp(self, column: Column) -> tuple["Value", Any]:
+        """Seconds since 1970, and 1 where those are Unix time or 0 where they are in the column's local time."""
 
-    def step(self, value: "Value", starts: Sequence[int], levels: Sequence[int]) -> "Value":
-        """The first level until the first start, and each further level from its start on."""
+    def step(self, value: "Value", starts: Sequence[int], results: Sequence[int]) -> "Value":
+        """A step function: the first result before the first start, and each further one from its start on."""
 
 
 def _operator(symbol: str) -> Callable[["Value", Any], "Value"]:
@@ -56,7 +60,7 @@ def _operator(symbol: str) -> Callable[["Value", Any], "Value"]:
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    engine: Engine
+    engine: Arithmetic
     text: str  # An expression, or a tensor's name.
 
     __add__, __sub__, __mul__ = _operator("+"), _operator("-"), _operator("*")
@@ -130,13 +134,13 @@ def features(engine: Engine, schema: Schema, slots: Iterable[int]) -> dict[int, 
 
 
 def _local_seconds(engine: Engine, column: Column) -> tuple[Value, Value]:
-    """Whole seconds on the column's clocks, and the rest to the microsecond."""
-    moment, is_unix_time = engine.moment(column)
-    seconds = engine.apply("floor", moment)
-    fraction = engine.apply("round", (moment - seconds) * 1e6) / 1e6
+    """Whole seconds in the column's local time, and the rest to the microsecond."""
+    time, is_unix_time = engine.timestamp(column)
+    seconds = engine.apply("floor", time)
+    fraction = engine.apply("round", (time - seconds) * 1e6) / 1e6
     changes, offsets = zone_offsets(column.zone, FIRST_YEAR, column.last_zone_year)
     if changes or offsets[0]:
-        seconds += engine.step(moment, changes, offsets) * is_unix_time
+        seconds += engine.step(time, changes, offsets) * is_unix_time
     return engine.share(reduce(null_if, missing_seconds(column.missing_values), seconds)), fraction
 
 
@@ -164,16 +168,16 @@ def _probabilities(engine: Engine, link: Link, raw: list[Value]) -> list[list[Va
     if link.kind == "shares" and not plain:
         floored = (engine.apply("max", one, 0.0) + float(link.floor) for one in raw)
         raw = [engine.share(engine.apply("log", one) * float(link.power)) for one in floored]
-    heads = [raw[start:stop] for start, stop in pairwise(accumulate(link.classes_per_target, initial=0))]
-    heads = heads if plain else [_softmax(engine, head) for head in heads]
+    by_target = [raw[start:stop] for start, stop in pairwise(accumulate(link.classes_per_target, initial=0))]
+    by_target = by_target if plain else [_softmax(engine, scores) for scores in by_target]
     if link.least:
         return [
             [
                 one * (1.0 - sum(link.least)) + float(least)
-                for one, least in zip(heads[0], link.least, strict=True)
+                for one, least in zip(by_target[0], link.least, strict=True)
             ]
         ]
-    return heads
+    return by_target
 
 
 def _clip(engine: Engine, value: Value, low: float, high: float) -> Value:

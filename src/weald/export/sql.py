@@ -8,12 +8,13 @@ from weald.errors import InputError, suggestion
 from weald.export.dialects import DIALECTS, Dialect
 from weald.export.program import Value, features, model_of_trees, predictions
 from weald.export.query import Query
+from weald.export.query_columns import TableQuery
 from weald.export.terms import Term, features_used, terms_of
 from weald.model.model import Model
 from weald.table.features import NumberFormula
 from weald.table.frames import Name
 
-MOST_CATEGORIES = 100_000
+MOST_SQL_CATEGORIES = 100_000
 
 
 def to_sql(
@@ -36,7 +37,7 @@ def to_sql(
     if probabilities and len(model.outcome.classes) != 1:
         raise InputError("probabilities needs a model of classes, with one target.")
     chosen, schema = DIALECTS[key], model.schema
-    query = Query(
+    query = TableQuery(
         chosen, lambda name: f"x{name}" if not schema.named and isinstance(name, int) else str(name)
     )
     terms = terms_of(model.ensemble, chosen.most_splits, chosen.title)
@@ -52,19 +53,19 @@ def to_sql(
 
     kept = [keep] if isinstance(keep, str | int) else keep
     outputs = {str(name): query.share(query.expression(query.raw(name))) for name in kept}
-    taken = set(map(chosen.folded, outputs))
+    taken = set(map(chosen.name_key, outputs))
     for name, value in _outputs(query, model, predictions(query, model, sums), probabilities).items():
-        outputs[f"predicted_{name}" if chosen.folded(name) in taken else name] = value
+        outputs[f"predicted_{name}" if chosen.name_key(name) in taken else name] = value
     parts = table.split(".") if isinstance(table, str) else table
     return query.select(".".join(map(chosen.name, parts)), outputs)
 
 
 def _require_readable(model: Model, sources: set[int], dialect: Dialect) -> None:
-    schema, seen = model.schema, dict[object, Name]()
+    schema, by_key = model.schema, dict[object, Name]()
     for name in schema.names:
-        if (twin := seen.setdefault(dialect.folded(name), name)) != name:
+        if (other := by_key.setdefault(dialect.name_key(name), name)) != name:
             raise InputError(
-                f"{dialect.title} cannot tell the columns {twin!r} and {name!r} apart. Rename one."
+                f"{dialect.title} cannot tell the columns {other!r} and {name!r} apart. Rename one."
             )
     for feature, highest in zip(schema.features, model.origin.highs.tolist(), strict=False):
         exact = isinstance(feature, NumberFormula) and feature.needs_integers
@@ -74,11 +75,12 @@ def _require_readable(model: Model, sources: set[int], dialect: Dialect) -> None
                 "Fit again with the column ignored, or typed as text in column_types."
             )
     columns = [schema.columns[source] for source in sources]
-    if (n_levels := sum(len(column.categories) for column in columns)) > MOST_CATEGORIES:
+    if (n_categories := sum(len(column.categories) for column in columns)) > MOST_SQL_CATEGORIES:
         largest = max(columns, key=lambda column: len(column.categories))
         raise InputError(
-            f"The model is too large for {dialect.title}: its columns have {n_levels:,} levels, and the "
-            f"limit is {MOST_CATEGORIES:,}. Fit with ignore={largest.name!r}, which has {len(largest.categories):,}."
+            f"The model is too large for {dialect.title}: its columns have {n_categories:,} categories, and the "
+            f"limit is {MOST_SQL_CATEGORIES:,}. "
+            f"Fit with ignore={largest.name!r}, which has {len(largest.categories):,}."
         )
 
 
@@ -97,20 +99,23 @@ def _case(term: Term, values: dict[int, Value], dialect: Dialect) -> str:
     columns = (term.feature, term.threshold, term.missing_right, term.left, term.right)
     splits = list(zip(*(column.tolist() for column in columns), strict=True))
     for node in reversed(range(len(splits))):
-        feature, cut, missing_right, left, right = splits[node]
+        feature, threshold, missing_right, left, right = splits[node]
         tests_right = nesting[right] < nesting[left]
         tested, other = (right, left) if tests_right else (left, right)
-        test = _test(values[feature].text, cut, tests_right, missing_right == tests_right, dialect)
+        test = _test(values[feature].text, threshold, tests_right, missing_right == tests_right, dialect)
         arms[node] = f"WHEN {test} THEN {closed(tested)} {arms.pop(other)}"
         nesting[node] = max(nesting[other], nesting[tested] + 1)
     return dialect.cast(closed(0 if splits else ~0), "double")
 
 
-def _test(name: str, cut: float, above: bool, with_gaps: bool, dialect: Dialect) -> str:
-    """A comparison with NULL is never true, so a gap passes only where the test says so."""
-    if cut == inf and above == with_gaps:
+def _test(name: str, threshold: float, above: bool, with_missing: bool, dialect: Dialect) -> str:
+    """A comparison with NULL is never true, so a missing value passes only where the test says so."""
+    if threshold == inf and above == with_missing:
         return f"{name} IS NULL" if above else f"{name} IS NOT NULL"
-    return f"{name} {'>' if above else '<='} {dialect.exact_double(cut)}" + f" OR {name} IS NULL" * with_gaps
+    return (
+        f"{name} {'>' if above else '<='} {dialect.exact_double(threshold)}"
+        + f" OR {name} IS NULL" * with_missing
+    )
 
 
 def _outputs(query: Query, model: Model, targets: list[list[Value]], probabilities: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A model's trees as terms: trees with one number a leaf, which is all that ONNX and SQL can hold."""
+"""A model's trees as terms: trees with one number per leaf, which is all that ONNX and SQL can hold."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from weald.trees.storage import LISTED
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """What one tree adds to one output. A child is a later split, or the complement of a leaf's place."""
+    """What one tree adds to one output. A child is a later split, or ~i for leaf i."""
 
     output: int
     feature: np.ndarray
@@ -47,7 +47,7 @@ def features_used(terms: list[Term]) -> list[int]:
 
 
 def _by_output(nodes: Nodes) -> Iterator[Term]:
-    """A branch that adds nothing to an output becomes a leaf, which spares most of a tree of many classes."""
+    """A branch that adds nothing to an output becomes a leaf, which removes most of a many-class tree."""
     values = np.where(nodes.is_leaf[:, None], nodes.value * nodes.weight, 0.0)
     adds = nodes.subtree_sums(values != 0) > 0
     for output in np.flatnonzero(adds[0]).tolist():

@@ -22,7 +22,8 @@ from weald.forest.sizing import sized, starting_params
 from weald.forest.time_validation import Calibration, split_by_time, validate_on_latest
 from weald.forest.tuning import tune
 from weald.model.link import Link
-from weald.model.model import Bagging, Model
+from weald.model.model import Model
+from weald.model.origin import Bagging
 from weald.model.uncertainty import Uncertainty
 from weald.runtime.deferred import Deferred
 

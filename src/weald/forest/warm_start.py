@@ -17,7 +17,8 @@ from weald.forest.fit import FittedForest, calibrated, grow_forest
 from weald.forest.folds import encode_and_rank
 from weald.forest.params import FORCED_MIN_LEAF, ForestParams
 from weald.forest.time_validation import Calibration
-from weald.model.model import Bagging, Model
+from weald.model.model import Model
+from weald.model.origin import Bagging
 from weald.model.row_sketch import merged
 from weald.table.fingerprint import fingerprint
 from weald.trees.storage import concatenate

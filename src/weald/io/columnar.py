@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from weald.io.header import check_names
 from weald.io.rows import ORIGIN
-from weald.table.cells import is_text, whole
-from weald.table.frames import NOTE, arrow_note, as_values
+from weald.table.arrays import as_values
+from weald.table.cells import is_text, one_array
+from weald.table.frames import NOTE, arrow_note
 
 _BATCH_CELLS = 1 << 20
 _FEATHER_ROWS = 1 << 16
@@ -47,7 +48,7 @@ def _restore_categories(values: pa.ChunkedArray, field: pa.Field) -> pa.Array | 
         return values if field.type.ordered else values.dictionary_encode()
     listed = pa.ipc.open_stream(base64.b64decode(saved)).read_all()[0].cast(values.type)
     categories = pc.unique(pa.chunked_array(listed.chunks + values.chunks)).drop_null()
-    codes = whole(pc.index_in(values, categories))
+    codes = one_array(pc.index_in(values, categories))
     return pa.DictionaryArray.from_arrays(codes, categories, ordered=field.type.ordered)
 
 
@@ -79,7 +80,7 @@ def write_parquet(first: pa.Table, batches: Iterable[pa.Table], file: IO[bytes])
     schema = first.schema
     for at, field in enumerate(schema):
         if pa.types.is_dictionary(field.type) and not is_text(field.type.value_type):
-            categories = pa.record_batch([whole(first[at]).dictionary], ["categories"])
+            categories = pa.record_batch([one_array(first[at]).dictionary], ["categories"])
             saved = categories.schema.serialize().to_pybytes() + categories.serialize().to_pybytes()
             schema = schema.set(at, field.with_metadata({_CATEGORIES: base64.b64encode(saved)}))
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:

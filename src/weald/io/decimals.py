@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from weald.errors import InputError
 from weald.io.rows import origin
 from weald.io.typed_cells import FROM_NUMBERS
-from weald.table.cells import Unreadable, bytes_of, is_text, trimmed, whole
+from weald.table.cells import Unreadable, bytes_of, is_text, one_array, trimmed
 from weald.table.column import Column
 from weald.table.number_text import decimal_mark, looks_like_number, read_numbers
 
@@ -27,7 +27,7 @@ def file_decimal(table: pa.Table) -> str:
     source = origin(table)
     needs_evidence = source in (";", "sheet")
     texts = {
-        field.name: whole(column[:_SAMPLE_ROWS])
+        field.name: one_array(column[:_SAMPLE_ROWS])
         for field, column in zip(table.schema, table.columns, strict=True)
         if is_text(field.type) and field.metadata != FROM_NUMBERS
     }
@@ -90,7 +90,7 @@ def check_decimal(column: Column, text: pa.ChunkedArray, low: float, high: float
 
 def _marked_numbers(text: pa.Array | pa.ChunkedArray) -> pa.Array | None:
     """The values with a point or a comma between digits, if they are numbers."""
-    marked = trimmed(whole(text.filter(pc.match_substring_regex(text, _MARKED))))
+    marked = trimmed(one_array(text.filter(pc.match_substring_regex(text, _MARKED))))
     return marked if all(map(looks_like_number, marked[:100].to_pylist())) else None
 
 

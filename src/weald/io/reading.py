@@ -17,11 +17,12 @@ from weald.io.sources import Source, raw_batches
 from weald.io.typed_cells import FROM_NUMBERS
 from weald.runtime.threads import thread_map
 from weald.table.as_read import note_of
-from weald.table.cells import MISSING_WORDS, bytes_of, is_text, trimmed, whole
+from weald.table.cells import MISSING_WORDS, bytes_of, is_text, one_array, trimmed
 from weald.table.column import Column
+from weald.table.conversion import convert_unless_text, guess_and_convert
 from weald.table.encode import ColumnTypes, declared_types
 from weald.table.frames import NOTE, Name, arrow_note, as_table
-from weald.table.kinds import convert_unless_text, guess_and_convert, mostly_typed
+from weald.table.kinds import mostly_typed
 from weald.table.missing import MissingValues, blank
 
 if TYPE_CHECKING:
@@ -121,7 +122,7 @@ def read_typed(
 def _infer(name: str, text: pa.ChunkedArray, decimal: str) -> tuple[Column, pa.Array | pa.ChunkedArray]:
     """A column's type and values. Without a digit it is booleans or text, and one other word rules out booleans."""
     if len(text) > _SAMPLE_ROWS and not any(map(_has_digits, text.chunks)):
-        sample = trimmed(whole(text[:_SAMPLE_ROWS]))
+        sample = trimmed(one_array(text[:_SAMPLE_ROWS]))
         column = convert_unless_text(name, sample, decimal)[0]
         if column.reason == "text":
             return column, trim_spaces(text)
@@ -135,7 +136,7 @@ def _has_digits(text: pa.Array) -> bool:
 
 def nearly_typed(column: Column, text: pa.ChunkedArray) -> str | None:
     """A sentence, if a few words have turned a column of numbers or dates into text."""
-    if column.kind != "category" or not _has_digits(whole(text[:100])):
+    if column.kind != "category" or not _has_digits(one_array(text[:100])):
         return None
     first = text[:100].to_pylist()
     found = mostly_typed(column, [word for word in first if word and word.lower() not in MISSING_WORDS])

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from weald.errors import InputError
 from weald.io.header import is_numeric, unnamed
-from weald.table.cells import bytes_of, is_text, keeping, whole
+from weald.table.cells import bytes_of, is_text, keeping, one_array
 
 # The key, in a batch's metadata, for where it came from: a CSV separator, "sheet", or "typed file".
 ORIGIN = b"origin"
@@ -85,10 +85,10 @@ def _holds_data(batch: pa.Table, names: Sequence[str]) -> np.ndarray:
         if name != unnamed(place)
     ]
     if len(named) > 1 and is_text(named[-1][0].type):
-        repeats = pc.indices_nonzero(whole(pc.equal(*named[-1])))
+        repeats = pc.indices_nonzero(one_array(pc.equal(*named[-1])))
         for column, name in named[:-1] if len(repeats) else ():
             cells = pc.utf8_trim(column.take(repeats).cast(pa.large_string()), ' "\ufeff')
-            repeats = repeats.filter(whole(pc.equal(cells, name)))
+            repeats = repeats.filter(one_array(pc.equal(cells, name)))
         kept[repeats.to_numpy()] = False
     return kept
 

@@ -20,7 +20,7 @@ from weald.io.formulas import SIGNS, escape_formulas
 from weald.io.sources import Source
 from weald.runtime.atomic import check_writable, replacing
 from weald.runtime.threads import thread_count, thread_map
-from weald.table.cells import bytes_of, is_present, is_text, whole
+from weald.table.cells import bytes_of, is_present, is_text, one_array
 from weald.table.frames import NOTE, as_table
 from weald.table.zones import TICKS_A_SECOND
 
@@ -112,7 +112,7 @@ def _csv_lines(schema: pa.Schema, batches: Iterable[pa.Table], separator: str) -
 
 def _lines(piece: pa.Table, separator: str) -> pa.Buffer:
     pairs = zip(piece.column_names, piece.columns, strict=True)
-    cells = [_cells(name, whole(column)).cast(pa.large_string()) for name, column in pairs]
+    cells = [_cells(name, one_array(column)).cast(pa.large_string()) for name, column in pairs]
     between = pa.scalar(separator, pa.large_string())
     lines = pc.binary_join_element_wise(*cells, between, null_handling="replace")
     return _joined(pa.concat_arrays([lines, pa.array([""], lines.type)]), "\n")

@@ -11,7 +11,7 @@ from weald.model.ensemble import Ensemble
 
 @dataclass(frozen=True, eq=False)
 class LocalDistribution:
-    """A sorted sample of the quantity is cut into bins, and `forest` predicts the share of like rows in each.
+    """A sorted sample of the quantity is divided into bins, and `forest` predicts the share of similar rows in each.
 
     A row's quantile is then a quantile of that one sample, at another level: the row's *position* in it.
     The forest reads a row's prediction and width, after the model's features if `reads_features`.
@@ -19,7 +19,7 @@ class LocalDistribution:
 
     forest: Ensemble  # Gives the share of rows up to the end of each bin.
     edges: np.ndarray  # Where the bins start and end in the sample, from 0 to 1.
-    # At evenly spaced shares from 0 to 1, the level below which that share of calibration rows truly lay.
+    # For evenly spaced quantiles from 0 to 1, the quantile level that gave that coverage in calibration.
     levels: np.ndarray
     reads_features: bool
 
@@ -29,7 +29,7 @@ class LocalDistribution:
         return self.forest.raw(inputs(features if self.reads_features else None, predicted, width), n_threads)
 
     def positions(self, cumulative: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """Rows by shares."""
+        """Shape (rows, quantiles)."""
         levels = np.interp(shares, np.linspace(0, 1, len(self.levels)), self.levels)
         rows, found = np.arange(len(cumulative)), np.empty((len(cumulative), len(shares)))
         for at, level in enumerate(levels):

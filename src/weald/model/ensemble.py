@@ -25,7 +25,7 @@ TreeRole = Literal["main", "residual", "trend", "outlier"]
 class Ensemble:
     """The raw score is `base` plus `scale` times the weighted sum of the trees.
 
-    A member is `trees_per_member` neighbouring trees: a booster's stage, or a forest's trees
+    A member is `trees_per_member` consecutive trees: a booster's stage, or a forest's trees
     with the `roles` that are listed. A forest's members are `averaged`.
     """
 
@@ -85,7 +85,7 @@ class Ensemble:
         return replace(self, trees=trees)
 
     def raw(self, features: Any, n_threads: int) -> np.ndarray:
-        """Rows by outputs."""
+        """Shape (rows, outputs)."""
         sums = np.zeros((features.shape[0], self.n_outputs))
         (add_trees if self.averaged else add_small_trees)(self.trees, features, sums, n_threads)
         return self._from_sums(sums, self.n_members)
@@ -101,7 +101,7 @@ class Ensemble:
             yield self._from_sums(sums.copy(), member + 1)
 
     def raw_by_member(self, features: Any, n_threads: int, wanted: np.ndarray | None = None) -> np.ndarray:
-        """Rows by members by outputs: each member alone. `wanted` has a row of bits for each member."""
+        """Each member alone, with shape (rows, members, outputs). `wanted` has a row of bits for each member."""
         trees = self.trees._replace(index=self.trees.index.copy())
         trees.index["slot"] += np.arange(self.n_trees) // self.trees_per_member * self.n_outputs
         sums = np.zeros((features.shape[0], self.n_members * self.n_outputs))
@@ -120,7 +120,7 @@ class Ensemble:
     def importances(self, n_features: int, n_threads: int = 1) -> np.ndarray:
         """Each feature's share of the impurity that splits removed.
 
-        As in scikit-learn, a forest's members have equal say, and a booster's trees say what they gained.
+        As in scikit-learn, a forest's members have equal weight, and a booster's trees are weighted by their gain.
         """
         if self.grown_importances is not None:
             return self.grown_importances

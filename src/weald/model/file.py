@@ -28,7 +28,7 @@ def save_model(model: Model, path: PathLike, estimator: dict[str, Any] | None = 
     """Writes the model, and plain data that describes the estimator which made it."""
     arrays: dict[str, np.ndarray] = {}
 
-    def set_aside(array: Any) -> dict[str, str]:
+    def store_array(array: Any) -> dict[str, str]:
         if not isinstance(array, np.ndarray):
             raise TypeError(f"A {type(array).__name__} cannot be stored in a model file.")
         name = str(len(arrays))
@@ -36,7 +36,7 @@ def save_model(model: Model, path: PathLike, estimator: dict[str, Any] | None = 
         return {_ARRAY: name}
 
     described = {"model": to_plain(model), "estimator": estimator}
-    text = json.dumps(described, default=set_aside, separators=(",", ":"))
+    text = json.dumps(described, default=store_array, separators=(",", ":"))
     arrays[_DESCRIPTION] = np.frombuffer(text.encode(), np.uint8)
     with replacing(path) as draft:
         draft.touch()

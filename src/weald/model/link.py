@@ -1,4 +1,4 @@
-"""From a model's raw score to a mean on the fitted scale, or to probabilities."""
+"""The inverse link function: from a raw score to a mean on the fitted scale, or to probabilities."""
 
 import operator
 from dataclasses import dataclass
@@ -31,13 +31,13 @@ class Bounds:
 class Link:
     """identity  the raw score itself, kept within `bounds`
     exp       its exponential
-    shares    the raw scores are probabilities. If `power` is not 1, each is raised by `floor`, then to that
-              power, and they are scaled to add up to one. Each class then gets at least its share in `least`,
-              and the rest is divided as before
+    shares    the raw scores are probabilities. If `power` is not 1 (temperature scaling), each becomes
+              (p + `floor`) ** `power`, and they are scaled to add up to one
     softmax   the raw scores are logarithms of probabilities, up to a constant
 
-    `classes_per_target` is the number of classes of each target. A lone target with two classes has one raw score, the
-    second class's: the first's is 1 minus it under "shares", and 0 under "softmax".
+    After scaling, each class gets its minimum probability in `least`, and the rest is divided in proportion.
+    A single target with two classes has one raw score, the second class's. The first class's is 1 minus it
+    under "shares", and 0 under "softmax". `classes_per_target` is empty for regression.
     """
 
     kind: Literal["identity", "exp", "shares", "softmax"] = "identity"
@@ -68,8 +68,8 @@ class Link:
         if self.kind == "shares" and self.power == 1:
             return raw
         scores = self.power * np.log(np.maximum(raw, 0) + self.floor) if self.kind == "shares" else raw
-        heads = [np.exp(head - head.max(axis=-1, keepdims=True)) for head in self.by_target(scores)]
-        shares = np.concatenate([head / head.sum(axis=-1, keepdims=True) for head in heads], axis=-1)
+        odds = [np.exp(own - own.max(axis=-1, keepdims=True)) for own in self.by_target(scores)]
+        shares = np.concatenate([own / own.sum(axis=-1, keepdims=True) for own in odds], axis=-1)
         return shares * (1 - sum(self.least)) + self.least if self.least else shares
 
     def by_target(self, probabilities: np.ndarray) -> list[np.ndarray]:

@@ -13,7 +13,7 @@ Description = dict[str, Any]
 def _keep_reading_rules(described: Description) -> None:
     """Format 1 read 12% as 12, matched categories exactly, and had no summer time after 2037.
 
-    Its century for two-digit years, and its reading of offsets on the clocks of the zone, are the defaults.
+    Its century for two-digit years, and its reading of offsets in the zone's local time, are the defaults.
     """
     for column in described["model"]["schema"].get("columns", ()):
         kind = column.get("kind", "number")

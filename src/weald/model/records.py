@@ -1,4 +1,4 @@
-"""Dataclasses to plain data and back, led by their annotations. Plain data is JSON's, plus arrays."""
+"""Dataclasses to plain data and back, guided by their type annotations. Plain data is JSON's, plus arrays."""
 
 import types
 import typing

@@ -1,12 +1,12 @@
 """A sketch of the training rows, by which a model notices them in another table, in any order or subset.
 
-    seen = sketch(matrix, target)       one uint32 array of at most 129 kB, to store with the model
-    training_share(seen, matrix, target)    the share of these rows that were trained on; 0.0 if it is none
+    stored = sketch(matrix, target)           one uint32 array of at most 129 kB, to store with the model
+    training_share(stored, matrix, target)    the share of these rows that were trained on; 0.0 if it is none
 
 `matrix` is what the encoder gives; features added after those that were sketched are ignored. `target` is
 numbers in the target's own units, or each class's position among the model's classes.
 
-The sketch keeps the least hashes of the rows. Any row whose hash is in their range can be looked up, which
+The sketch keeps the smallest hashes of the rows. Any row whose hash is in their range can be looked up, which
 is every row of a table of up to 32,768, and a fair sample beyond.
 """
 
@@ -22,7 +22,9 @@ NEARLY_ALL = 0.99  # A table with this share of training rows is labelled as tra
 _MOST_HASHES = 2**15
 _MOST_COLUMNS = 32
 _ROWS_TO_CHOOSE_COLUMNS = 32
-_HEADER = 3  # The rows that the hashes stand for, those of them that have a twin, and the columns' count.
+_HEADER = (
+    3  # The rows that the hashes stand for, those of them that have a duplicate, and the number of columns.
+)
 
 # The legacy generator's stream is frozen, so a saved sketch stays readable.
 _WEIGHTS = np.random.RandomState(0).randint(2**64, size=2 * _MOST_COLUMNS, dtype=np.uint64) | np.uint64(1)
@@ -33,18 +35,18 @@ def sketch(matrix: Any, target: np.ndarray) -> np.ndarray:
     hashes = np.sort(_hashes(matrix, columns, target))
     edges = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1], [True]]))[: _MOST_HASHES + 1]
     n_rows = edges[-1]
-    n_twins = n_rows - np.count_nonzero(np.diff(edges) == 1)
-    parts = [np.array([n_rows, n_twins, len(columns)]), columns, hashes[edges[:-1]]]
+    n_duplicated = n_rows - np.count_nonzero(np.diff(edges) == 1)
+    parts = [np.array([n_rows, n_duplicated, len(columns)]), columns, hashes[edges[:-1]]]
     return np.concatenate(parts, dtype=np.uint32, casting="unsafe")
 
 
 def merged(first: np.ndarray, matrix: Any, target: np.ndarray) -> np.ndarray:
     """A sketch of an earlier sketch's rows together with more."""
-    n_rows, n_twins, n_columns = first[:_HEADER].tolist()
+    n_rows, n_duplicated, n_columns = first[:_HEADER].tolist()
     columns, known = np.split(first[_HEADER:], [n_columns])
     hashes = np.union1d(known, _hashes(matrix, columns, target))[:_MOST_HASHES]
     size = n_rows * len(hashes) // len(known)
-    parts = [np.array([size, n_twins * size // n_rows, n_columns]), columns, hashes]
+    parts = [np.array([size, n_duplicated * size // n_rows, n_columns]), columns, hashes]
     return np.concatenate(parts, dtype=np.uint32, casting="unsafe")
 
 
@@ -53,36 +55,36 @@ def quick_hashes(matrix: Any, target: np.ndarray) -> np.ndarray:
     return _hashes(matrix, _varied_columns(matrix), target)
 
 
-def is_sketch(seen: np.ndarray, n_columns: int) -> bool:
+def is_sketch(stored: np.ndarray, n_columns: int) -> bool:
     """Whether stored data can be a sketch of a matrix this wide."""
-    if seen.dtype != np.uint32 or seen.ndim != 1 or len(seen) <= _HEADER:
+    if stored.dtype != np.uint32 or stored.ndim != 1 or len(stored) <= _HEADER:
         return False
-    n_rows, n_twins, n_hashed = seen[:_HEADER].tolist()
-    fits = n_twins <= n_rows and n_hashed <= min(_MOST_COLUMNS, len(seen) - _HEADER - 1)
-    return fits and bool((seen[_HEADER:][:n_hashed] < n_columns).all())
+    n_rows, n_duplicated, n_hashed = stored[:_HEADER].tolist()
+    fits = n_duplicated <= n_rows and n_hashed <= min(_MOST_COLUMNS, len(stored) - _HEADER - 1)
+    return fits and bool((stored[_HEADER:][:n_hashed] < n_columns).all())
 
 
-def training_share(seen: np.ndarray, matrix: Any, target: np.ndarray) -> float:
-    n_rows, n_twins, n_columns = seen[:_HEADER].tolist()
-    columns, known = np.split(seen[_HEADER:], [n_columns])
+def training_share(stored: np.ndarray, matrix: Any, target: np.ndarray) -> float:
+    n_rows, n_duplicated, n_columns = stored[:_HEADER].tolist()
+    columns, known = np.split(stored[_HEADER:], [n_columns])
     hashes = _hashes(matrix, columns, target)
     if len(known) == _MOST_HASHES:
         hashes = hashes[hashes <= known[-1]]
-    return copied_share(int(np.isin(hashes, known).sum()), len(hashes), n_twins, n_rows)
+    return copied_share(int(np.isin(hashes, known).sum()), len(hashes), n_duplicated, n_rows)
 
 
-def copied_share(n_matched: int, n_checked: int, n_twins: int, n_training: int) -> float:
+def copied_share(n_matched: int, n_checked: int, n_duplicated: int, n_training: int) -> float:
     """The share of rows that are copies of training rows, or 0.0 if chance explains those that match.
 
     Where a table has few distinct rows, new ones match old ones all the time. A new row does so about as
-    often as a training row has a twin among the others (Good and Turing's estimate).
+    often as a training row has a duplicate among the others (Good and Turing's estimate).
     """
     from scipy.special import bdtrc
 
-    chance = n_twins / max(1, n_training)
-    smoothed = (n_twins + 1) / (n_training + 2)
+    chance = n_duplicated / max(1, n_training)
+    smoothed = (n_duplicated + 1) / (n_training + 2)
     at_most = min(1.0, smoothed + 3 * np.sqrt(2 * smoothed * (1 - smoothed) / (n_training + 2)))
-    all_and_only = n_matched == n_checked and not n_twins
+    all_and_only = n_matched == n_checked and not n_duplicated
     if not n_matched or not (all_and_only or bdtrc(n_matched - 1, n_checked, at_most) < 0.001):
         return 0.0
     return (n_matched / n_checked - chance) / (1 - chance)
@@ -93,7 +95,9 @@ def _varied_columns(matrix: Any) -> np.ndarray:
     n_rows, n_columns = matrix.shape
     if n_columns <= _MOST_COLUMNS:
         return np.arange(n_columns)
-    sample = np.fmin(dense(matrix[:: -(-n_rows // _ROWS_TO_CHOOSE_COLUMNS)]), np.inf)  # Gaps are alike.
+    sample = np.fmin(
+        dense(matrix[:: -(-n_rows // _ROWS_TO_CHOOSE_COLUMNS)]), np.inf
+    )  # So that NaN equals NaN.
     changes = (sample[1:] != sample[:-1]).sum(axis=0)
     return np.sort(np.argpartition(changes, -_MOST_COLUMNS)[-_MOST_COLUMNS:])
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import ceil
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from weald.model.distribution import LocalDistribution, at_positions
 from weald.model.ensemble import Ensemble
 from weald.model.link import Bounds
 from weald.runtime.threads import thread_map
-from weald.trees.prediction import find_leaves
 
-_MOST_CELLS = 2**20  # Rows times members held at once.
 _ROWS_AT_ONCE = 8192
 _ROUNDING = 1e-9
 
@@ -25,13 +23,12 @@ class Uncertainty:
 
     For classes, an error is one minus the probability of the true class. For numbers, it is the residual on
     the fitted scale divided by the row's width. That is `widths`, interpolated at the prediction between
-    `knots`, plus the spread of a forest's `Opinions` if `by_spread`, times what
-    `difficulty` predicts if there is one.
+    `knots`, plus a forest's spread (`spread.py`) if `by_spread`, times what `difficulty` predicts if there is one.
 
     A quantile is the prediction plus the width times a quantile of the errors: of all of them or, with
     `of_errors`, of those in rows like this one. `of_targets` gives a second estimate, from the sorted `targets`
-    of like rows, for predictions within `reach`. It has `target_share` of the say, and all of it where it is one
-    of the point `masses`.
+    of similar rows, for predictions within `reach`. Its weight is `target_share`, or 1 where it is one of the point
+    `masses`: target values that many rows have exactly, such as 0.
     """
 
     errors: np.ndarray
@@ -46,7 +43,7 @@ class Uncertainty:
     reach: np.ndarray | None = None
     masses: np.ndarray | None = None
     target_share: float = 0.0
-    # With point masses: some coverages, and below them what intervals between those quantiles truly covered.
+    # With point masses, shape (2, n): nominal coverages, and the coverage that each had in calibration.
     coverages: np.ndarray | None = None
 
     def width(
@@ -72,11 +69,9 @@ class Uncertainty:
         shares: np.ndarray,
         n_threads: int,
     ) -> np.ndarray:
-        """Rows by shares, on the fitted scale."""
-        width, found = (
-            self.width(features, predicted, spread, n_threads),
-            np.empty((len(predicted), len(shares))),
-        )
+        """Shape (rows, quantiles), on the fitted scale."""
+        width = self.width(features, predicted, spread, n_threads)
+        found = np.empty((len(predicted), len(shares)))
 
         def fill(start: int) -> None:
             rows = slice(start, start + _ROWS_AT_ONCE)
@@ -109,10 +104,8 @@ class Uncertainty:
             values = np.where(within, values + self.target_share * (direct - values), values)
             # A quantile stays between the masses that the second estimate lies between, so that none cross.
             masses = np.concatenate([[-np.inf], [] if self.masses is None else self.masses, [np.inf]])
-            low, high = (
-                masses[masses.searchsorted(direct, side="right") - 1],
-                masses[masses.searchsorted(direct)],
-            )
+            low = masses[masses.searchsorted(direct, side="right") - 1]
+            high = masses[masses.searchsorted(direct)]
             values = np.where(within, values.clip(low, high), values)
         return values if self.bounds is None else self.bounds(values)
 
@@ -120,8 +113,8 @@ class Uncertainty:
         require_share(coverage, "coverage")
         self._require_rows((1 - coverage) / 2, f"A coverage of {coverage:g}")
         if self.coverages is not None:
-            # A bound on a point mass takes in all of its rows, so the interval can be narrower. It stops short of
-            # exact coverage, since rows that are sure of their mass would be paid for by the rest.
+            # A bound on a point mass covers all the rows at that value, so the interval can be narrower. A margin
+            # is kept: with exact overall coverage, the rows away from the mass would be covered too seldom.
             wanted = np.interp(
                 coverage + (1 - coverage) / 7,
                 self.coverages[1],
@@ -177,45 +170,3 @@ class Uncertainty:
 def require_share(value: object, what: str) -> None:
     if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise InputError(f"{what} must be a share above 0 and below 1, such as 0.9. Got {value!r} instead.")
-
-
-class Opinions(NamedTuple):
-    """Members by rows: each member's prediction, and the standard deviation within the leaf that it ends at."""
-
-    predictions: np.ndarray
-    scatters: np.ndarray
-
-    @classmethod
-    def of(cls, forest: Ensemble, features: Any, n_threads: int) -> "Opinions":
-        trees, size = forest.trees, forest.trees_per_member
-        leaves = find_leaves(trees, features, n_threads).T
-        values = trees.values[leaves + trees.index["first_value"][:, None]] * trees.index["weight"][:, None]
-        predictions = values.reshape(forest.n_members, size, -1).sum(axis=1) + forest.base
-        # A residual tree's leaves hold what the main tree could not explain, and that is the noise.
-        last_grown = forest.places("residual" if "residual" in forest.roles else "main")
-        impurities = trees.impurities[leaves[last_grown] + trees.index["first_leaf"][last_grown, None]]
-        variances = (
-            2 * predictions * impurities if forest.impurity.divergence == "kullback_leibler" else impurities
-        )  # Poisson deviance.
-        return cls(predictions, np.sqrt(np.clip(variances, 0, np.finfo(variances.dtype).max)))
-
-    def pooled(self, chosen: np.ndarray | bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """For each row, the chosen members' mean, and their spread: how far they differ, and how noisy it is there."""
-        counts = np.broadcast_to(chosen, self.predictions.shape).sum(axis=0)
-        mean = self.predictions.sum(axis=0, where=chosen) / np.maximum(counts, 1)
-        variance = np.square(self.predictions - mean).sum(axis=0, where=chosen) / np.maximum(counts - 1, 1)
-        scatter = self.scatters.sum(axis=0, where=chosen, dtype=np.float64) / np.maximum(counts, 1)
-        return mean, np.sqrt(variance + scatter**2)
-
-
-def mean_and_spread(forest: Ensemble, features: Any, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
-    step = max(64, _MOST_CELLS // forest.n_trees)
-
-    def pool(start: int) -> tuple[np.ndarray, np.ndarray]:
-        return Opinions.of(forest, features[start : start + step], 1).pooled()
-
-    step = min(step, max(64, -(-features.shape[0] // n_threads)))
-    means, spreads = zip(
-        (np.empty(0),) * 2, *thread_map(pool, range(0, features.shape[0], step), n_threads), strict=True
-    )
-    return np.concatenate(means), np.concatenate(spreads)

@@ -15,12 +15,13 @@ from weald.dataset.targets import are_numbered_classes, columns_of
 from weald.errors import InputError
 from weald.estimators.base import parameters
 from weald.estimators.parameters import Rules, one_of
-from weald.model.model import Transform
+from weald.model.outcome import Transform
 from weald.neural.cross_fitted_network import FoldedNetwork
 from weald.neural.estimators import NETWORK_RULES, NetworkEstimator, fitted_attributes
 from weald.neural.network import Network, require_dense
 from weald.neural.results import axis_names
-from weald.table.frames import Table, as_arrow
+from weald.table.arrays import as_arrow
+from weald.table.frames import Table
 
 
 @parameters

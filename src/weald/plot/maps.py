@@ -16,8 +16,9 @@ from weald.errors import InputError
 from weald.estimators.base import Estimator
 from weald.explain import grids, subject
 from weald.plot import style
-from weald.table.frames import Table, as_arrow
-from weald.table.kinds import guess
+from weald.table.arrays import as_arrow
+from weald.table.conversion import guess
+from weald.table.frames import Table
 from weald.trees.matrix import dense
 
 _MOST_DOTS = 10_000

@@ -15,14 +15,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.table.categories import UNSEEN, spell
-from weald.table.cells import Cells, fold, is_text, whole
+from weald.table.arrays import Values, as_arrow
+from weald.table.categories import UNSEEN, as_category_text
+from weald.table.cells import Cells, is_text, one_array, to_cells
 from weald.table.clock_text import SECONDS
 from weald.table.column import Column
+from weald.table.conversion import typed_values
 from weald.table.date_text import full_years
-from weald.table.frames import Name, Table, Values, as_arrow
+from weald.table.frames import Name, Table
 from weald.table.inference import infer_text
-from weald.table.kinds import DECLARED, Declared, learn_column, typed_values
+from weald.table.kinds import DECLARED, Declared, learn_column
 from weald.table.schema_records import read_column_record, to_record
 from weald.table.units import PERCENT, unit_fits, wrong_unit
 from weald.table.zones import fixed_zone, ticks_of, with_ticks
@@ -50,7 +52,7 @@ def noting_words(table: Table) -> Table:
     for at, name in enumerate(table.labels if table.matrix is None else ()):
         with suppress(InputError):  # The column may be one that is ignored or declared.
             if str(name) not in table.noted and _holds_text(values := table.values(at)):
-                found.append(infer_text(Column(name), fold(name, values))[0])
+                found.append(infer_text(Column(name), to_cells(name, values))[0])
     noted = copy(table)
     vars(noted).pop("noted", None)
     noted.note = note_of((column for column in found if column.words), table.note)
@@ -104,15 +106,15 @@ def values_for(column: Column, table: Table, at: int) -> Values:
                 f"its values in the file, or convert them here and clear the frame's attrs."
             )
         if column.whole_percents and noted.unit == PERCENT:
-            return np.round(whole(as_arrow(values)).to_numpy(zero_copy_only=False) * 100.0, 10)
+            return np.round(one_array(as_arrow(values)).to_numpy(zero_copy_only=False) * 100.0, 10)
     if column.kind == noted.kind == "date" and noted.short_years and noted.first_year != column.first_year:
-        return _in_century(whole(as_arrow(values)), noted.first_year, column.first_year)
+        return _in_century(one_array(as_arrow(values)), noted.first_year, column.first_year)
     return values
 
 
 def _as_categories(column: Column, noted: Column, values: Values) -> Values:
     """74.2, read from "74.2 bhp", is that category in a column that was fitted as text."""
-    numbers = whole(as_arrow(values))
+    numbers = one_array(as_arrow(values))
     if not (pa.types.is_integer(numbers.type) or pa.types.is_floating(numbers.type)):
         return values
     known = [level for level in column.categories if noted.unit in level or ":" in level]
@@ -121,7 +123,7 @@ def _as_categories(column: Column, noted: Column, values: Values) -> Values:
     except InputError:
         return values
     found = pc.index_in(*(one.cast(pa.float64(), safe=False) for one in (numbers, meanings)), skip_nulls=True)
-    return pc.coalesce(pa.array(known, pa.string()).take(found), spell(numbers))
+    return pc.coalesce(pa.array(known, pa.string()).take(found), as_category_text(numbers))
 
 
 def _in_century(dates: pa.Array, first_read: int, first_year: int) -> pa.Array:

@@ -9,33 +9,22 @@ import pyarrow.compute as pc
 
 from weald.errors import InputError
 from weald.runtime.results import printable
-from weald.table.frames import Name, Values, as_arrow, plain_arrow
+from weald.table.arrays import Values, as_arrow, plain_arrow
+from weald.table.frames import Name
 
-# Among numbers, dates and booleans these are gaps, in any case. Among text only a blank is.
+# Among numbers, dates and booleans these are missing values, in any letter case. In text only a blank is.
 MISSING_WORDS = (
-    "",
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "nat",
-    "null",
-    "none",
-    "?",
-    "-",
-    "--",
-    ".",
-    *"\u2013\u2014",
+    *("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "\\n"),
+    *("?", "-", "--", ".", "\u2013", "\u2014"),
 )
-# In training these are words like any other. Later they are missing values, even where training had no words.
+# In training these are words like any other. In prediction they are missing values, even if training had none.
 PLACEHOLDERS = (
     *("unknown", "unk", "missing", "not available", "not applicable", "not known", "n.a.", "n/d", "tbd"),
     *("*", "**", "***", "??", "???", "..", "...", "---", "#div/0!", "#value!", "#num!", "#ref!", "#null!"),
 )
 
 _LONGEST_MISSING_WORD = max(len(word.encode()) for word in MISSING_WORDS)
-_GLANCE = 1024
+_SAMPLE_ROWS = 1024
 _BARE_NUMBER = re.compile(rb"-?[0-9]*\.?[0-9]+").fullmatch
 
 
@@ -73,13 +62,13 @@ class Unreadable(Exception):
         self.at, self.why = at, why
 
 
-def fold(name: Name, values: Values, *, always: bool = False) -> Cells:
-    """Any column as Arrow cells, with repeats folded `always`, or else where that saves work."""
+def to_cells(name: Name, values: Values, *, always: bool = False) -> Cells:
+    """Any column as cells. Repeated values are stored once: `always`, or else where that saves time."""
     if always or isinstance(values, np.ndarray):
         values = as_arrow(values)
     kind = values.type
     if pa.types.is_dictionary(kind):
-        return categories(values)
+        return dictionary_cells(values)
     if not (is_text(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind)) or kind == pa.null():
         try:
             values = values.cast(pa.large_string())
@@ -89,12 +78,12 @@ def fold(name: Name, values: Values, *, always: bool = False) -> Cells:
                 "Split it into plain columns, or ignore it."
             ) from None
     worth_it = always or (is_text(values.type) and not are_bare_numbers(values) and _repeats(values))
-    return distinct(values) if worth_it else Cells(whole(values))
+    return distinct(values) if worth_it else Cells(one_array(values))
 
 
 def are_bare_numbers(text: pa.Array | pa.ChunkedArray) -> bool:
     """Whether the text seems to be digits, signs and points alone, which parse faster than they hash."""
-    first = text.chunk(0) if isinstance(text, pa.ChunkedArray) and text.num_chunks else whole(text)
+    first = text.chunk(0) if isinstance(text, pa.ChunkedArray) and text.num_chunks else one_array(text)
     characters, bounds = bytes_of(first)
     if not len(characters) or characters.min() < ord("-") or characters.max() > ord("9"):
         return False
@@ -102,12 +91,12 @@ def are_bare_numbers(text: pa.Array | pa.ChunkedArray) -> bool:
 
 
 def _repeats(text: pa.Array | pa.ChunkedArray) -> bool:
-    """Whether enough of the text repeats, at a glance, to repay hashing it."""
-    if len(text) < 16 * _GLANCE:
+    """Whether a sample of the text repeats enough for hashing it to save time."""
+    if len(text) < 16 * _SAMPLE_ROWS:
         return len(text) > 1
-    counts = pc.value_counts(text.slice(len(text) // 2, _GLANCE)).field("counts").to_numpy()
-    rare = counts[counts <= 8]  # One common value, such as a gap, says nothing about the others.
-    return bool(rare.sum() < _GLANCE / 4 or len(rare) < 0.97 * rare.sum())
+    counts = pc.value_counts(text.slice(len(text) // 2, _SAMPLE_ROWS)).field("counts").to_numpy()
+    rare = counts[counts <= 8]  # One common value, such as a missing value, says nothing about the others.
+    return bool(rare.sum() < _SAMPLE_ROWS / 4 or len(rare) < 0.97 * rare.sum())
 
 
 def distinct(values: pa.Array | pa.ChunkedArray) -> Cells:
@@ -116,31 +105,31 @@ def distinct(values: pa.Array | pa.ChunkedArray) -> Cells:
         return Cells(
             coded.chunk(0).dictionary, np.concatenate([one.indices.to_numpy() for one in coded.chunks])
         )
-    coded = whole(coded)
+    coded = one_array(coded)
     return Cells(coded.dictionary, coded.indices.to_numpy())
 
 
-def categories(values: pa.Array | pa.ChunkedArray, *, keep_unused: bool = False) -> Cells:
+def dictionary_cells(values: pa.Array | pa.ChunkedArray, *, keep_unused: bool = False) -> Cells:
     """A dictionary array as cells. Categories that no row holds become nulls, unless kept."""
-    coded = whole(values)
-    levels = pa.concat_arrays([as_arrow(coded.dictionary), pa.nulls(1, coded.dictionary.type)])
+    coded = one_array(values)
+    dictionary = pa.concat_arrays([as_arrow(coded.dictionary), pa.nulls(1, coded.dictionary.type)])
     indices = coded.indices
     if indices.null_count:
-        indices = indices.cast(pa.int32()).fill_null(len(levels) - 1)
+        indices = indices.cast(pa.int32()).fill_null(len(dictionary) - 1)
     rows = indices.to_numpy().astype(np.intp)
     if not keep_unused:
-        used = np.zeros(len(levels), bool)
+        used = np.zeros(len(dictionary), bool)
         used[rows] = True
         if not used[:-1].all():
-            levels = pc.if_else(used, levels, None)
-    return Cells(levels, rows)
+            dictionary = pc.if_else(used, dictionary, None)
+    return Cells(dictionary, rows)
 
 
 def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_large_string(kind) or pa.types.is_string(kind)
 
 
-def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+def one_array(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array, with no copy where there is one chunk."""
     if isinstance(values, pa.Array):
         return values
@@ -172,20 +161,20 @@ def bytes_of(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def trimmed(text: pa.Array) -> pa.Array:
-    """Text without spaces at its ends or words that stand for a gap, to be read as another type."""
+    """Text without spaces at its ends or words that mean "missing", to be read as another type."""
     characters, bounds = bytes_of(text)
     if _all_end_in_digits(text, characters, bounds):
         return text
-    if text.null_count or characters.view(np.int8).min(initial=127) <= ord(" "):  # Past ASCII is negative.
+    if text.null_count or characters.view(np.int8).min(initial=127) <= ord(" "):  # Non-ASCII is negative.
         text = pc.utf8_trim_whitespace(text)
         characters, bounds = bytes_of(text)
     short = np.flatnonzero(np.diff(bounds) <= _LONGEST_MISSING_WORD)
     found = pc.is_in(pc.ascii_lower(text.take(short)), pa.array(MISSING_WORDS, text.type))
     if not found.true_count:
         return text
-    gaps = np.zeros(len(text), bool)
-    gaps[short] = to_mask(found)
-    return keeping(text, ~gaps)
+    is_missing = np.zeros(len(text), bool)
+    is_missing[short] = to_mask(found)
+    return keeping(text, ~is_missing)
 
 
 def keeping(values: pa.Array, kept: np.ndarray) -> pa.Array:
@@ -194,7 +183,7 @@ def keeping(values: pa.Array, kept: np.ndarray) -> pa.Array:
 
 
 def _all_end_in_digits(text: pa.Array, characters: np.ndarray, bounds: np.ndarray) -> bool:
-    """Whether there are no spaces or letters, and no value is empty or a mere mark."""
+    """Whether there are no spaces or letters, and no value is empty or only punctuation."""
     if not len(characters) or characters.min() <= ord(" ") or characters.max() > ord("9"):
         return False
     if np.count_nonzero(bounds[1:] == bounds[:-1]) != text.null_count:
@@ -203,7 +192,7 @@ def _all_end_in_digits(text: pa.Array, characters: np.ndarray, bounds: np.ndarra
 
 
 def require_read(text: pa.Array, read: np.ndarray, why: str = "") -> None:
-    """Raise at the first value that is neither a gap nor among those `read`."""
+    """Raise at the first value that is neither missing nor among those `read`."""
     unread = is_present(text) & ~read
     if unread.any():
         raise Unreadable(int(unread.argmax()), why)

@@ -1,4 +1,4 @@
-"""Times of day and durations as people write them."""
+"""Parsing times of day and durations from text."""
 
 import re
 
@@ -31,7 +31,7 @@ def looks_like_duration(value: str) -> bool:
     return bool(_HAS_CLOCK(value := value.lower())) and any(pattern.match(value) for pattern in _PATTERNS)
 
 
-def holds(parts: pa.StructArray, name: str) -> np.ndarray:
+def has_group(parts: pa.StructArray, name: str) -> np.ndarray:
     """Whether a pattern's group matched."""
     return pc.binary_length(parts.field(name)).fill_null(0).to_numpy() > 0
 
@@ -44,10 +44,10 @@ def _integers(parts: pa.StructArray, name: str, n_decimals: int = 0) -> np.ndarr
 
 def clock_values(parts: pa.StructArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From the groups of `CLOCK`: whole seconds, nanoseconds, and whether there is such a time."""
-    hour, halved = _integers(parts, "hour"), holds(parts, "half")
-    exists = is_present(parts) & ~(halved & (hour > 12))
-    if halved.any():
-        hour = np.where(halved, hour % 12 + 12 * to_mask(pc.starts_with(parts.field("half"), "p")), hour)
+    hour, has_am_pm = _integers(parts, "hour"), has_group(parts, "half")
+    exists = is_present(parts) & ~(has_am_pm & (hour > 12))
+    if has_am_pm.any():
+        hour = np.where(has_am_pm, hour % 12 + 12 * to_mask(pc.starts_with(parts.field("half"), "p")), hour)
     seconds = hour * 3600 + _integers(parts, "minute") * 60 + _integers(parts, "seconds")
     return seconds, _integers(parts, "fraction", 9), exists
 
@@ -72,11 +72,11 @@ def _seconds(parts: pa.StructArray, clock_format: str | None, *, iso: bool = Fal
     seconds, nanoseconds, exists = clock_values(parts)
     days = _integers(parts, "days") * DAY
     if iso:
-        exists &= holds(parts, "hour") | holds(parts, "minute") | holds(parts, "seconds")
+        exists &= has_group(parts, "hour") | has_group(parts, "minute") | has_group(parts, "seconds")
         seconds, days = seconds + days, np.zeros_like(days)
     else:  # Only seconds have a fraction, so 1:23.4 is minutes and seconds in any column.
-        two_parts = ~(holds(parts, "seconds") | holds(parts, "half") | holds(parts, "days"))
-        minutes_first = two_parts & (holds(parts, "fraction") | (clock_format == MINUTES_FIRST))
+        two_parts = ~(has_group(parts, "seconds") | has_group(parts, "half") | has_group(parts, "days"))
+        minutes_first = two_parts & (has_group(parts, "fraction") | (clock_format == MINUTES_FIRST))
         seconds = np.where(minutes_first, seconds // 60, seconds)
-    sign = np.where(holds(parts, "minus"), -1, 1)
+    sign = np.where(has_group(parts, "minus"), -1, 1)
     return pa.array(((days + sign * seconds) * 1e9 + sign * nanoseconds) / 1e9, mask=~exists)

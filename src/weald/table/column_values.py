@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weald.table.categories import MISSING, spell
+from weald.table.arrays import Values
+from weald.table.categories import MISSING, as_category_text
 from weald.table.cells import Cells, distinct, is_present
 from weald.table.column import Column
 from weald.table.features import DateFormula, Feature, Lookup, NumberFormula, TextFunction
-from weald.table.frames import Values
 from weald.table.zones import TICKS_A_SECOND, local_clock
 
 _MIN_DATES_TO_DEDUPLICATE = 257
@@ -49,7 +49,7 @@ class ColumnValues:
 
     @cached_property
     def _texts(self) -> pa.Array:
-        texts = spell(self._as_given).cast(pa.large_string())
+        texts = as_category_text(self._as_given).cast(pa.large_string())
         return pc.if_else(self.values == MISSING, None, texts)
 
     def compute(self, feature: Feature) -> np.ndarray:

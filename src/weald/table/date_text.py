@@ -1,6 +1,6 @@
-"""Dates as people write them.
+"""Parsing dates from text.
 
-Arrow parses them. What is weald's own is which formats to try, the order of day and month, and the century.
+Arrow does the parsing. This file decides which formats to try, the order of day and month, and the century.
 A format given in `column_types` is in Python's syntax, so Python's `strptime` reads those that Arrow cannot.
 """
 
@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.table.cells import Cells, bytes_of, distinct, is_present, require_read, to_mask
-from weald.table.clock_text import CLOCK, clock_values, holds
+from weald.table.clock_text import CLOCK, clock_values, has_group
 from weald.table.zones import DAY, parse_offset, ticks_of
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -49,7 +49,7 @@ _LIKELY_YEAR = 1995
 
 
 class Undecided(Exception):
-    """Dates whose order of day and month the values do not settle.
+    """Dates that do not show whether the day or the month comes first.
 
     `places` holds one value that fits both `formats`, or else one that needs each of them. `readable` marks
     the values that fit either.
@@ -89,7 +89,7 @@ def _infer_century(short_years: np.ndarray) -> int:
 def parse_dates(text: pa.Array, date_format: str | None, first_year: int | None) -> Dates:
     """Trimmed text as dates. The format and the century are inferred, unless given.
 
-    A spelling that cannot be mistaken, such as 2021-04-03 or 3 Apr 2021, is read under any format.
+    An unambiguous date, such as 2021-04-03 or 3 Apr 2021, is read under any format.
     """
     if text.null_count == len(text):
         return Dates(pa.nulls(len(text), pa.timestamp("us")), None, date_format)
@@ -117,32 +117,32 @@ def _by_format(text: pa.Array, date_format: str, first_year: int | None) -> Date
             return datetime.strptime(value, date_format)  # type: ignore[arg-type]
         return None
 
-    moments, century = list(map(parse, text.to_pylist())), None
-    if "%y" in date_format and any(moments):
-        century = first_year or _infer_century(np.array([one.year for one in moments if one]))
-        moments = [one and in_century(one, century) for one in moments]
-    clock = pa.array([one and one.replace(tzinfo=None) for one in moments], pa.timestamp("us"))
+    parsed, century = list(map(parse, text.to_pylist())), None
+    if "%y" in date_format and any(parsed):
+        century = first_year or _infer_century(np.array([one.year for one in parsed if one]))
+        parsed = [one and in_century(one, century) for one in parsed]
+    clock = pa.array([one and one.replace(tzinfo=None) for one in parsed], pa.timestamp("us"))
     others = Dates(clock)
     if clock.null_count > text.null_count:
         others = _by_parts(pc.if_else(clock.is_valid(), None, text), date_format, century or first_year)
         clock = pc.coalesce(clock.cast(others.clock.type), others.clock)
     offsets = others.offsets
     if "%z" in date_format:
-        given = np.array([one.utcoffset().total_seconds() if one else np.nan for one in moments])  # type: ignore[union-attr]
+        given = np.array([one.utcoffset().total_seconds() if one else np.nan for one in parsed])  # type: ignore[union-attr]
         offsets = given if offsets is None else np.fmax(given, offsets)
     return Dates(clock, offsets, date_format, century or others.first_year)
 
 
-def in_century(moment: datetime, first_year: int) -> datetime | None:
+def in_century(value: datetime, first_year: int) -> datetime | None:
     with suppress(ValueError):  # 1900 had no 29 February.
-        return moment.replace(year=full_years(moment.year, first_year))
+        return value.replace(year=full_years(value.year, first_year))
     return None
 
 
 def _by_parts(text: pa.Array, date_format: str | None, first_year: int | None) -> Dates:
-    day_text, time_text = _halves(text)
+    day_text, time_text = _split_day_and_time(text)
     by_day, by_month, first_year = _parse_days(day_text.values, first_year)
-    date_format = date_format or _settle_order(day_text, by_day, by_month)
+    date_format = date_format or _infer_order(day_text, by_day, by_month)
     usual = _USUAL_FORMAT.match(date_format or "")
     if usual and usual["order"]:
         days = by_day if usual["order"].startswith("%d") else by_month
@@ -155,14 +155,14 @@ def _by_parts(text: pa.Array, date_format: str | None, first_year: int | None) -
 
     parts = pc.extract_regex(time_text.values, f"^{_TIME}$")
     seconds, nanoseconds, exists = clock_values(parts)
-    exists &= (seconds < DAY) & (holds(parts, "seconds") | ~holds(parts, "fraction"))
+    exists &= (seconds < DAY) & (has_group(parts, "seconds") | ~has_group(parts, "fraction"))
     present = is_present(days)[day_text.rows] & exists[time_text.rows]
     seconds = np.where(present, ticks_of(days)[day_text.rows] + seconds[time_text.rows], 0)
     fine = (nanoseconds % 1000).any() and np.abs(seconds).max() < 2**63 // 10**9 - DAY
     ticks = seconds * 10**9 if fine else seconds * 10**6
     ticks += (nanoseconds if fine else nanoseconds // 1000)[time_text.rows]
     offsets = None
-    if holds(parts, "zone").any():
+    if has_group(parts, "zone").any():
         zones = distinct(parts.field("zone"))
         known = [parse_offset(zone.decode()) or 0 if zone else np.nan for zone in zones.values.to_pylist()]
         offsets = np.array(known, float)[zones.rows][time_text.rows]
@@ -170,23 +170,23 @@ def _by_parts(text: pa.Array, date_format: str | None, first_year: int | None) -
     return Dates(clock, offsets, date_format, first_year)
 
 
-def _halves(text: pa.Array) -> tuple[Cells, Cells | None]:
+def _split_day_and_time(text: pa.Array) -> tuple[Cells, Cells | None]:
     """The days, and the times of day if any. Each repeats far more than the whole, so little is left to parse."""
     text = pc.ascii_lower(text.fill_null(""))
     characters, bounds = bytes_of(text)
     colons = pc.find_substring(text, ":").to_numpy()
     if colons.max() < 2:
         return distinct(text.cast(pa.large_binary())), None
-    cuts = np.empty(2 * len(text) + 1, np.int64)
-    cuts[::2], cuts[1::2] = bounds, np.where(colons >= 2, bounds[:-1] + colons - 2, bounds[1:])
-    buffers = [None, *map(pa.py_buffer, (cuts, characters))]
+    starts = np.empty(2 * len(text) + 1, np.int64)
+    starts[::2], starts[1::2] = bounds, np.where(colons >= 2, bounds[:-1] + colons - 2, bounds[1:])
+    buffers = [None, *map(pa.py_buffer, (starts, characters))]
     pieces = pa.Array.from_buffers(pa.large_binary(), 2 * len(text), buffers)
     days, times = (distinct(pieces.take(np.arange(start, len(pieces), 2))) for start in (0, 1))
     return days, times
 
 
 def _parse_days(text: pa.Array, first_year: int | None) -> tuple[pa.Array, pa.Array, int | None]:
-    """The days read with the day first and with the month first, which agree where there is no doubt."""
+    """The days read with the day first and with the month first, which are equal where a date is unambiguous."""
     year, first, second, third = (
         part.cast(pa.string()) for part in pc.extract_regex(text, f"^{_DAY}$").flatten()
     )
@@ -214,18 +214,18 @@ def _parse_days(text: pa.Array, first_year: int | None) -> tuple[pa.Array, pa.Ar
     return by_day, by_month, first_year if short else None
 
 
-def _settle_order(text: Cells, by_day: pa.Array, by_month: pa.Array) -> str | None:
+def _infer_order(text: Cells, by_day: pa.Array, by_month: pa.Array) -> str | None:
     is_day, is_month = is_present(by_day), is_present(by_month)
     only_day, only_month = is_day & ~is_month, is_month & ~is_day
     either = to_mask(pc.not_equal(by_day, by_month))
-    witnesses = [int(mask.argmax()) for mask in (only_day, only_month) if mask.any()]
-    if not (witnesses or either.any()):
+    deciding = [int(mask.argmax()) for mask in (only_day, only_month) if mask.any()]
+    if not (deciding or either.any()):
         return None
-    places = witnesses or [int(either.argmax())]
+    places = deciding or [int(either.argmax())]
     example: Any = re.match(_DAY, text.values[places[0]].as_py().decode())
     mark = next((mark for mark in "/-." if mark in example[0]), " ")
     ending = f"{mark}%{'Y' if len(example['third']) == 4 else 'y'}"
     formats = (f"%d{mark}%m{ending}", f"%m{mark}%d{ending}")
-    if len(witnesses) != 1:
+    if len(deciding) != 1:
         raise Undecided([text.first_row(at) for at in places], formats, (is_day | is_month)[text.rows])
     return formats[0] if only_day.any() else formats[1]

@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 from weald.errors import InputError
 from weald.runtime.results import Result, printable
 from weald.runtime.threads import thread_count, thread_map
+from weald.table.arrays import as_arrow
 from weald.table.as_read import learn_as_read
-from weald.table.categories import spell
-from weald.table.cells import Cells, whole
+from weald.table.categories import as_category_text
+from weald.table.cells import Cells, one_array
 from weald.table.column import Column
 from weald.table.encode import ColumnTypes, declared_types
-from weald.table.frames import Name, as_arrow, as_table
+from weald.table.frames import Name, as_table
 from weald.table.kinds import mostly_typed
 from weald.table.missing import MissingValues, declare_missing
 from weald.table.placeholders import find_placeholders
@@ -26,8 +27,8 @@ from weald.table.zones import local_clock
 if TYPE_CHECKING:
     import pandas as pd
 
-_LEVELS_LISTED = 5
-_GLANCE = 200
+_CATEGORIES_LISTED = 5
+_SAMPLE_SIZE = 200
 _FEWEST_FOR_IDENTIFIER = 20
 _NAMED_LIKE_IDENTIFIER = re.compile(r"(?:^|[\W_])(?i:id|key)$|[a-z](?:Id|ID)$")
 _ADVICE = {
@@ -53,8 +54,8 @@ class _Row(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Description(Result):
-    """`table` is indexed by column, and has its `type`, share of `gaps`, number of `distinct` values, the
-    commonest levels or the range of its `values`, a `flag`, and `why` it has that type."""
+    """`table` is indexed by column, and has its `type`, share of missing values (`gaps`), number of `distinct`
+    values, the most frequent categories or the range of its `values`, a `flag`, and `why` it has that type."""
 
     table: "pd.DataFrame"
     n_rows: int
@@ -87,7 +88,7 @@ class Description(Result):
 def describe(
     table: Any, column_types: ColumnTypes | None = None, *, missing_values: MissingValues = None
 ) -> Description:
-    """Each column's type and the reason for it, its gaps, and its levels or range, as a model would see them.
+    """Each column's type and the reason for it, its missing values, and its categories or range.
 
     Constants, identifiers and placeholders such as -9999 are flagged. So is a column that fitting would
     refuse, with the remedy.
@@ -113,13 +114,12 @@ def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
         counts = np.bincount(codes[codes >= 0], minlength=len(column.categories))
         n_present, n_distinct = int(counts.sum()), int(np.count_nonzero(counts))
         order = range(len(counts)) if column.ordered else np.argsort(-counts, kind="stable")
-        listed = [column.categories[code] for code in order[:_LEVELS_LISTED]] + ["..."] * (
-            len(counts) > _LEVELS_LISTED
-        )
+        listed = [column.categories[code] for code in order[:_CATEGORIES_LISTED]]
+        listed += ["..."] * (len(counts) > _CATEGORIES_LISTED)
         values = (" < " if column.ordered else ", ").join(listed)
         identifies = n_distinct >= 0.95 * n_present
     else:
-        present = whole(as_arrow(cells.expand())).drop_null()
+        present = one_array(as_arrow(cells.expand())).drop_null()
         present = local_clock(present) if column.kind == "date" else present
         different = pc.unique(present)
         n_present, n_distinct = len(present), len(different)
@@ -130,10 +130,13 @@ def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
     flag = _nearly_typed(column, codes) if column.kind == "category" else ""
     why = column.reason
     if column.kind in ("number", "date") and len(suspects := find_placeholders(present, different)):
-        flag, why = "placeholder", f"{' and '.join(spell(suspects).to_pylist())} may stand for missing; {why}"
+        flag, why = (
+            "placeholder",
+            f"{' and '.join(as_category_text(suspects).to_pylist())} may stand for missing; {why}",
+        )
     if n_distinct == 0:
         flag = "empty"
-    elif n_distinct == 1 and n_present == n_rows:  # With gaps, being present may be what matters.
+    elif n_distinct == 1 and n_present == n_rows:  # Otherwise, whether it is missing may matter.
         flag = "constant"
     elif identifies and not flag and n_present >= _FEWEST_FOR_IDENTIFIER:
         flag = "identifier"
@@ -142,9 +145,9 @@ def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
 
 
 def _nearly_typed(column: Column, codes: np.ndarray) -> str:
-    """Many different stray words turn a column of numbers or dates into text."""
+    """Many different words turn a column of numbers or dates into text."""
     present = codes[codes >= 0]
-    words = [column.categories[code] for code in present[:: len(present) // _GLANCE + 1]]
+    words = [column.categories[code] for code in present[:: len(present) // _SAMPLE_SIZE + 1]]
     found = mostly_typed(column, words) if len(words) >= 10 else None
     return f"mostly {found[0]}" if found else ""
 
@@ -156,7 +159,7 @@ def _range(values: pa.Array) -> str:
     if pa.types.is_floating(values.type):
         words = [f"{end:.0f}" if 1e6 <= abs(end) < 1e15 else f"{end:.6g}" for end in ends.to_pylist()]
     else:
-        words = spell(ends).to_pylist()
+        words = as_category_text(ends).to_pylist()
     return (", " if pa.types.is_boolean(values.type) else " to ").join(dict.fromkeys(words))
 
 

@@ -13,20 +13,22 @@ from weald.runtime.threads import thread_map
 from weald.table.as_read import learn_as_read, values_for
 from weald.table.categories import UNSEEN
 from weald.table.column import Column
+from weald.table.column_reading import read_column
 from weald.table.column_values import ColumnValues
 from weald.table.default_features import EXACT_IN_FLOAT64, default_features, integer_bound
 from weald.table.features import CategoryCode, Feature, Number, WordFlag
 from weald.table.frames import Name, Table, as_table
 from weald.table.kinds import Declared
 from weald.table.schema import Schema
-from weald.table.stored import read_column
 
 ColumnTypes = Mapping[Name, Declared]
-_Computed = tuple[np.ndarray, np.ndarray | None]  # A feature's entries, and each row's entry.
+_Computed = tuple[
+    np.ndarray, np.ndarray | None
+]  # A feature's distinct values, and each row's position in them.
 
 _EXACT_IN_FLOAT32 = 2**24
 _ROWS_WORTH_THREADS = 8_000
-_SHORT = 512  # Rows.
+_SHORT_TABLE_ROWS = 512
 _BLOCK = 2**16
 _FEWEST_TO_WARN, _SHARE_TO_WARN = 5, 0.2
 
@@ -57,7 +59,9 @@ def learn(
 
     n_threads = n_threads if table.n_rows >= _ROWS_WORTH_THREADS else 1
     columns, features, computed = zip(*thread_map(learn_one, range(table.n_columns), n_threads), strict=True)
-    schema = Schema(columns, _named_apart([one for some in features for one in some]), table.named, unused)
+    schema = Schema(
+        columns, _with_unique_names([one for some in features for one in some]), table.named, unused
+    )
     return schema, _assemble(
         [one for some in computed for one in some], table.n_rows, n_threads, dtype, spare
     )
@@ -73,11 +77,11 @@ def encode(
     spare: int = 0,
     unseen: Counter[Name] | None = None,
 ) -> Any:
-    """Rows by features, with NaN for gaps: float32 if that holds every value exactly, and else float64.
+    """Rows by features, with NaN for missing values: float32 if that holds every value exactly, else float64.
 
     An array of floats is returned as it is, and a sparse matrix stays sparse. An error counts rows from
     `first_row`. Given a `dtype`, the matrix is always a new one of that type. It ends with `spare`
-    unwritten columns, in which a caller can add features without a copy. Rows with unseen levels are added to
+    unwritten columns, in which a caller can add features without a copy. Rows with unseen categories are added to
     `unseen`, by column.
     """
     table = as_table(table)
@@ -122,7 +126,7 @@ def _by_row(computed: _Computed) -> np.ndarray:
 
 
 def unseen_counts(schema: Schema, table: Any) -> dict[Name, int]:
-    """For each column that has any, the number of rows whose level was never seen in training."""
+    """For each column that has any, the number of rows whose category was never seen in training."""
     counts: Counter[Name] = Counter()
     coded = tuple(feature for feature in schema.features if isinstance(feature, CategoryCode | WordFlag))
     encode(replace(schema, features=coded), table, unseen=counts)
@@ -133,10 +137,10 @@ def warn_of_unseen(schema: Schema, unseen: Counter[Name], n_rows: int, n_trainin
     """Warns of columns that are far more often unseen than their number of categories in training explains."""
     found = []
     for name, count in unseen.most_common():
-        n_categories = (
-            len(schema.columns[schema.names.index(name)].categories) if count >= _FEWEST_TO_WARN else None
-        )
-        if n_categories is not None and count / n_rows > _SHARE_TO_WARN + n_categories / n_training_rows:
+        if count < _FEWEST_TO_WARN:
+            break
+        n_categories = len(schema.columns[schema.names.index(name)].categories)
+        if count / n_rows > _SHARE_TO_WARN + n_categories / n_training_rows:
             found.append(f"{name!r} ({count / n_rows:.0%} of the rows)")
     if found:
         more = f" and {len(found) - 3} more" if found[3:] else ""
@@ -185,8 +189,8 @@ def match_columns(schema: Schema, table: Table) -> Sequence[int]:
     )
 
 
-def _named_apart(features: list[Feature]) -> tuple[Feature, ...]:
-    """A column may already be called "sold.year": the derived feature then gives way."""
+def _with_unique_names(features: list[Feature]) -> tuple[Feature, ...]:
+    """A column may already be called "sold.year": the derived feature then gets another name."""
     if len({feature.name for feature in features}) < len(features):
         taken: set[str] = set()
         for at in sorted(
@@ -223,7 +227,9 @@ def _fits_float32(values: np.ndarray) -> bool:
 
 
 def _assemble(computed: list[_Computed], n_rows: int, n_threads: int, dtype: Any, spare: int) -> np.ndarray:
-    if dtype is None and n_rows <= _SHORT and not spare:  # Here one look at the whole is the quicker.
+    if (
+        dtype is None and n_rows <= _SHORT_TABLE_ROWS and not spare
+    ):  # One check of a short matrix is faster than one per column.
         doubles = _assemble(computed, n_rows, n_threads, np.float64, spare)
         return doubles.astype(np.float32) if _fits_float32(doubles.ravel("K")) else doubles
     dtype = dtype or (np.float32 if all(_fits_float32(values) for values, _ in computed) else np.float64)

@@ -1,28 +1,22 @@
-"""The one gateway for pandas, polars, Arrow, NumPy and SciPy tables."""
+"""`Table`: one interface to pandas, polars, Arrow, NumPy and SciPy tables."""
 
 import json
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from weald.errors import InputError, suggestion
+from weald.table.arrays import Values, as_arrow, as_values, native_numbers
 
 Name = str | int
-Values: TypeAlias = np.ndarray | pa.Array | pa.ChunkedArray
-"""One column. A NumPy array always holds numbers or booleans, with NaN for a gap."""
 
 MOST_COLUMNS = 2**24
 _MOST_INDEX_LEVELS = 32
-MOST_TEXT_BYTES = 2**31 - 1  # In one array of Arrow's `string` type.
 _FEWEST_IN_BULK, _MOST_ROWS_IN_BULK = 48, 8_000
 NOTE = "weald"  # The key of `as_read`'s note, in a pandas frame's attrs or an Arrow table's metadata.
 
@@ -50,8 +44,8 @@ class Table:
         self.labels = labels  # The names, but a range for an array: a list of 20,000 is slow to build.
         self.named = named
         self.matrix = matrix
-        self.set_aside = set_aside or {}  # Where each column that `without` removed first stood.
-        self.note = note
+        self.set_aside = set_aside or {}  # The original position of each column that `without` removed.
+        self.note = note  # JSON: how a file reader typed the columns. See `as_read.py`.
         self._sources = list(sources)
 
     @cached_property
@@ -81,7 +75,7 @@ class Table:
 
     @cached_property
     def _unquoted(self) -> dict[str, int]:
-        """Arrow and Parquet spell the MultiIndex label ("a", 1) as ('a', '1')."""
+        """Arrow and Parquet write the MultiIndex label ("a", 1) as ('a', '1')."""
         return {str(name).replace("'", ""): at for at, name in enumerate(self.labels)}
 
     def resolve(self, given: Any) -> Any:
@@ -111,7 +105,7 @@ class Table:
         return self.matrix.tocsc()
 
     def column(self, name: Name) -> pa.Array:
-        """A column as one Arrow array, with every gap (NaN too) a null."""
+        """A column as one Arrow array, with every missing value (NaN too) a null."""
         values = as_arrow(self.values(self.position(name)))
         return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
@@ -132,7 +126,7 @@ class Table:
         )
 
     def take(self, rows: Any) -> "Table":
-        rows = np.arange(self.n_rows)[rows]  # Settles masks, slices and negative positions.
+        rows = np.arange(self.n_rows)[rows]  # Resolves masks, slices and negative positions.
         columns = map(self.values, range(self.n_columns)) if self.matrix is None else ()
         return Table(
             len(rows),
@@ -145,7 +139,7 @@ class Table:
         )
 
     def require_cells(self) -> None:
-        """Refuse to learn from nothing. The words in brackets are those that scikit-learn uses."""
+        """Refuses an empty or too wide table. scikit-learn's checks look for this wording."""
         shape = f"(shape=({self.n_rows}, {self.n_columns})) while a minimum of 1 is required"
         if not self.n_rows:
             raise InputError(f"The table has no rows: found 0 sample(s) {shape}.")
@@ -156,7 +150,7 @@ class Table:
 
 
 def places_left(n_columns: int, set_aside: Collection[int]) -> Sequence[int]:
-    """Where the remaining columns stood before those at some positions were set aside."""
+    """The original positions of the columns that remain after some were set aside."""
     every = range(n_columns + len(set_aside))
     return sorted(set(every).difference(set_aside)) if set_aside else every
 
@@ -197,7 +191,7 @@ def as_table(X: Any) -> Table:
 
 
 def _pandas_columns(frame: Any) -> list[Any]:
-    """Making a series costs more than copying a short column, so many such columns of numbers leave as one array."""
+    """A series costs more to make than a short column to copy, so many short numeric columns are copied at once."""
     by_type = defaultdict(list)
     if frame.shape[1] >= _FEWEST_IN_BULK and len(frame) <= _MOST_ROWS_IN_BULK:
         for at, dtype in enumerate(frame.dtypes.tolist()):
@@ -232,7 +226,7 @@ def _from_columns(n_rows: int, labels: list[Any], sources: Sequence[Any], note: 
 
 
 def _from_rows(rows: Sequence[Any]) -> Table:
-    # NumPy would spell every value as text, each in the room that the longest one takes.
+    # NumPy would convert every value to text, and pad each to the length of the longest.
     has_text = any(map(_holds_text, rows))
     try:
         array = np.asarray(rows, object if has_text else None) if len(rows) else np.empty((0, 0))
@@ -258,7 +252,7 @@ def _from_array(array: np.ndarray) -> Table:
     _require_real_matrix(array)
     n_rows, n_columns = array.shape
     if array.dtype.kind in "biuf" and not isinstance(array, np.ma.MaskedArray):
-        return Table(n_rows, range(n_columns), named=False, matrix=_native(np.asarray(array)))
+        return Table(n_rows, range(n_columns), named=False, matrix=native_numbers(np.asarray(array)))
     return Table(n_rows, range(n_columns), named=False, sources=list(array.T))
 
 
@@ -270,134 +264,6 @@ def _require_real_matrix(array: Any) -> None:
         )
     if array.dtype.kind == "c":
         raise InputError("Complex data not supported. Pass the real and imaginary parts as columns.")
-
-
-def _native(array: np.ndarray) -> np.ndarray:
-    """Numbers in a type that both Arrow and the kernels know."""
-    if array.dtype.kind == "f" and array.itemsize not in (4, 8):
-        return array.astype(np.float32 if array.itemsize < 4 else np.float64)
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
-
-
-def as_values(source: Any, name: Name) -> Values:
-    """A NumPy or Arrow column from a pandas series, or from either of those."""
-    if type(source) is np.ndarray and source.dtype.kind in "biuf":
-        return _native(source)
-    if isinstance(source, pa.Array | pa.ChunkedArray):
-        return plain_arrow(source)
-    if not isinstance(source.dtype, np.dtype):
-        return _from_extension(source.array, name)
-    if isinstance(source, np.ma.MaskedArray):
-        return _from_objects(
-            np.where(np.ma.getmaskarray(source), np.array(None), source.data.astype(object)), name
-        )
-    array = source if isinstance(source, np.ndarray) else source.values
-    if array.dtype.kind in "biuf":
-        return _native(array)
-    if array.dtype.kind == "c":
-        raise InputError(f"Complex data not supported: split column {name!r} into real and imaginary parts.")
-    if array.dtype.kind in "mM":
-        unit = np.datetime_data(array.dtype)[0]
-        return pa.array(array if unit in ("s", "ms", "us", "ns") else array.astype(f"{array.dtype.kind}8[s]"))
-    return _from_objects(array.astype(object, copy=False), name)
-
-
-def _from_extension(array: Any, name: Name) -> Values:
-    import pandas as pd
-
-    if isinstance(array, pd.Categorical):
-        categories = array.categories
-        if isinstance(categories, pd.IntervalIndex):
-            categories = categories.astype(str)
-        levels = as_arrow(as_values(categories, name))
-        levels = levels.combine_chunks() if isinstance(levels, pa.ChunkedArray) else levels
-        return pa.DictionaryArray.from_arrays(
-            array.codes, levels, mask=array.codes < 0, ordered=array.ordered
-        )
-    if isinstance(array, pd.arrays.PeriodArray):
-        return pa.array(array.to_timestamp())
-    if isinstance(array, pd.arrays.SparseArray | pd.arrays.IntervalArray):
-        return as_values(np.asarray(array), name)
-    return plain_arrow(array.__arrow_array__() if hasattr(array, "__arrow_array__") else pa.array(array))
-
-
-def _from_objects(objects: np.ndarray, name: Name) -> Values:
-    """Values of several types meet as text, where the rules for text then decide."""
-    import pandas as pd
-
-    with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
-        values = pa.array(objects, from_pandas=True)
-        # Arrow would cut a time down to the date before it, and take a number among dates for one.
-        mixed = pa.types.is_temporal(values.type) and len(set(map(type, objects[pd.notna(objects)]))) > 1
-        if not (mixed or isinstance(values.type, pa.BaseExtensionType)):
-            return plain_arrow(values)
-    try:
-        return pa.array(list(map(str, objects)), pa.large_string(), mask=pd.isna(objects))
-    except UnicodeError:
-        raise InputError(f"Column {name!r} holds broken text. Read its file in the right encoding.") from None
-
-
-def plain_arrow(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """Replace the layouts that few Arrow functions accept."""
-    kind = values.type
-    in_chunks = isinstance(values, pa.ChunkedArray) and values.num_chunks > 1
-    if kind == pa.string_view() or (in_chunks and kind == pa.string() and values.nbytes >= MOST_TEXT_BYTES):
-        return values.cast(pa.large_string())
-    if kind == pa.binary_view():
-        return values.cast(pa.large_binary())
-    if in_chunks and pa.types.is_dictionary(kind):
-        return _one_dictionary(values)
-    if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
-        return values.cast(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
-    if pa.types.is_float16(kind):
-        return values.cast(pa.float32())
-    return pc.run_end_decode(values) if pa.types.is_run_end_encoded(kind) else values
-
-
-def _one_dictionary(values: pa.ChunkedArray) -> pa.Array:
-    """Arrow cannot join dictionaries that hold nulls or outgrow their index type, and it loses their order."""
-    dictionaries = [plain_arrow(chunk.dictionary) for chunk in values.chunks]
-    if all(one.equals(dictionaries[0]) for one in dictionaries[1:]):
-        indices = pa.concat_arrays([chunk.indices for chunk in values.chunks])
-        return pa.DictionaryArray.from_arrays(indices, dictionaries[0], ordered=values.type.ordered)
-    merged = pc.unique(plain_arrow(pa.chunked_array(dictionaries))).drop_null()
-    places = [pc.index_in(one.cast(merged.type), merged) for one in dictionaries]
-    ordered = values.type.ordered
-    if ordered:
-        sorter = TopologicalSorter[int](dict.fromkeys(range(len(merged)), ()))
-        for earlier, later in (pair for own in places for pair in pairwise(own.drop_null().to_pylist())):
-            sorter.add(later, earlier)
-        try:
-            order = np.array(list(sorter.static_order()), np.int32)
-            merged, places = (
-                merged.take(order),
-                [pa.array(order.argsort(), pa.int32()).take(own) for own in places],
-            )
-        except CycleError:  # The chunks contradict each other, so there is no order.
-            ordered = False
-    indices = pa.concat_arrays(
-        [own.take(chunk.indices) for own, chunk in zip(places, values.chunks, strict=True)]
-    )
-    return pa.DictionaryArray.from_arrays(indices, merged, ordered=ordered)
-
-
-def take_arrow(table: Any, rows: np.ndarray) -> Any:
-    """Some rows of an Arrow table, batch or column, in layouts that Arrow's own `take` refuses too."""
-    if isinstance(table, pa.Array | pa.ChunkedArray):
-        taken = plain_arrow(table).take(rows)
-        return taken.cast(table.type) if table.type in (pa.string_view(), pa.binary_view()) else taken
-    columns = [take_arrow(column, rows) for column in table.columns]
-    fields = [field.with_type(column.type) for field, column in zip(table.schema, columns, strict=True)]
-    return type(table).from_arrays(columns, schema=pa.schema(fields, table.schema.metadata))
-
-
-def as_arrow(values: Values) -> pa.Array | pa.ChunkedArray:
-    """A column in Arrow, with every gap (NaN too) a null."""
-    if isinstance(values, np.ndarray):
-        return pa.array(values, from_pandas=True)
-    if pa.types.is_floating(values.type) and pc.any(gaps := pc.is_nan(values)).as_py():
-        return pc.if_else(gaps, None, values)
-    return values
 
 
 def _upgraded_note(values: list[Any]) -> dict[str, Any]:

@@ -13,16 +13,16 @@ import pyarrow.compute as pc
 from weald.table.cells import MISSING_WORDS, Cells, Unreadable, is_present, keeping, trimmed
 from weald.table.clock_text import SECONDS, infer_clock_format, looks_like_duration, parse_durations
 from weald.table.column import Column
+from weald.table.column_reading import explaining, on_clocks, with_words
 from weald.table.date_text import Dates, Undecided, century_around, looks_like_date, parse_dates
 from weald.table.number_text import BOOLEAN_WORDS, infer_numbers, looks_like_number, read_booleans
-from weald.table.stored import explaining, on_clocks, with_words
 from weald.table.units import PERCENT
 from weald.table.zones import TICKS_A_SECOND, ticks_of
 
 # A column of numbers or dates may hold this many different words, or one for each 100 different values.
 FEW_WORDS = 16
 _MOST_WORDS, _SAMPLE = 256, 4096
-_VALUES_A_WORD = 4  # At least: 2, 3, 4 and "5 or more" are categories.
+_VALUES_PER_WORD = 4  # At least: 2, 3, 4 and "5 or more" are categories.
 _YEARS_1900_TO_2100 = (-2_208_988_800, 4_102_444_800)
 
 
@@ -33,8 +33,8 @@ class _Type(NamedTuple):
 
 
 def most_words(n_values: int) -> int:
-    """How many different words may stand among this many different numbers or dates."""
-    return min(n_values // _VALUES_A_WORD, max(FEW_WORDS, n_values // 100), _MOST_WORDS)
+    """How many different words are allowed among this many different numbers or dates."""
+    return min(n_values // _VALUES_PER_WORD, max(FEW_WORDS, n_values // 100), _MOST_WORDS)
 
 
 def infer_text(column: Column, cells: Cells) -> tuple[Column, Cells | None]:
@@ -46,13 +46,13 @@ def infer_text(column: Column, cells: Cells) -> tuple[Column, Cells | None]:
             try:
                 typed, values = _parse(likely, column, text)
                 return typed, with_words(typed, cells, text, values)
-            except Unreadable as odd:
-                reason = f"{cells.shown(odd.at)} {odd.why or 'is not ' + likely.noun}"
+            except Unreadable as error:
+                reason = f"{cells.shown(error.at)} {error.why or 'is not ' + likely.noun}"
     return replace(column, kind="category", decimal=".", reason=reason), None
 
 
 def _likely_type(text: pa.Array) -> tuple[_Type | None, str]:
-    """The type that the first values look like, or else the reason for none. It spares most columns a parse."""
+    """The type that the first values look like, or else the reason for none. Most text then needs no parse."""
     most, start = most_words(len(text)), 0
     words: dict[str, None] = {}
     votes: Counter[_Type] = Counter()
@@ -69,11 +69,11 @@ def _likely_type(text: pa.Array) -> tuple[_Type | None, str]:
                     break
             else:
                 votes[found] += 1
-                if votes[found] >= 3 + _VALUES_A_WORD * len(words):
+                if votes[found] >= 3 + _VALUES_PER_WORD * len(words):
                     return found, ""
         start = stop
     for found, count in votes.most_common(1):
-        if len(words) <= most and count >= _VALUES_A_WORD * len(words):
+        if len(words) <= most and count >= _VALUES_PER_WORD * len(words):
             return found, ""
         if count >= len(words):
             return None, f"{next(iter(words))[:40]!r} is not {found.noun}"
@@ -91,8 +91,8 @@ def _parse(kind: _Type, column: Column, text: pa.Array) -> tuple[Column, pa.Arra
             raise Unreadable(int(places[unread.argmax()]))
     try:
         column, values = kind.parse(column, text)
-    except Undecided as doubt:  # No error, if the column is not one of dates in either order.
-        _with_words(column, text, keeping(text, doubt.readable))
+    except Undecided as error:  # No error, if the column does not hold dates in either order.
+        _with_words(column, text, keeping(text, error.readable))
         raise
     return _with_words(column, text, values), values
 
@@ -102,7 +102,7 @@ def _with_words(column: Column, text: pa.Array, values: pa.Array) -> Column:
         return column
     unread = is_present(text) & ~is_present(values)
     words = pc.unique(text.filter(unread))
-    # The first values nearly always suffice, which spares a count of them all.
+    # The first values nearly always suffice, which saves counting them all.
     if not any(len(words) <= most_words(pc.count_distinct(some).as_py()) for some in (values[:4096], values)):
         raise Unreadable(int(unread.argmax()))
     listed = tuple(sorted(words.to_pylist()))
@@ -172,7 +172,7 @@ def learn_dates(column: Column, dates: Dates) -> tuple[Column, pa.Array]:
 
 
 def century_of(dates: pa.Array) -> int:
-    """The century for later years of two digits: that around these dates, less any such as 9999-12-31."""
+    """The century for later years of two digits: the one centred on these dates, ignoring any like 9999-12-31."""
     seconds = ticks_of(dates.drop_null() if dates.null_count else dates)
     low, high = (limit * TICKS_A_SECOND[dates.type.unit] for limit in _YEARS_1900_TO_2100)
     if len(seconds) and not low <= seconds.min() <= seconds.max() <= high:

@@ -1,4 +1,4 @@
-"""The columns that say when a row happened and whom it is about, as arrays to sort and group by."""
+"""The `time` and `group` columns, as arrays to sort and group by."""
 
 from dataclasses import replace
 
@@ -7,17 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.table.categories import spell
-from weald.table.cells import categories, is_text, whole
-from weald.table.frames import Name, Table, as_arrow
+from weald.table.arrays import as_arrow
+from weald.table.categories import as_category_text
+from weald.table.cells import dictionary_cells, is_text, one_array
+from weald.table.column_reading import read_column
+from weald.table.frames import Name, Table
 from weald.table.kinds import Declared, learn_column
-from weald.table.stored import read_column
 
 
 def time_key(table: Table, name: Name, declared: Declared = None) -> np.ndarray:
     """Numbers that rise with the time, from dates (also as text), numbers or ordered categories.
 
-    `declared` is the column's entry in `column_types`. A gap is an error: its row could be from the future.
+    `declared` is the column's entry in `column_types`. A missing time is an error, as it could be any time.
     """
     values = table.values(table.position(name))
     if declared is None and not isinstance(values, np.ndarray) and _is_unordered_category(values.type):
@@ -28,10 +29,10 @@ def time_key(table: Table, name: Name, declared: Declared = None) -> np.ndarray:
             f"Column {name!r} cannot give the time, since it holds no dates or numbers ({column.reason}). "
             "Correct it, or make it an ordered category."
         )
-    if column.offsets:  # Local clocks do not give the order of events.
+    if column.offsets:  # Local times do not give the order of events.
         cells = read_column(replace(column, offsets=(), zone="UTC"), values)
     read = cells.expand()
-    times = whole(pa.array(read, mask=read < 0) if column.kind == "category" else as_arrow(read))
+    times = one_array(pa.array(read, mask=read < 0) if column.kind == "category" else as_arrow(read))
     if times.null_count:
         first = pc.index(times.is_null(), True).as_py() + 1
         raise InputError(
@@ -44,19 +45,19 @@ def time_key(table: Table, name: Name, declared: Declared = None) -> np.ndarray:
 def group_codes(table: Table, name: Name) -> np.ndarray:
     """A code from 0 for each row's group, in order of first appearance.
 
-    Rows with a gap form one group, so that whatever they share cannot reach both sides of a split.
+    Rows with a missing value form one group, so that whatever they share cannot reach both sides of a split.
     """
     values = table.column(name)
     if pa.types.is_nested(values.type):
         raise InputError(f"Column {name!r} holds lists or records, so it cannot name groups. Give it labels.")
     if pa.types.is_dictionary(values.type):
-        labels = categories(values)
-        values = spell(labels.values).fill_null("").dictionary_encode().indices.take(labels.rows)
+        labels = dictionary_cells(values)
+        values = as_category_text(labels.values).fill_null("").dictionary_encode().indices.take(labels.rows)
     if pa.types.is_null(values.type):
         return np.zeros(len(values), np.int32)
     coded = values.dictionary_encode(null_encoding="encode")
-    # As in a text feature, "A" and "A " are one label, and a blank is a gap.
-    merged = spell(coded.dictionary).fill_null("").dictionary_encode().indices.to_numpy()
+    # As in a text feature, "A" and "A " are one label, and a blank is missing.
+    merged = as_category_text(coded.dictionary).fill_null("").dictionary_encode().indices.to_numpy()
     return merged[coded.indices.to_numpy()]
 
 

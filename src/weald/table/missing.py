@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.table.cells import is_text, keeping, to_mask, whole
-from weald.table.frames import Name, Table, Values
+from weald.table.arrays import Values
+from weald.table.cells import is_text, keeping, one_array, to_mask
+from weald.table.frames import Name, Table
 from weald.table.zones import TICKS_A_SECOND, local_clock, ticks_of
 
 MissingValues = Any
@@ -71,7 +72,7 @@ def blank(values: Values, declared: tuple[str, ...]) -> Values:
         if not found.any():
             return values
         return np.where(found, np.nan, values) if values.dtype.kind == "f" else pa.array(values, mask=found)
-    found = _is_declared(array := whole(values), declared)
+    found = _is_declared(array := one_array(values), declared)
     return keeping(array, ~found) if found.any() else values
 
 

@@ -1,4 +1,4 @@
-"""Numbers and booleans as people write them."""
+"""Parsing numbers and booleans from text, with thousands separators, decimal commas and units."""
 
 import re
 from collections import Counter
@@ -49,6 +49,13 @@ _PARTS = re.compile(_WITH_UNIT).match
 _EITHER = re.compile("|".join(_PATTERNS.values())).match
 _CODE = "^(?:[0-9]+E|[0-9]{2,}e)[0-9]+$"  # Programs write an exponent with a sign, or after a point.
 _FEWEST_WITH_CAPITALS = 10
+# Accounting software writes zero as "$ -" or "- €", and a negative amount as "12.50-". Each with its replacement.
+_ACCOUNTING = {
+    f"^([{CURRENCIES}])[{_SPACES}]*-$": r"\1 0",
+    f"^-[{_SPACES}]*([{CURRENCIES}])$": r"0 \1",
+    f"^([{CURRENCIES}]?[0-9][0-9.,{_GROUP_MARKS}]*[.,][0-9]+)-$": r"-\1",
+}
+_IS_ACCOUNTING = re.compile("|".join(_ACCOUNTING)).match
 
 
 class Numbers(NamedTuple):
@@ -70,11 +77,12 @@ class _Quantities(NamedTuple):
 
 def looks_like_number(value: str) -> bool:
     parts = _PARTS(value)
-    return bool(_EITHER(parts["lead"] + parts["number"] + parts["close"] if parts else value))
+    bare = parts["lead"] + parts["number"] + parts["close"] if parts else value
+    return bool(_EITHER(bare) or _IS_ACCOUNTING(value))
 
 
 def infer_numbers(text: pa.Array, decimal: str, *, declared: bool = False) -> Numbers:
-    """Trimmed text as numbers, with the unit and decimal mark that most have. `decimal` settles a tie.
+    """Trimmed text as numbers, with the unit and decimal mark that most have. `decimal` breaks a tie.
 
     Unless the column is `declared` to hold numbers, values that look like identifiers raise `Unreadable`.
     """
@@ -84,7 +92,7 @@ def infer_numbers(text: pa.Array, decimal: str, *, declared: bool = False) -> Nu
         decimal, fits = _best_fit(quantities.bare, decimal)
         unit, in_unit = _infer_unit(quantities, fits)
         bare = keeping(quantities.bare, fits & in_unit)
-        numbers = _spelled(bare, decimal, quantities.where([one == PERCENT for one in quantities.units]))
+        numbers = _to_numbers(bare, decimal, quantities.where([one == PERCENT for one in quantities.units]))
         if unit and not is_currency(unit):
             _refuse_other_scales(quantities, numbers, unit)
     if not declared:
@@ -108,7 +116,7 @@ def parse_numbers(text: pa.Array, column: Column) -> pa.Array:
     if column.unit:
         require_read(text, in_unit | ~fits, wrong_unit(column.unit))
     percents = quantities.where([unit == PERCENT and not column.whole_percents for unit in quantities.units])
-    return _spelled(keeping(bare, fits & in_unit), decimal, percents)
+    return _to_numbers(keeping(bare, fits & in_unit), decimal, percents)
 
 
 def read_numbers(text: pa.Array, decimal: str) -> pa.Array:
@@ -136,7 +144,7 @@ def _bytes(text: pa.Array) -> np.ndarray:
     return bytes_of(text)[0]
 
 
-def _holds(text: pa.Array, character: str) -> bool:
+def _has_character(text: pa.Array, character: str) -> bool:
     return bool((_bytes(text) == ord(character)).any())
 
 
@@ -161,9 +169,13 @@ def plain_numbers(text: pa.Array, decimal: str = ".") -> pa.Array | None:
     """Numbers as programs write them: integers if all are, and floats otherwise. None for other text."""
     characters = _bytes(text)
     low, high = int(characters.min(initial=ord("0"))), int(characters.max(initial=ord("0")))
-    if low < ord("+") or high > ord("y") or (low <= ord(_OTHER[decimal]) and _holds(text, _OTHER[decimal])):
-        return None  # A cast that fails is slow, for it words an error for every value.
-    if high <= ord("9") and not (low <= ord(decimal) and _holds(text, decimal)):
+    if (
+        low < ord("+")
+        or high > ord("y")
+        or (low <= ord(_OTHER[decimal]) and _has_character(text, _OTHER[decimal]))
+    ):
+        return None  # A cast that fails is slow, because it builds an error message for every value.
+    if high <= ord("9") and not (low <= ord(decimal) and _has_character(text, decimal)):
         unsigned = pc.ascii_ltrim(text, "+") if low == ord("+") else text
         for kind in (pa.int64(), pa.uint64()):
             with suppress(pa.ArrowInvalid):
@@ -197,21 +209,36 @@ def _split_shared_unit(text: pa.Array) -> _Quantities | None:
     if has_affix.false_count:
         return None
     bare = pc.replace_substring(text, affix, "", max_replacements=1)
-    if _unit_bytes(bare).any() or _holds(bare, " "):
+    if _unit_bytes(bare).any() or _has_character(bare, " "):
         return None
     return _Quantities(bare, [affix.strip()], np.zeros(len(text), np.intp))
 
 
+def _without_accounting_forms(text: pa.Array) -> pa.Array:
+    characters, bounds = bytes_of(text)
+    if not _has_character(text, "-"):
+        return text
+    # The patterns are slow, so the ends of the values are checked first.
+    first, second, last = (
+        characters.take(at, mode="clip") for at in (bounds[:-1], bounds[:-1] + 1, bounds[1:] - 1)
+    )
+    dash_without_digits = (first == ord("-")) & (second - ord("0") > 9) & (last - ord("0") > 9)
+    if ((last == ord("-")) | dash_without_digits).any():
+        for pattern, replacement in _ACCOUNTING.items():
+            text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
 def _split_units(text: pa.Array) -> _Quantities:
     """Text that is no number with a unit stays whole, and has the unit ""."""
-    codes = np.zeros(len(text), np.intp)
+    text, codes = _without_accounting_forms(text), np.zeros(len(text), np.intp)
     if not _unit_bytes(text).any():
         return _Quantities(text, [""], codes)
     if (shared := _split_shared_unit(text)) is not None:
         return shared
     marks, bounds = np.flatnonzero(_unit_bytes(text)), bytes_of(text)[1]
     marked = np.ones(len(text), bool)
-    if len(marks) < len(text):  # A few words among bare numbers: only they meet the slow pattern.
+    if len(marks) < len(text):  # A few words among bare numbers: only they go through the slow pattern.
         marked[:] = False
         marked[bounds.searchsorted(marks, "right") - 1] = True
     some = text.filter(marked)
@@ -251,7 +278,7 @@ def _refuse_other_scales(quantities: _Quantities, numbers: pa.Array, unit: str) 
         require_read(numbers, ~(large & bare), f"lacks the {unit!r} that other values have")
 
 
-def _spelled(bare: pa.Array, decimal: str, percents: np.ndarray) -> pa.Array:
+def _to_numbers(bare: pa.Array, decimal: str, percents: np.ndarray) -> pa.Array:
     """Numbers from text that fits the pattern for this decimal mark."""
     present = np.bincount(_bytes(bare), minlength=256) > 0
     swaps = dict.fromkeys(_GROUP_MARKS + ")" + _OTHER[decimal], "")
@@ -269,7 +296,7 @@ def _spelled(bare: pa.Array, decimal: str, percents: np.ndarray) -> pa.Array:
 
 def _refuse_identifiers(text: pa.Array, bare: pa.Array, numbers: pa.Array, decimal: str, unit: str) -> None:
     _refuse_padded(bare)
-    if pa.types.is_floating(numbers.type) and not _holds(bare, decimal):
+    if pa.types.is_floating(numbers.type) and not _has_character(bare, decimal):
         if _bytes(bare).max(initial=0) <= ord("9"):  # As floats, such integers would merge.
             huge = to_mask(pc.greater(pc.abs(numbers), 2.0**62))
             require_read(bare, ~huge, "has too many digits for a number")

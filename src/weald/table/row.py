@@ -16,16 +16,17 @@ from typing import Any
 import numpy as np
 
 from weald.errors import InputError, suggestion
+from weald.table.arrays import as_values
 from weald.table.categories import MISSING, category_codes
 from weald.table.column import Column
+from weald.table.column_reading import read_column
 from weald.table.column_values import ColumnValues
 from weald.table.date_text import in_century
 from weald.table.encode import encode
 from weald.table.features import DateFormula, Feature, Lookup, NumberFormula, TextFunction
-from weald.table.frames import Name, as_values
+from weald.table.frames import Name
 from weald.table.missing import missing_numbers, missing_seconds, missing_texts
 from weald.table.schema import Schema
-from weald.table.stored import read_column
 from weald.table.zones import offset_at
 
 Features = Sequence[float]
@@ -81,16 +82,16 @@ class RowEncoder:
 
     def _by_names_as_text(self, record: Any) -> list[Any]:
         """A column named 0 in a frame is named "0" in JSON."""
-        spelled = {str(key): value for key, value in record.items()}
+        by_name = {str(key): value for key, value in record.items()}
         wanted = list(map(str, self._schema.names))
-        if absent := [name for name in wanted if name not in spelled]:
-            hint = suggestion(absent[0], spelled.keys() - wanted)
+        if absent := [name for name in wanted if name not in by_name]:
+            hint = suggestion(absent[0], by_name.keys() - wanted)
             more = f" and {len(absent) - 1} more" if absent[1:] else ""
             raise InputError(
                 f"The record lacks {absent[0]!r}{more}, which the model was fitted on. "
                 + (hint if hint.startswith("Did") else "Give None for a value that is unknown.")
             )
-        return [spelled[name] for name in wanted]
+        return [by_name[name] for name in wanted]
 
     def _by_position(self, record: Any) -> np.ndarray:
         if not (isinstance(record, list | tuple) or (isinstance(record, np.ndarray) and record.ndim == 1)):

@@ -10,10 +10,10 @@ _MAKES = [f"{start}{end}" for start in ("Ar", "Bel", "Cor", "Dun", "Fen") for en
 
 
 def sample_table(rows: int = 2_000, seed: int = 0) -> pd.DataFrame:
-    """Generated auctions of used machines in order of date, with text, dates and gaps.
+    """Generated auctions of used machines in order of date, with text, dates and missing values.
 
     `price` (positive, skewed) is a target for regression, and `buyer` (three classes) for classification.
-    `hours` and `condition` have gaps, and `region` bears on neither target.
+    `hours` and `condition` have missing values, and `region` affects neither target.
     """
     random = np.random.default_rng(seed)
     day = np.sort(random.integers(0, 4 * 365, rows))

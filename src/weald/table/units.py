@@ -31,7 +31,7 @@ def unit_key(unit: str) -> str:
 
 
 def unit_spellings(unit: str) -> set[str]:
-    """The usual spellings of a unit, for engines that match letter for letter."""
+    """The usual spellings of a unit, for engines that need an exact match."""
     forms = {unit, unit + "s", unit.removesuffix("s"), unit.rstrip("."), *_INCH}
     forms = {form for one in forms for form in (one, one.lower(), one.upper(), one.title())}
     return {form for form in forms if form and unit_key(form) == unit_key(unit)}

@@ -69,7 +69,7 @@ def _changes_in(zone: str, year: int) -> list[int]:
 
 
 def zone_offsets(zone: str | None, first_year: int, last_year: int) -> tuple[list[int], list[int]]:
-    """The Unix times in some years at which a zone's clocks change, and its offset before, between and after."""
+    """The Unix times in some years at which a zone's offset changes, and its offset before, between and after."""
     if zone is None:
         return [], [0]
     years = () if isinstance(zone_rules(zone), timezone) else range(first_year, last_year + 1)
@@ -100,7 +100,7 @@ def _offsets_around(ticks: np.ndarray, unit: str, zone: str, last_year: int) -> 
 
 
 def local_clock(dates: pa.Array, last_year: int = LAST_YEAR) -> pa.Array:
-    """Timestamps as the clocks of their zone show them, without the zone."""
+    """Timestamps in the local time of their zone, without the zone."""
     if dates.type.tz in (None, "UTC"):
         return dates.view(pa.timestamp(dates.type.unit))
     ticks = ticks_of(dates)
@@ -109,9 +109,9 @@ def local_clock(dates: pa.Array, last_year: int = LAST_YEAR) -> pa.Array:
 
 
 def in_zone(dates: pa.Array, zone: str | None, last_year: int = LAST_YEAR) -> pa.Array:
-    """Timestamps in a zone. Those that have none are taken to be on its clocks; no zone at all means UTC.
+    """Timestamps in a zone. Those that have none are taken as its local time; no zone at all means UTC.
 
-    A time that the clocks show twice is the earlier one, and a time that they skip is the end of the skip.
+    A time that daylight saving repeats is the earlier one. A time that it skips becomes the end of the skip.
     """
     if dates.type.tz is not None or zone in (None, "UTC"):
         return dates.view(pa.timestamp(dates.type.unit, zone))

@@ -11,13 +11,14 @@ from weald.dataset.sampling import weighted_median
 from weald.dataset.targets import as_numbers
 from weald.errors import InputError
 from weald.estimators.base import Estimator
-from weald.model.model import TRANSFORMS
-from weald.table.categories import MISSING, UNSEEN, spell
-from weald.table.cells import whole
+from weald.model.outcome import TRANSFORMS
+from weald.table.arrays import as_arrow, as_values
+from weald.table.categories import MISSING, UNSEEN, as_category_text
+from weald.table.cells import one_array
 from weald.table.column import Column
-from weald.table.frames import Name, Table, as_arrow, as_values
+from weald.table.column_reading import read_column
+from weald.table.frames import Name, Table
 from weald.table.kinds import learn_column
-from weald.table.stored import read_column
 from weald.validation.splitting import is_name
 
 
@@ -48,7 +49,7 @@ def read_classes(table: Table, name: Name, classes: np.ndarray) -> tuple[np.ndar
     Labels match as a text feature's levels do, so a file's "yes" or 1.0 is the model's True or 1.
     """
     values = table.values(table.position(name))
-    known = spell(whole(as_arrow(as_values(np.asarray(classes), name)))).to_pylist()
+    known = as_category_text(one_array(as_arrow(as_values(np.asarray(classes), name)))).to_pylist()
     codes = np.array(read_column(Column(name, "category", tuple(known)), values).expand(), np.intp)
     if n_gaps := np.count_nonzero(codes == MISSING):
         raise InputError(

@@ -30,13 +30,13 @@ from weald.estimators.forests import (
 )
 from weald.estimators.one_rule import OneRClassifier, OneRRegressor
 from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from weald.model.model import TRANSFORMS, Transform
+from weald.model.outcome import TRANSFORMS, Transform
 from weald.neural import EntityEmbedder, NetworkClassifier, NetworkRegressor
 from weald.runtime.progress import Progress
+from weald.table.conversion import guess
 from weald.table.encode import ColumnTypes
 from weald.table.frames import Name, Table, as_table
 from weald.table.keys import group_codes, time_key
-from weald.table.kinds import guess
 from weald.validation import arrays
 from weald.validation.comparison import Comparison, Rung
 from weald.validation.evaluate import evaluate, require_estimator

@@ -12,7 +12,8 @@ from sklearn.utils import _safe_indexing
 from weald.dataset.splits import hold_out
 from weald.dataset.targets import columns_of
 from weald.errors import InputError
-from weald.table.frames import Name, Table, as_table, take_arrow
+from weald.table.arrays import take_arrow
+from weald.table.frames import Name, Table, as_table
 from weald.table.keys import group_codes, time_key
 
 _MOST_NUMBERED_CLASSES = 100

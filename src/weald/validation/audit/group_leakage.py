@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weald.table.categories import spell
+from weald.table.categories import as_category_text
 from weald.table.frames import Name, Table
 from weald.validation.audit import temporal_leakage
 from weald.validation.audit.findings import Finding, percent
@@ -135,5 +135,5 @@ def _share_known(evidence: Evidence, at: int) -> float:
         return float(np.mean(evidence.valid.X[:, at] > NEW))
     valid, train = labels(evidence.valid.table), labels(evidence.train.table)
     if valid.type != train.type:
-        valid, train = spell(valid), spell(train)
+        valid, train = as_category_text(valid), as_category_text(train)
     return pc.mean(pc.is_in(valid, pc.unique(train), skip_nulls=True)).as_py()

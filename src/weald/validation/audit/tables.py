@@ -11,11 +11,12 @@ from weald.errors import InputError
 from weald.runtime.results import printable
 from weald.runtime.threads import thread_count
 from weald.table import categories
-from weald.table.cells import to_mask, whole
+from weald.table.arrays import as_arrow
+from weald.table.cells import one_array, to_mask
 from weald.table.column import Column
 from weald.table.encode import ColumnTypes, encode, learn, match_columns
 from weald.table.features import Feature
-from weald.table.frames import Name, Table, as_arrow, as_table
+from weald.table.frames import Name, Table, as_table
 from weald.table.keys import time_key
 from weald.table.schema import Schema
 
@@ -125,7 +126,9 @@ def _encode_marking_new(schema: Schema, table: Table) -> np.ndarray:
     X, positions = encode(schema, table, thread_count()), match_columns(schema, table)
     for slot, feature in enumerate(schema.features):
         if feature.operation == "code" and len(rows := np.flatnonzero(np.isnan(X[:, slot]))):
-            words = categories.spell(whole(as_arrow(table.values(positions[feature.source]).take(rows))))
+            words = categories.as_category_text(
+                one_array(as_arrow(table.values(positions[feature.source]).take(rows)))
+            )
             X[rows[to_mask(pc.not_equal(words, ""))], slot] = NEW
     return X
 

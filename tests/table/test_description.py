@@ -5,7 +5,7 @@ import pytest
 import weald
 
 
-def test_each_column_has_its_type_gaps_values_and_flag(frame):
+def test_each_column_has_its_type_missing_share_values_and_flag(frame):
     rows = range(40)
     table = frame(
         {
@@ -53,7 +53,7 @@ def test_five_hundred_columns_fit_a_screen_or_two_with_the_flagged_ones_first():
     assert lines[2].startswith("id ")
 
 
-def test_names_and_levels_stay_text_in_a_terminal_and_a_notebook():
+def test_names_and_categories_stay_text_in_a_terminal_and_a_notebook():
     description = weald.describe(pd.DataFrame({"<b>\x1b[31m": ["<script>\n", "a\tb"]}))
     assert "\x1b" not in repr(description)
     assert "&lt;script&gt;" in description._repr_html_()

@@ -1,4 +1,4 @@
-"""Reading a column by the type that was decided for it, in whatever form its values now arrive."""
+"""Reading a column by the type that it had in training, however its values are stored now."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,29 +8,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.table.categories import MISSING, category_codes, spell
+from weald.table.arrays import Values, as_arrow
+from weald.table.categories import MISSING, as_category_text, category_codes
 from weald.table.cells import (
     PLACEHOLDERS,
     Cells,
     Unreadable,
-    fold,
     is_present,
     is_text,
     keeping,
     require_read,
+    to_cells,
     to_mask,
     trimmed,
 )
 from weald.table.clock_text import SECONDS, parse_durations
 from weald.table.column import Column
 from weald.table.date_text import Dates, Undecided, parse_dates
-from weald.table.frames import Values, as_arrow
 from weald.table.missing import blank
 from weald.table.number_text import parse_numbers, read_booleans
 from weald.table.units import wrong_unit
 from weald.table.zones import DAY, TICKS_A_SECOND, in_zone, local_clock, ticks_of, with_ticks
 
-# Excel counts days. Only those from 1910 to 2100 and its last, 9999-12-31, are taken for dates: 2021 is not one.
+# Excel counts days. Only 1910 to 2100 and its last day, 9999-12-31, are accepted, so 2021 is not a date.
 SERIAL_OF_1970, FIRST_SERIAL, LAST_SERIAL, SERIAL_OF_NEVER = 25_569, 3_654, 73_415, 2_958_465
 
 _NOUNS = {"number": "a number", "boolean": "yes or no", "date": "a date"}
@@ -43,7 +43,7 @@ def read_column(column: Column, values: Values, first_row: int = 1) -> Cells:
         column.kind == "number" or (column.kind, values.dtype) == ("boolean", bool)
     ):
         return Cells(values)
-    return read_cells(column, fold(column.name, values, always=column.kind == "category"), first_row)
+    return read_cells(column, to_cells(column.name, values, always=column.kind == "category"), first_row)
 
 
 def read_cells(column: Column, cells: Cells, first_row: int = 1) -> Cells:
@@ -67,26 +67,26 @@ def explaining(column: Column, cells: Cells, first_row: int = 1) -> Iterator[Non
     """Turns what the parsers raise into errors that name the column, the row and the remedy."""
     try:
         yield
-    except Unreadable as odd:
-        why = odd.why or f"is not {_NOUNS[column.kind]}"
+    except Unreadable as error:
+        why = error.why or f"is not {_NOUNS[column.kind]}"
         why += f" written as {column.date_format}" * bool(
-            column.kind == "date" and column.date_format and not odd.why
+            column.kind == "date" and column.date_format and not error.why
         )
         raise InputError(
-            f"Column {column.name!r}, row {cells.first_row(odd.at) + first_row}: {cells.shown(odd.at)} {why}. "
+            f"Column {column.name!r}, row {cells.first_row(error.at) + first_row}: {cells.shown(error.at)} {why}. "
             "Correct or blank the value, or fit with it among missing_values, or with another type for this "
             "column in column_types."
         ) from None
-    except Undecided as doubt:
-        raise _undecided(column, cells, doubt, first_row) from None
+    except Undecided as error:
+        raise _undecided(column, cells, error, first_row) from None
 
 
-def _undecided(column: Column, cells: Cells, doubt: Undecided, first_row: int) -> InputError:
-    first, *rival = (f"{cells.shown(at)} (row {cells.first_row(at) + first_row})" for at in doubt.places)
-    by_day, by_month, as_text = (f"column_types={{{column.name!r}: {x!r}}}" for x in (*doubt.formats, "text"))
-    if rival:
+def _undecided(column: Column, cells: Cells, error: Undecided, first_row: int) -> InputError:
+    first, *second = (f"{cells.shown(at)} (row {cells.first_row(at) + first_row})" for at in error.places)
+    by_day, by_month, as_text = (f"column_types={{{column.name!r}: {x!r}}}" for x in (*error.formats, "text"))
+    if second:
         return InputError(
-            f"Column {column.name!r} has the day first in {first} but the month first in {rival[0]}. "
+            f"Column {column.name!r} has the day first in {first} but the month first in {second[0]}. "
             f"Write its dates one way, or keep them as text with {as_text}."
         )
     return InputError(
@@ -152,7 +152,7 @@ def _as_booleans(column: Column, values: pa.Array) -> pa.Array:
 
 def date_text(values: pa.Array) -> pa.Array:
     """Numbers too are read as text: 20210403 may be a date in a declared format."""
-    return trimmed(values if is_text(values.type) else spell(as_arrow(values)))
+    return trimmed(values if is_text(values.type) else as_category_text(as_arrow(values)))
 
 
 def _typed_dates(column: Column, values: pa.Array) -> pa.Array:
@@ -186,7 +186,7 @@ def with_serials(text: pa.Array, dates: Dates) -> Dates:
 
 
 def on_clocks(column: Column, dates: Dates) -> pa.Array:
-    """Dates in the column's zone or, in a column that keeps local clocks, on those."""
+    """Dates in the column's zone or, if the column has `offsets`, in their own local time."""
     clock, offsets = dates.clock, dates.offsets
     if offsets is None:
         return in_zone(clock, column.zone, column.last_zone_year)

@@ -1,4 +1,4 @@
-"""The texts that stand for each level. Engines match letter for letter, so other forms are listed too."""
+"""The texts that stand for each category. SQL and ONNX need an exact match, so other forms are listed too."""
 
 import math
 import unicodedata
@@ -7,14 +7,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from weald.table.categories import MISSING, UNSEEN, category_codes, codes_by_folded, folded
+from weald.table.categories import MISSING, UNSEEN, category_codes, codes_by_normalized, normalized
 from weald.table.column import Column
 from weald.table.missing import missing_texts
 from weald.table.number_text import BOOLEAN_WORDS
 
 
 def text_codes(column: Column) -> dict[str, int]:
-    """The code of each level, and of such forms as "1.0" for "1" and "TRUE" for "true"."""
+    """The code of each category, and of such forms as "1.0" for "1" and "TRUE" for "true"."""
     words = [form for word in BOOLEAN_WORDS for form in (word, word.title(), word.upper())]
     texts = [*_numbers(column), *words]
     return (
@@ -25,12 +25,12 @@ def text_codes(column: Column) -> dict[str, int]:
 
 
 def other_forms(column: Column) -> dict[str, int]:
-    """The code of each level in the usual letter cases, Unicode forms and kinds of space."""
+    """The code of each category in the usual letter cases, Unicode forms and kinds of space."""
     if column.exact_match:
         return {}
     forms = set()
-    for level in column.categories:
-        plain = "".join(" " if character.isspace() else character for character in level)
+    for category in column.categories:
+        plain = "".join(" " if character.isspace() else character for character in category)
         some = {plain, plain.lower(), plain.upper(), plain.title(), plain.capitalize(), plain.upper().lower()}
         if not plain.isascii():
             some = {unicodedata.normalize(form, text) for text in some for form in ("NFC", "NFD")}
@@ -41,27 +41,27 @@ def other_forms(column: Column) -> dict[str, int]:
 def lowered_forms(column: Column) -> dict[str, int]:
     """The codes by what SQL's LOWER gives, once every space is a plain one. Some databases lower only ASCII."""
     codes: dict[str, int] = {}
-    by_folded = codes_by_folded(column)
+    by_normalized = codes_by_normalized(column)
     for form in other_forms(column):
-        code = by_folded.get(folded(form), UNSEEN)  # A form that two levels share is neither.
+        code = by_normalized.get(normalized(form), UNSEEN)  # A form that two categories share is neither.
         if code >= 0 and "\u00a0" not in form:
             codes[form.lower()] = codes[form.encode().lower().decode()] = code
     return codes
 
 
 def typed_codes(column: Column) -> dict[str, int]:
-    """The codes of numbers and booleans, as a database spells them. The number 7 is the level "007"."""
+    """The codes of numbers and booleans, as a database spells them. The number 7 is the category "007"."""
     numbers = _numbers(column)
     booleans = _known(column, ["false", "true"], [False, True])
     return booleans | _known(column, list(numbers), list(numbers.values()))
 
 
 def _numbers(column: Column) -> dict[str, float]:
-    """The usual spellings of each level that is a number, and of the two that can be booleans."""
+    """The usual spellings of each category that is a number, and of the two that can be booleans."""
     spellings = {}
-    for level in ("0", "1", *column.categories):
+    for category in ("0", "1", *column.categories):
         with suppress(ValueError):
-            if math.isfinite(number := float(level)) and abs(number) < 2**53:
+            if math.isfinite(number := float(category)) and abs(number) < 2**53:
                 spellings[repr(number)] = spellings[repr(number).removesuffix(".0")] = number
     return spellings
 
