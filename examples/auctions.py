@@ -23,13 +23,13 @@ heading("Hold out the latest sales")
 train, valid = weald.split(table, time="saledate", size=min(12_000, len(table) // 5))
 print(weald.audit(train, valid, target="SalePrice", time="saledate"))
 
-heading("Date parts, codes and filled gaps, mapped alike in later tables")
+heading("Date parts, codes and filled missing values, applied in the same way to later tables")
 # Forests take the raw table. This step is for models that need numbers alone.
 encoder = weald.TableEncoder(fill_gaps=True).set_output(transform="pandas")
 encoder.fit(train.drop(columns="SalePrice"))
 print(encoder.transform(valid).filter(regex="saledate|UsageBand|Hours").head(3).T)
 
-heading("One small tree, and one full tree that learns its rows by heart")
+heading("One small tree, and one full tree that memorises its rows")
 # With the log taken, `rmsle` and `r2_log` are the RMSE and R² of the log price.
 small = weald.DecisionTreeRegressor(max_depth=3, target_transform="log").fit(train, "SalePrice")
 save(weald.plot.tree(small), out / "tree.png")
@@ -53,14 +53,14 @@ plain = {"n_estimators": 40, "refine": False, "oob_score": True, "target_transfo
 plain |= {"bootstrap": True, "max_features": 1.0, "min_samples_leaf": 1}
 tuned = plain | {"max_features": 0.5, "min_samples_leaf": 3}
 few = min(20_000, len(train) // 4)
-trials = {
+variants = {
     "all the rows and columns": (weald.RandomForestRegressor(**plain), train),
     f"one subset of {few:,} rows": (weald.RandomForestRegressor(**plain), train.sample(few, random_state=0)),
-    f"{few:,} rows a tree": (weald.RandomForestRegressor(**plain, max_samples=few), train),
+    f"{few:,} rows per tree": (weald.RandomForestRegressor(**plain, max_samples=few), train),
     "half the columns, leaves of 3": (weald.RandomForestRegressor(**tuned), train),
     "the same, as extra trees": (weald.ExtraTreesRegressor(**tuned), train),
 }
-for name, (model, rows) in trials.items():
+for name, (model, rows) in variants.items():
     held_out, out_of_bag = weald.evaluate(model.fit(rows, "SalePrice"), valid), weald.evaluate(model)
     print(
         f"{name:30} RMSLE {held_out['rmsle']:.3f}   R² {held_out['r2_log']:.3f}"

@@ -1,4 +1,4 @@
-"""What the examples share: their arguments, their pictures, and stand-ins for the files that need a download."""
+"""What the examples share: their arguments, their pictures, and generated tables to use in place of downloads."""
 
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from pathlib import Path

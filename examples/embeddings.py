@@ -1,4 +1,4 @@
-"""Entity embeddings: a network learns a vector for each level, and a forest splits on the vectors.
+"""Entity embeddings: a network learns a vector for each category, and a forest splits on the vectors.
 
 FILE is Kaggle's Blue Book for Bulldozers. Without it, the auctions are generated. This needs the `neural` extra.
 """
@@ -22,7 +22,7 @@ train, valid = weald.split(table, time="saledate", size=min(12_000, len(table) /
 
 heading("A network with an embedding for each categorical column")
 # Columns of up to `max_levels` values count as categorical. The others are normalised.
-# 9,000 levels and batches of 1,024 suit 400,000 rows, so a small file gets less of each.
+# 9,000 categories and batches of 1,024 suit 400,000 rows, so a small file gets less of each.
 settings = {"max_levels": min(9_000, len(train) // 40), "batch_size": min(1_024, len(train) // 40)}
 settings |= {"layers": (500, 250), "epochs": 5, "random_state": 0}
 settings |= {"target_transform": "log", "y_range": (train["SalePrice"].min(), train["SalePrice"].max())}

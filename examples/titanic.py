@@ -42,7 +42,7 @@ save(shap.plot(), out / "shap.png")
 save(shap.plot(row=0), out / "shap-one.png")
 
 heading("Partial dependence, for any model")
-# The raw averages climb steeply with the fare, because dear tickets are first class.
+# The raw averages climb steeply with the fare, because expensive tickets are first class.
 linear = make_pipeline(weald.TableEncoder(fill_gaps=True), LogisticRegression(max_iter=1000))
 linear.fit(train.drop(columns="Survived"), train["Survived"])
 axes = pair()
@@ -50,7 +50,7 @@ for ax, (name, model) in zip(axes, {"Forest": forest, "Logistic regression": lin
     weald.plot.partial_dependence(model, train, "Fare", "Survived", ax=ax).set_title(name, loc="left")
 save(axes, out / "dependence.png")
 
-heading("Boosting by hand: a sum of small trees, each fitted to what is still missed")
+heading("Boosting by hand: a sum of small trees, each fitted to the residuals")
 features, total = train.drop(columns="Survived"), np.zeros(len(train))
 for stage in range(1, 6):
     small = weald.DecisionTreeRegressor(max_leaf_nodes=4).fit(features, train["Survived"] - total)

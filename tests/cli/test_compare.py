@@ -3,7 +3,7 @@ import pytest
 import weald
 
 
-def test_compare_prints_the_ladder_and_writes_it(run):
+def test_compare_prints_every_model_and_writes_it(run):
     out = run("compare auctions.csv --target price --log-target --time sold --ignore buyer -o ladder.csv").out
     assert "the latest by 'sold'" in out
     ladder = weald.read_table("ladder.csv").set_index("model")

@@ -98,7 +98,7 @@ def test_one_row_is_read_by_the_training_files_spellings(run):
     assert respelled.out == run("predict m.weald one.csv").out
 
 
-def test_dates_in_doubt_name_the_option_unless_they_are_ignored(run):
+def test_ambiguous_dates_name_the_option_unless_they_are_ignored(run):
     Path("t.csv").write_text("day,x,y\n" + "03/04/2021,1,0.5\n05/04/2021,2,1.5\n" * 20)
     assert '--type "day=%d/%m/%Y"' in run("fit t.csv --target y", status=1).err
     run("fit t.csv --target y --trees 5 --type day=%d/%m/%Y")

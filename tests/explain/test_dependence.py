@@ -84,6 +84,6 @@ def test_a_chosen_grid_and_a_sample(prices, later):
 @pytest.mark.parametrize(
     ("columns", "message"), [("huors", "Did you mean 'hours'"), (list("abc"), "one column or two")]
 )
-def test_mistakes_are_named(prices, later, columns, message):
+def test_bad_arguments_are_refused(prices, later, columns, message):
     with pytest.raises(weald.InputError, match=message):
         partial_dependence(prices, later, columns)

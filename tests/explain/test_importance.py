@@ -7,8 +7,8 @@ from sklearn.metrics import r2_score
 
 import weald
 from weald.explain import importance
-from weald.explain.importance_scoring import trial_of
-from weald.explain.perturbed_prediction import WhatIf
+from weald.explain.importance_scoring import scored_rows
+from weald.explain.perturbed_prediction import PerturbedPredictor
 from weald.table.frames import as_table
 
 
@@ -29,19 +29,19 @@ def test_it_is_the_drop_in_score_when_the_users_column_is_shuffled(prices, later
 
 
 def test_out_of_bag_variants_use_only_the_trees_that_left_the_row_out(buyers, auctions):
-    what_if = trial_of(buyers, as_table(auctions), None, None, None, 200, 0).what_if
-    features = what_if.features
+    predictor = scored_rows(buyers, as_table(auctions), None, None, None, 200, 0).predictor
+    features = predictor.features
     players = np.arange(features.shape[1]) % 2
     raw = np.concatenate(
-        what_if.map(players, 1, lambda rows: features[::-1][rows, :, None], lambda _, raw: raw)
+        predictor.map(players, 1, lambda rows: features[::-1][rows, :, None], lambda _, raw: raw)
     )
-    members = what_if.core.raw_by_member(np.where(players == 1, features[::-1], features), 1)
-    counted = what_if.counted.T[:, :, None]
+    members = predictor.core.raw_by_member(np.where(players == 1, features[::-1], features), 1)
+    counted = predictor.counted.T[:, :, None]
     np.testing.assert_allclose(raw[:, 1, 0], (members * counted).sum(1) / counted.sum(1), atol=1e-12)
-    assert not np.allclose(what_if.raw, WhatIf(what_if.core, features, 1).raw)
+    assert not np.allclose(predictor.raw, PerturbedPredictor(predictor.core, features, 1).raw)
 
 
-def test_a_noise_column_with_many_levels_is_worth_nothing(auctions, tmp_path):
+def test_a_noise_column_with_many_categories_is_worth_nothing(auctions, tmp_path):
     table = auctions.assign(
         serial=[f"s{n}" for n in np.random.default_rng(0).integers(700, size=len(auctions))]
     )
@@ -100,7 +100,7 @@ def test_arrays_sparse_rows_weights_and_threads():
         ({"X": None}, "method='impurity'"),
     ],
 )
-def test_mistakes_are_named(prices, later, options, message):
+def test_bad_arguments_are_refused(prices, later, options, message):
     with pytest.raises(weald.InputError, match=message):
         importance(prices, **{"X": later} | options)
 

@@ -35,7 +35,7 @@ def test_embeddings_serve_a_forest_or_any_model_in_a_pipeline(sales, quick):
 
 
 @pytest.mark.parametrize("alone", [True, False])
-def test_noise_with_thousands_of_levels_does_not_flatter_a_forest(quick, alone):
+def test_noise_with_thousands_of_categories_does_not_inflate_a_forests_score(quick, alone):
     random = np.random.default_rng(0)
     X = pd.DataFrame({"code": [f"c{at}" for at in random.integers(2000, size=6000)]})
     X, y = X if alone else X.assign(x=random.normal(size=6000)), random.normal(size=6000)
@@ -62,12 +62,12 @@ def test_training_rows_are_known_in_any_order_and_after_saving(embedder, sales, 
     )
 
 
-def test_common_levels_keep_one_vector(embedder, sales):
+def test_common_categories_keep_one_vector(embedder, sales):
     train = sales[:1200].dropna()
     assert embedder.transform(train)["region.0"].nunique() == 3
 
 
-def test_like_levels_are_near(embedder, network):
+def test_similar_categories_are_near(embedder, network):
     for model in (embedder, network):
         found = model.embedding("shop")
         assert all(int(name.split()[1]) % 2 for name in found.nearest("shop 7", 4).index)

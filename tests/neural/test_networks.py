@@ -11,8 +11,8 @@ from weald.dataset.dataset import Roles
 from weald.dataset.prepare import prepare
 from weald.model.file import save_model
 from weald.neural import NetworkClassifier, NetworkRegressor
-from weald.neural.input_selection import published_width
-from weald.neural.params import NetworkSettings
+from weald.neural.input_selection import default_width
+from weald.neural.params import NetworkParams
 from weald.table.frames import as_table
 
 torch = pytest.importorskip("torch")
@@ -40,17 +40,17 @@ def test_a_network_learns_classes(sales, quick, labels):
 
 @pytest.mark.parametrize("changes", [{}, {"layers": ()}, {"embed_numbers": False, "max_levels": 40}])
 def test_numpy_predicts_what_pytorch_trained(sales, quick, changes):
-    from weald.neural.fit import learner
+    from weald.neural.fit import fitter
 
-    settings = NetworkRegressor(**quick | changes | {"epochs": 2})._settings(NetworkSettings)
-    with learner(prepare(as_table(sales), "price", None, Roles(False), 1), settings, 0, 1) as ready:
-        learned, trainer = ready.learn()
-        expected = trainer.module.eval()(trainer.numbers, trainer.levels).detach().cpu().numpy()
-    np.testing.assert_allclose(learned.model.core.members[0](ready.table.features), expected, atol=1e-4)
+    settings = NetworkRegressor(**quick | changes | {"epochs": 2})._settings(NetworkParams)
+    with fitter(prepare(as_table(sales), "price", None, Roles(False), 1), settings, 0, 1) as ready:
+        result, trainer = ready.fit()
+        expected = trainer.module.eval()(trainer.numbers, trainer.embedding_rows).detach().cpu().numpy()
+    np.testing.assert_allclose(result.model.core.members[0](ready.table.features), expected, atol=1e-4)
 
 
 def test_widths_are_the_published_ones_unless_set(network, sales, quick):
-    assert [published_width(n) for n in (54, 5242, 7, 73, 4)] == [15, 194, 5, 18, 3]
+    assert [default_width(n) for n in (54, 5242, 7, 73, 4)] == [15, 194, 5, 18, 3]
     assert network.embedding_sizes_ == {"shop": 11, "region": 3}
     chosen = NetworkRegressor(**quick | {"epochs": 1}, embedding_sizes={"shop": 2}).fit(sales, "price")
     assert chosen.embedding_sizes_["shop"] == 2
@@ -72,7 +72,7 @@ def test_whole_numbers_are_sorted_into_categories_and_measurements(quick):
     assert embedded(max_levels=0, column_types={"age": "text"}) == {"age"}
 
 
-def test_an_unseen_level_is_neutral_and_is_not_a_gap(network, sales):
+def test_an_unseen_category_is_neutral_and_is_not_missing(network, sales):
     rows = sales[1200:]
 
     def mean(**changes):

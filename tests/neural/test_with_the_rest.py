@@ -19,11 +19,11 @@ def test_a_network_is_evaluated_and_explained(network, sales):
 
 def test_the_pictures_show_the_results(network, sales):
     found = network.find_learning_rate(sales, "price")
-    ranged, curves, levels = Figure().subplots(3)
+    ranged, curves, categories = Figure().subplots(3)
     assert found.plot(ranged).lines[-1].get_xdata()[0] == found.suggestion
     assert list(weald.plot.losses(network, ax=curves).lines[0].get_ydata()) == list(network.train_loss_)
-    assert len(network.embedding("shop").plot(levels).collections[0].get_offsets()) == 30
-    assert {name.get_text() for name in levels.texts} <= set(sales.shop)
+    assert len(network.embedding("shop").plot(categories).collections[0].get_offsets()) == 30
+    assert {name.get_text() for name in categories.texts} <= set(sales.shop)
 
 
 @pytest.mark.usefixtures("quick")
@@ -65,7 +65,7 @@ except ImportError as error:
 
 
 @pytest.mark.usefixtures("quick")
-def test_compare_gains_two_rungs(sales):
+def test_compare_gains_two_models(sales):
     table = sales[:240].assign(weight=[1, 2] * 120)
     found = weald.compare(
         table, "price", networks=True, sample_weight="weight", target_transform="log", time_limit=1, n_jobs=1

@@ -56,7 +56,7 @@ PICTURES = {
     "beeswarm": lambda r, c, t, **ax: explain.shap_values(r, t).plot(**ax),
     "curve": lambda r, c, t, **ax: explain.partial_dependence(r, t, "hours").plot(**ax),
     "dates": lambda r, c, t, **ax: plot.partial_dependence(c, t, "sold", **ax),
-    "levels": lambda r, c, t, **ax: plot.partial_dependence(r, t, MATH, **ax),
+    "categories": lambda r, c, t, **ax: plot.partial_dependence(r, t, MATH, **ax),
     "two columns": lambda r, c, t, **ax: plot.partial_dependence(c, t, [MATH, LONG], **ax),
     "predicted": lambda r, c, t, **ax: plot.predicted_vs_actual(r, t, **ax),
     "residuals": lambda r, c, t, **ax: plot.residuals(r, t, **ax),
@@ -144,10 +144,10 @@ def test_five_hundred_columns_stay_legible():
         )
 
 
-def test_a_far_value_and_alike_levels_leave_a_curve_readable():
+def test_a_far_value_and_similar_categories_leave_a_curve_readable():
     years = np.array([1000, *range(1990, 2010)] * 5)
-    levels = [f"Track Type Tractor - {n % 3}5.0 to 300.0 Horsepower" for n in range(len(years))]
-    table = pd.DataFrame({"year": years, "class": levels})
+    categories = [f"Track Type Tractor - {n % 3}5.0 to 300.0 Horsepower" for n in range(len(years))]
+    table = pd.DataFrame({"year": years, "class": categories})
     model = weald.DecisionTreeRegressor().fit(table, years % 7)
     ax = plot.partial_dependence(model, table, "year")
     assert np.ptp(np.diff(ax.lines[-1].get_xdata())) == 0

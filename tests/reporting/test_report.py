@@ -49,12 +49,12 @@ def test_the_page_leads_with_the_score_and_how_it_was_measured(prices, auctions,
     text, miss = text_of(report), np.abs(prices.predict(valid) - valid["price"]).mean()
     assert f"off by {round(miss, -1):,.0f} on average" in text
     parts = [
-        "guessing the median",
+        "predicting the median",
         f"{len(valid)} rows that the model never saw",
         "found none",
-        "leans most on kind",
+        "depends most on kind",
     ]
-    places = [text.index(part) for part in [*parts, "Where the model errs most", "The columns"]]
+    places = [text.index(part) for part in [*parts, "Where the errors are largest", "The columns"]]
     assert places == sorted(places)
 
 
@@ -140,7 +140,7 @@ def test_the_page_fits_a_phone_and_draws_its_pictures_in_a_browser(awkward, tmp_
     assert found == {"title": f"Predicting {MARKUP}", "overflow": 0, "drawn": [True] * 4}
 
 
-def test_mistakes_are_named_before_any_work(prices, auctions, tmp_path):
+def test_bad_arguments_are_refused_before_any_work(prices, auctions, tmp_path):
     with pytest.raises(weald.InputError, match="train="):
         weald.report(prices, *auctions)
     with pytest.raises(weald.InputError, match="does not exist"):

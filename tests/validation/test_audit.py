@@ -15,7 +15,7 @@ def leaks(*tables, target="price", **options):
     return [(leak.check, *leak.columns) for leak in weald.audit(*tables, target=target, **options).leaks]
 
 
-def entities(jitter=0.0, repeats=4, seed=0):
+def grouped_rows(jitter=0.0, repeats=4, seed=0):
     """Pure noise, with each entity on several rows."""
     random = np.random.default_rng(seed)
     values = random.normal(size=(500, 6)).repeat(repeats, axis=0)
@@ -58,7 +58,7 @@ def test_copied_rows_are_caught_even_under_new_row_numbers(sales):
     valid = pd.concat([valid, train[:20]]).assign(row=5000 + np.arange(420))
     [leak] = weald.audit(train.assign(row=range(1600)), valid, target="price").leaks
     assert leak.message.startswith("20 validation rows (5%)")
-    assert "but for 'row'" in leak.message
+    assert "except for 'row'" in leak.message
 
 
 def test_oversampling_before_the_split_is_caught(sales):
@@ -76,21 +76,21 @@ def test_rows_that_coincide_because_there_are_few_kinds_are_no_leak(n_columns):
 @pytest.mark.parametrize("jitter", [0, 0.01, 0.1])
 @pytest.mark.parametrize("named", [False, True])
 @pytest.mark.parametrize("classes", [False, True])
-def test_repeated_entities_are_caught_with_or_without_a_column_that_names_them(jitter, named, classes):
-    table = entities(jitter) if named else entities(jitter).drop(columns="who")
+def test_repeated_groups_are_caught_with_or_without_a_column_that_names_them(jitter, named, classes):
+    table = grouped_rows(jitter) if named else grouped_rows(jitter).drop(columns="who")
     table["price"] = table["price"] > 0 if classes else table["price"]
     for tables in [table], weald.split(table):
         found = weald.audit(*tables, target="price").leaks
         assert "group=" in found[0].remedy
 
 
-def test_the_column_that_names_the_entities_is_named_even_by_the_cheap_checks():
-    assert leaks(entities(0.3), thorough=False) == [("entities", "who")]
+def test_the_column_that_names_the_groups_is_named_even_by_the_cheap_checks():
+    assert leaks(grouped_rows(0.3), thorough=False) == [("entities", "who")]
 
 
 @pytest.mark.parametrize("labels", [int, str])
-def test_entities_kept_apart_are_clean(labels):
-    table = entities(0.01)
+def test_groups_kept_apart_are_clean(labels):
+    table = grouped_rows(0.01)
     table["who"] = table["who"] if labels is int else "patient " + table["who"].astype(str)
     apart = weald.split(table, group="who")
     assert leaks(table, group="who") == leaks(*apart, group="who") == leaks(*apart) == []
@@ -151,7 +151,7 @@ def test_drift_is_told_apart_from_leaks_and_needs_no_validation_target(sales):
     found = weald.audit(train, valid, target="price")
     assert found.leaks == []
     assert [finding.columns for finding in found.drift] == [("region",), ("hours",), ("year_made",)]
-    assert "a level that training lacks in 100%" in found.drift[0].message
+    assert "an unseen category in 100%" in found.drift[0].message
     assert list(found.table["kind"]) == ["caution", "drift", "drift", "drift"]
 
 

@@ -17,7 +17,7 @@ def sales():
     return weald.sample_table(400)
 
 
-def test_climb_the_ladder_on_the_latest_rows(sales):
+def test_every_model_is_scored_on_the_latest_rows(sales):
     own = make_pipeline(make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["kind"])), Ridge())
     extras = {"ridge": Ridge(), "own": own, "stump": weald.DecisionTreeRegressor(max_depth=1)}
     found = weald.compare(sales, "price", extras, time="sold", ignore="buyer", target_transform="log")
@@ -64,6 +64,6 @@ def test_your_own_validation_table_and_metric(sales):
         ({"ignore": "huors"}, "Did you mean 'hours'"),
     ],
 )
-def test_mistakes_are_named(sales, arguments, message):
+def test_bad_arguments_are_refused(sales, arguments, message):
     with pytest.raises(weald.InputError, match=message):
         weald.compare(sales, "price", **arguments)

@@ -67,7 +67,7 @@ def test_without_a_table_the_scores_are_out_of_bag(sales, prices, cabs, tmp_path
     assert found.rows == "out-of-bag"
     assert found["r2"] == pytest.approx(prices.oob_score_)
     assert weald.evaluate(cabs)["accuracy"] == pytest.approx(cabs.oob_score_)
-    assert "no forecast" in repr(found)
+    assert "does not test forecasts" in repr(found)
     prices.save(tmp_path / "prices.weald")
     again = weald.evaluate(weald.load(tmp_path / "prices.weald"), sales[0], rows="out-of-bag")
     assert again.scores == pytest.approx(found.scores)

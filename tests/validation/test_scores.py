@@ -96,7 +96,7 @@ def test_repeating_each_row_within_its_group_does_not_narrow_an_interval():
     assert repeated.table[["low", "high"]].to_numpy() == pytest.approx(once.table[["low", "high"]].to_numpy())
 
 
-def test_a_perfect_score_on_few_rows_is_still_in_doubt():
+def test_a_perfect_score_on_few_rows_still_has_a_wide_interval():
     estimate = dict(scores.of_decisions(np.arange(20) % 2, np.arange(20) % 2, np.ones(20), 1))["accuracy"]
     low, high = scores.interval(estimate, None, 0.95)
     assert 0.8 < low < 0.85

@@ -73,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _prepare_process() -> None:
-    # A name that the terminal cannot show must not cost a finished fit its report.
+    # A name that the terminal cannot show must not make a finished fit fail.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Being terminated unwinds like Ctrl-C, which removes a half-written file.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

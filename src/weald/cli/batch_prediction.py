@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def match_names(table: pa.Table, wanted: list[Any]) -> pa.Table:
-    """The table with its columns renamed where only their case keeps them from being a wanted one."""
+    """The table with each column renamed that differs from a wanted name only in letter case."""
     absent = {str(name).casefold(): str(name) for name in set(map(str, wanted)) - set(table.column_names)}
     alike = Counter(name.casefold() for name in table.column_names)
     taken = set(map(str, wanted))
@@ -40,7 +40,7 @@ def match_names(table: pa.Table, wanted: list[Any]) -> pa.Table:
     )
 
 
-class Predictor:
+class BatchPredictor:
     """Called on each batch in turn. Text is read by the model's stored types, and never guessed again."""
 
     def __init__(self, model: "Model", keep: list[str], probabilities: bool, coverage: float | None) -> None:
@@ -60,8 +60,8 @@ class Predictor:
         self._rows = 0
         self._unseen: Counter[Any] = Counter()
 
-    def respell(self, options: ReadOptions, date_formats: dict[str, Any]) -> None:
-        """Read a file that is spelled otherwise than the training file was."""
+    def set_formats(self, options: ReadOptions, date_formats: dict[str, Any]) -> None:
+        """Sets the date formats and decimal mark, for a file that differs from the training file in them."""
         dates = {str(column.name): at for at, column in enumerate(self._columns) if column.kind == "date"}
         for name, date_format in date_formats.items():
             if name not in dates or "%" not in date_format:
@@ -160,13 +160,13 @@ class Predictor:
         if unseen := +self._unseen:
             listed = [f"{name!r} ({counted(rows, 'row')})" for name, rows in unseen.most_common(3)]
             more = f" and {len(unseen) - 3} more" if len(unseen) > 3 else ""
-            note(f"Levels not seen in training were treated as gaps in {', '.join(listed)}{more}.")
+            note(f"Categories that were not in training were found in {', '.join(listed)}{more}.")
         if output != "-":
             note(f"Wrote {counted(self._rows, 'prediction')} to {output}.")
 
 
 def _spell_sets(members: np.ndarray, labels: list[str]) -> pa.Array:
-    """Each row's classes, from a mask of rows by classes, as text such as "dealer|exporter"."""
+    """Each row's classes, from a mask of shape (rows, classes), as text such as "dealer|exporter"."""
     sizes = np.concatenate([[0], np.cumsum(members.sum(axis=1))])
     sets = pa.ListArray.from_arrays(pa.array(sizes, pa.int32()), pa.array(labels).take(members.nonzero()[1]))
     return pc.binary_join(sets, "|")

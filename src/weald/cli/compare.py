@@ -30,19 +30,21 @@ def compare(
     metric: Annotated[
         str | None, Option(metavar="NAME", help="The score to rank by, such as mae, accuracy or roc_auc.")
     ] = None,
-    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For the auto model.")] = None,
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", help="The time that the auto model may take.")
+    ] = None,
     networks: Annotated[
         bool, Option("--networks", help="Add a network, and a forest on its embeddings.")
     ] = False,
     seed: Annotated[
-        int, Option("--seed", "--random-state", metavar="NUMBER", help="For the split and the fits.")
+        int, Option("--seed", "--random-state", metavar="NUMBER", help="The seed for the split and the fits.")
     ] = 0,
     n_jobs: options.Jobs = None,
     types: options.Types = None,
     *,
     read_options: "ReadOptions",
 ) -> None:
-    """Score models from the mean to a blend on the same held-out rows."""
+    """Score every family of model, and a constant, on the same held-out rows."""
     from weald.cli.training_table import read_training
     from weald.runtime.jit import announcing_compilation
 
@@ -56,7 +58,7 @@ def compare(
         comparison = weald.compare(
             training.table,
             target,
-            valid=training.read_alike(valid, read_options) if valid else None,
+            valid=training.read_with_same_types(valid, read_options) if valid else None,
             task="classification" if training.classify else "regression",
             metric=metric,
             sample_weight=weight,

@@ -22,6 +22,6 @@ def demo(
     with tempfile.TemporaryDirectory() as folder:
         file = save or str(Path(folder, "auctions.csv"))
         weald.write_table(weald.sample_table(rows), file)
-        say(f"Generated {rows:,} made-up auctions of used machines, with text, dates and gaps.")
+        say(f"Generated {rows:,} made-up auctions of used machines, with text, dates and missing values.")
         say(f"$ weald fit {save or 'auctions.csv'} --target price --log-target --time sold --ignore buyer")
         fit(file, "price", log_target=True, time="sold", ignore=["buyer"])

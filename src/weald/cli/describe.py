@@ -21,7 +21,7 @@ def describe(
     *,
     read_options: "ReadOptions",
 ) -> None:
-    """Show each column's type, gaps, and levels or range."""
+    """Show each column's type, missing values, and categories or range."""
     import weald
     from weald.io.reading import read_typed
 

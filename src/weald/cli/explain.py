@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from weald.io.options import ReadOptions
 
 
-class Method(StrEnum):
+class ImportanceMethod(StrEnum):
     permutation = "permutation"
     impurity = "impurity"
     drop = "drop"
@@ -31,7 +31,8 @@ def explain(
         int | None, Option(metavar="NUMBER", help="Give this row's reasons. The first row of data is 1.")
     ] = None,
     method: Annotated[
-        Method | None, Option(help="By default permutation or, with no file, impurity.", show_default=False)
+        ImportanceMethod | None,
+        Option(help="By default permutation or, with no file, impurity.", show_default=False),
     ] = None,
     output: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="Also write the whole result as a table.")
@@ -40,22 +41,24 @@ def explain(
     *,
     read_options: "ReadOptions",
 ) -> None:
-    """Show which columns a model leans on, or why it predicts what it does for one row."""
-    from weald.cli.labelled_table import read_examples
+    """Show which columns a model depends on, or why it predicts what it does for one row."""
+    from weald.cli.labelled_table import read_labelled
     from weald.runtime.jit import announcing_compilation
 
     if output:
         options.check_output(output, file, model)
     if row is not None and method:
         raise InputError("--method is for importances, and --row gives SHAP values. Leave one of them out.")
-    method = method or (Method.permutation if file or row is not None else Method.impurity)
-    if not file and method != Method.impurity:
+    method = method or (
+        ImportanceMethod.permutation if file or row is not None else ImportanceMethod.impurity
+    )
+    if not file and method != ImportanceMethod.impurity:
         raise InputError("This needs rows to explain. Give a file after the model.")
     estimator, table = weald.load(model), None
     if file:
-        scored = row is None and method in (Method.permutation, Method.drop)
-        table = read_examples(
-            estimator.model_, file, read_options, options.column_types(types), answered=scored
+        scored = row is None and method in (ImportanceMethod.permutation, ImportanceMethod.drop)
+        table = read_labelled(
+            estimator.model_, file, read_options, options.column_types(types), needs_target=scored
         )
     with announcing_compilation():
         if table is None or row is None:

@@ -59,7 +59,7 @@ def export(
 
 
 def _show(query: str) -> None:
-    """A pipe gets the exact bytes, and a terminal nothing that it would obey."""
+    """A pipe gets the exact bytes, and a terminal gets control characters escaped."""
     if sys.stdout.isatty():
         for line in query.splitlines():
             say(line)

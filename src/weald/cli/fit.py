@@ -18,7 +18,7 @@ from weald.runtime.results import counted
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from weald.cli.training_table import Training
+    from weald.cli.training_table import TrainingTable
     from weald.io.options import ReadOptions
 
 
@@ -41,7 +41,7 @@ def fit(
     time: Annotated[str | None, _column("Score on the latest rows, then fit again on all.")] = None,
     group: Annotated[str | None, _column("Keep rows that share this value together when scoring.")] = None,
     valid: options.Valid = None,
-    checks: Annotated[bool, Option(help="Look for leaks that would flatter the score.")] = True,
+    checks: Annotated[bool, Option(help="Look for leaks that make the score too good.")] = True,
     model: Annotated[str, Option(metavar="|".join(FAMILIES), help="The kind of model.")] = DEFAULT_FAMILY,
     n_estimators: Annotated[
         int | None, Option("--trees", "--n-estimators", metavar="COUNT", help="The number of trees.")
@@ -54,7 +54,7 @@ def fit(
     ] = None,
     max_depth: Annotated[int | None, Option(metavar="COUNT", help="The greatest depth of a tree.")] = None,
     max_samples: Annotated[
-        str | None, Option(metavar="AMOUNT", help="Rows drawn for a tree: a count or a share.")
+        str | None, Option(metavar="AMOUNT", help="Rows per tree: a count or a share.")
     ] = None,
     refine: Annotated[
         bool | None,
@@ -99,7 +99,7 @@ def fit(
 
     training = read_training(file, read_options, target, task, options.column_types(types), ignore)
     training.require(weight, time, group)
-    held_out = training.read_alike(valid, read_options) if valid else None
+    held_out = training.read_with_same_types(valid, read_options) if valid else None
     training.announce()
 
     estimator = training.estimator(model, parameters)
@@ -122,7 +122,8 @@ def fit(
         say("With no rows out of bag there is no score. To get one, give --valid or --time.")
     if checks:
         print(in_options(f"{_audit(training, train, held_out, time, group, weight)}\n"), flush=True)
-    scored = copy(estimator)  # The report is of the fit that was scored, and must not cost the saved one.
+    # The report describes the fit that was scored. It is written last, so that the model is saved if it fails.
+    scored = copy(estimator)
     if output:
         if fits_twice:
             _fit_timed(estimator, training.table, target, weight)
@@ -143,7 +144,7 @@ def _fit_timed(estimator: Any, table: "pa.Table", target: str, weight: str | Non
 
 
 def _audit(
-    training: "Training",
+    training: "TrainingTable",
     train: "pa.Table",
     valid: "pa.Table | None",
     time: str | None,
@@ -151,14 +152,14 @@ def _audit(
     weight: str | None,
 ) -> object:
     """The quick checks, on the columns that the model sees."""
-    unseen = {*training.ignore, weight} - {time, group}
-    seen = [name for name in train.column_names if name not in unseen]
+    unused = {*training.ignore, weight} - {time, group}
+    used = [name for name in train.column_names if name not in unused]
     return weald.audit(
-        train.select(seen),
-        valid and valid.select([name for name in seen if name in valid.column_names]),
+        train.select(used),
+        valid and valid.select([name for name in used if name in valid.column_names]),
         target=training.target.name,
         time=time,
         group=group,
         thorough=False,
-        column_types={name: column for name, column in training.column_types.items() if name in seen},
+        column_types={name: column for name, column in training.column_types.items() if name in used},
     )

@@ -32,7 +32,7 @@ def predict(
     read_options: "ReadOptions",
 ) -> None:
     """Write a prediction for each row, in constant memory."""
-    from weald.cli.batch_prediction import Predictor
+    from weald.cli.batch_prediction import BatchPredictor
     from weald.io.sources import raw_batches
     from weald.io.writing import write_batches
     from weald.model.file import load_model
@@ -40,8 +40,8 @@ def predict(
 
     if output != "-":
         options.check_output(output, file, model)
-    predictor = Predictor(load_model(model), keep or [], probabilities, interval)
-    predictor.respell(read_options, options.column_types(types))
+    predictor = BatchPredictor(load_model(model), keep or [], probabilities, interval)
+    predictor.set_formats(read_options, options.column_types(types))
     with announcing_compilation():
         write_batches(map(predictor, raw_batches(file, read_options)), output)
     predictor.summarise(output)

@@ -21,19 +21,19 @@ def report(
         str | None, Option(metavar="FILE", help="The training file, to look for leaks between the two.")
     ] = None,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
-    checks: Annotated[bool, Option(help="Look for leaks that would flatter the score.")] = True,
+    checks: Annotated[bool, Option(help="Look for leaks that make the score too good.")] = True,
     types: options.DateFormats = None,
     *,
     read_options: "ReadOptions",
 ) -> None:
     """Write a page on how good a model is, and why, from held-out rows or a forest's training file."""
-    from weald.cli.labelled_table import read_examples
+    from weald.cli.labelled_table import read_labelled
     from weald.runtime.jit import announcing_compilation
 
     options.check_output(output, file, model, train)
     estimator = weald.load(model)
     rows, training = (
-        read_examples(estimator.model_, path, read_options, options.column_types(types)) if path else None
+        read_labelled(estimator.model_, path, read_options, options.column_types(types)) if path else None
         for path in (file, train)
     )
     with announcing_compilation():

@@ -25,7 +25,7 @@ from weald.table.kinds import Declared
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingTable:
     table: pa.Table
     target: Column
     classify: bool
@@ -33,7 +33,7 @@ class Training:
     """Why the task is what it is."""
     ignore: list[str]
     column_types: dict[Any, Column]
-    """Each feature's type and spelling in the file, which the model keeps for later files."""
+    """Each feature's type and format in the file, which the model keeps for later files."""
 
     def require(self, *names: str | None) -> None:
         """Refuse a misspelled column before any work is done."""
@@ -50,8 +50,8 @@ class Training:
             raise InputError(f"Give {name} with its own option, not with --set.")
         return estimator_of(family, self.classify, parameters | {k: v for k, v in from_file.items() if v})
 
-    def read_alike(self, file: str, read_options: ReadOptions) -> pa.Table:
-        """Another file with the target, read by this one's types and spellings."""
+    def read_with_same_types(self, file: str, read_options: ReadOptions) -> pa.Table:
+        """Another file with the target, read by this one's types and formats."""
         table = match_names(read_raw(file, read_options), self.table.column_names)
         try:
             as_table(table).position(self.target.name)
@@ -72,7 +72,7 @@ def read_training(
     task: str | None,
     types: dict[Any, Any],
     ignore: Iterable[str] | None,
-) -> Training:
+) -> TrainingTable:
     """`task` is "regression", "classification", or None to go by the target's values."""
     left = {target} | ({*(ignore or ()), *column_list(ignore, ())} - types.keys())
     table, columns, decimal = read_typed(file, read_options, types, leave=left)
@@ -89,7 +89,9 @@ def read_training(
     classify, reason = _choose_task(column, table[target])
     if task is not None:
         classify, reason = task == "classification", "as the options ask"
-    return Training(table, column, classify, reason, [name for name in ignored if name != target], columns)
+    return TrainingTable(
+        table, column, classify, reason, [name for name in ignored if name != target], columns
+    )
 
 
 def _read_target(
@@ -143,7 +145,7 @@ def _choose_task(column: Column, values: pa.ChunkedArray) -> tuple[bool, str]:
         if len(distinct) > max(100, len(values) // 2):
             raise InputError(
                 f"The target {column.name!r} is text with {len(distinct):,} values in {len(values):,} rows, "
-                "which is too few rows a class to learn from. Check --target."
+                "which is too few rows per class to learn from. Check --target."
             )
         return True, f"it has {counted(len(distinct), 'label')}"
     if are_numbered_classes(values.to_numpy()):

@@ -1,4 +1,4 @@
-"""Why a model predicts what it does, in the columns, levels and units of the user's own table."""
+"""Why a model predicts what it does, in the columns, categories and units of the user's own table."""
 
 from weald.explain.column_redundancy import Redundancy, redundancy
 from weald.explain.dependence import PartialDependence, partial_dependence

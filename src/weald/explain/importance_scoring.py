@@ -1,4 +1,4 @@
-"""The rows on which a column's worth is measured, and the measure."""
+"""The rows on which importance is measured, and the metrics that measure it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,70 +8,71 @@ import numpy as np
 
 from weald.cart.bags import out_of_bag_bits
 from weald.errors import InputError, suggestion
-from weald.explain import subject
-from weald.explain.perturbed_prediction import WhatIf
+from weald.explain.arguments import class_codes, leaves_rows_out, rows_to_explain, threads_of
+from weald.explain.labels import raw_scale
+from weald.explain.perturbed_prediction import PerturbedPredictor
 from weald.forest.out_of_bag_scores import out_of_bag_rows
 from weald.model.model import Model
 from weald.model.row_sketch import NEARLY_ALL, training_share
 from weald.table.frames import Table
 from weald.trees.matrix import by_rows
 
-_MEMBERS_A_LOT = 64
+_MEMBERS_PER_BATCH = 64
 
 
-def _squares(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    misses = predicted - truth
-    return np.einsum("...i,...i->...", misses, misses)
+def _squared_error(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    errors = predicted - truth
+    return np.einsum("...i,...i->...", errors, errors)
 
 
 def _brier(shares: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """As in scikit-learn: summed over the classes, and halved if there are two."""
-    return _squares(shares, truth) / (2 if truth.shape[-1] == 2 else 1)
+    return _squared_error(shares, truth) / (2 if truth.shape[-1] == 2 else 1)
 
 
-def _wrong(shares: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def _misclassified(shares: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return shares.argmax(axis=-1) != truth.argmax(axis=-1)
 
 
-def _surprise(shares: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def _log_loss(shares: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return -(truth * np.log(np.maximum(shares, np.finfo(float).eps))).sum(axis=-1)
 
 
-# What an importance is called, and each row's loss. The first of each is the default.
+# For each metric: the name of its importance, and the loss of each row. The first metric is the default.
 _Metrics = dict[str, tuple[str, Callable[[np.ndarray, np.ndarray], np.ndarray]]]
 _FOR_NUMBERS: _Metrics = {
-    "r2": ("drop in R²", _squares),
-    "rmse": ("rise in RMSE", _squares),
+    "r2": ("drop in R²", _squared_error),
+    "rmse": ("rise in RMSE", _squared_error),
     "mae": ("rise in MAE", lambda predicted, truth: np.abs(predicted - truth).sum(axis=-1)),
 }
 _FOR_CLASSES: _Metrics = {
     "brier": ("rise in Brier score", _brier),
-    "accuracy": ("drop in accuracy", _wrong),
-    "log_loss": ("rise in log loss", _surprise),
+    "accuracy": ("drop in accuracy", _misclassified),
+    "log_loss": ("rise in log loss", _log_loss),
 }
 
 
 @dataclass(frozen=True, eq=False)
-class Measure:
-    """An error on some rows, which can be added up a chunk at a time. Numbers are on the fitted scale."""
+class ErrorMeasure:
+    """A metric on fixed rows, which can be summed chunk by chunk. Targets are on the fitted scale."""
 
     model: Model
     metric: str
-    truth: np.ndarray  # Rows by outputs of the link.
+    truth: np.ndarray  # Shape (rows, outputs). Classes are one-hot.
     weights: np.ndarray  # These add up to one.
 
     @classmethod
     def of(
         cls, model: Model, metric: str | None, targets: np.ndarray, weights: np.ndarray | None
-    ) -> "Measure":
-        heads = model.link.classes_per_target
-        known = list(_FOR_CLASSES if heads else _FOR_NUMBERS)
-        if len(heads) > 1:
+    ) -> "ErrorMeasure":
+        classes_per_target = model.link.classes_per_target
+        known = list(_FOR_CLASSES if classes_per_target else _FOR_NUMBERS)
+        if len(classes_per_target) > 1:
             known.remove("accuracy")
         if metric is not None and metric not in known:
             raise InputError(f"The metric {metric!r} does not suit this model. {suggestion(metric, known)}")
-        if heads:
-            targets = np.hstack([targets[:, [at]] == np.arange(n) for at, n in enumerate(heads)])
+        if classes_per_target:
+            targets = np.hstack([targets[:, [at]] == np.arange(n) for at, n in enumerate(classes_per_target)])
         weights = np.ones(len(targets)) if weights is None else weights
         if not weights.any():
             raise InputError("Every row has a weight of zero. Give some rows a weight.")
@@ -80,10 +81,10 @@ class Measure:
     @property
     def name(self) -> str:
         name = (_FOR_NUMBERS | _FOR_CLASSES)[self.metric][0]
-        return f"{name} of {subject.raw_scale(self.model)}" if self.model.transform else name
+        return f"{name} of {raw_scale(self.model)}" if self.model.transform else name
 
     def loss(self, rows: slice, predicted: np.ndarray) -> np.ndarray:
-        """These rows' part of the mean loss. Any axes between the rows and the outputs are kept."""
+        """These rows' part of the mean loss. `predicted` has shape (rows, ..., outputs)."""
         truth = np.expand_dims(self.truth[rows], tuple(range(1, predicted.ndim - 1)))
         losses = (_FOR_NUMBERS | _FOR_CLASSES)[self.metric][1](predicted, truth)
         return np.einsum("i,i...->...", self.weights[rows], losses)
@@ -95,30 +96,35 @@ class Measure:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    what_if: WhatIf
-    measure: Measure
-    rows: str  # What the rows are to the model.
+class ScoredRows:
+    predictor: PerturbedPredictor
+    measure: ErrorMeasure
+    rows: str  # "held-out", "out-of-bag", "training" or "partly training".
     n_given: int
 
 
 def targets_of(
     estimator: Any, table: Table, y: Any, sample_weight: Any
 ) -> tuple[np.ndarray, np.ndarray, Any]:
-    """The answers as given and as learners see them, and the weights. A class never seen has the code -1."""
+    """The target as given, the target as encoded for fitting, and the weights.
+
+    A class that was not in training has the code -1.
+    """
     actual, weights = estimator._actual(table, y, sample_weight)
     outcome = estimator._model.outcome
     if not outcome.classes:
         with np.errstate(all="ignore"):
             targets = outcome.to_targets(actual)
         if not np.isfinite(targets).all():
-            raise InputError(f"The model fits the {outcome.transform} of its target, which some rows lack.")
+            raise InputError(
+                f"The model takes the {outcome.transform} of its target, and some rows have none."
+            )
         return actual, targets, weights
     columns = zip(actual.reshape(len(actual), -1).T, outcome.classes, strict=True)
-    return actual, np.column_stack([subject.class_codes(*pair) for pair in columns]), weights
+    return actual, np.column_stack([class_codes(*pair) for pair in columns]), weights
 
 
-def trial_of(
+def scored_rows(
     estimator: Any,
     table: Table,
     y: Any,
@@ -126,20 +132,20 @@ def trial_of(
     metric: str | None,
     max_rows: int | None,
     seed: Any,
-) -> Trial:
+) -> ScoredRows:
     """A forest's training table is scored out of bag, and any other table as it is."""
-    model, n_threads = estimator._model, subject.threads_of(estimator)
+    model, n_threads = estimator._model, threads_of(estimator)
     actual, targets, weights = targets_of(estimator, table, y, sample_weight)
     features, counted = model.encode(table, n_threads), None
     is_training = model.training_rows(features) is not None
-    if is_training and subject.leaves_rows_out(model, table):
-        seen, kept = out_of_bag_rows(model, table, actual, n_threads), model.origin.kept_rows()
-        kind, features, targets = "out-of-bag", seen.features, seen.targets
+    if is_training and leaves_rows_out(model, table):
+        out_of_bag, kept = out_of_bag_rows(model, table, actual, n_threads), model.origin.kept_rows()
+        kind, features, targets = "out-of-bag", out_of_bag.features, out_of_bag.targets
         weights = weights if weights is None or kept is None else weights[kept]
-        rows = subject.sample_rows(len(targets), max_rows, seed)
-        lots = np.array_split(seen.seeds, -(-len(seen.seeds) // _MEMBERS_A_LOT))
-        words = (out_of_bag_bits(seen.bags, seeds, n_threads) for seeds in lots)
-        counted = np.vstack([some[:, rows >> 6] >> (rows & 63) & 1 == 1 for some in words])
+        rows = rows_to_explain(len(targets), max_rows, seed)
+        batches = np.array_split(out_of_bag.seeds, -(-len(out_of_bag.seeds) // _MEMBERS_PER_BATCH))
+        bits = (out_of_bag_bits(out_of_bag.bags, seeds, n_threads) for seeds in batches)
+        counted = np.vstack([some[:, rows >> 6] >> (rows & 63) & 1 == 1 for some in bits])
         n_given = len(targets) if len(rows) < len(targets) else int(counted.any(axis=0).sum())
         rows, counted = rows[counted.any(axis=0)], counted[:, counted.any(axis=0)]
         if not len(rows):
@@ -149,6 +155,8 @@ def trial_of(
             model.row_sketch, features, targets if model.link.classes_per_target else actual
         )
         kind = "training" if share >= NEARLY_ALL else "partly training" if share else "held-out"
-        rows, n_given = subject.sample_rows(len(targets), max_rows, seed), len(targets)
-    measure = Measure.of(model, metric, targets[rows], None if weights is None else weights[rows])
-    return Trial(WhatIf(model.core, by_rows(features)[rows], n_threads, counted), measure, kind, n_given)
+        rows, n_given = rows_to_explain(len(targets), max_rows, seed), len(targets)
+    measure = ErrorMeasure.of(model, metric, targets[rows], None if weights is None else weights[rows])
+    return ScoredRows(
+        PerturbedPredictor(model.core, by_rows(features)[rows], n_threads, counted), measure, kind, n_given
+    )

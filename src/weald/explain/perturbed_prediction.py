@@ -1,5 +1,7 @@
-"""A model's raw scores when some of each row's features are replaced: the work behind shuffling a column,
-partial dependence and decision boundaries."""
+"""A model's raw scores when some features of each row are replaced.
+
+Permutation importance, partial dependence and decision boundaries are all computed from these.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,15 +24,15 @@ _MOST_CHUNK_ROWS = 1 << 11
 
 
 @dataclass(frozen=True, eq=False)
-class WhatIf:
+class PerturbedPredictor:
     core: Core
     features: Any  # An array, or sparse rows.
     n_threads: int
-    counted: np.ndarray | None = None  # Members by rows: whether a member scores a row. By default all do.
+    counted: np.ndarray | None = None  # Shape (members, rows): who predicts each row. By default, all.
 
     @cached_property
     def raw(self) -> np.ndarray:
-        """Rows by outputs, with nothing replaced."""
+        """The raw scores with nothing replaced, of shape (rows, outputs)."""
         if self.counted is None:
             return self.core.raw(self.features, self.n_threads)
         assert isinstance(self.core, Ensemble)
@@ -47,10 +49,12 @@ class WhatIf:
         variants: Callable[[slice], np.ndarray],
         summarise: Callable[[slice, np.ndarray], Summary],
     ) -> list[Summary]:
-        """`summarise` each chunk of rows' raw scores, which are rows by players by variants by outputs.
+        """Calls `summarise` on the raw scores of each chunk of rows, of shape (rows, players, variants,
+        outputs).
 
-        `players` has each feature's player, or `FIXED`. A player's features are replaced together, by
-        what `variants` gives for the chunk: rows (or one row for all) by features by variants.
+        A player is a set of features that are replaced together. `players` has each feature's player, or
+        `FIXED` if it is never replaced. `variants` gives a chunk's new values, of shape (rows, features,
+        variants). It may give one row for all.
         """
         core, (n_rows, n_features) = self.core, self.features.shape
         cells = n_variants * (int(players.max()) + 1) * core.n_outputs + n_features * min(n_variants, 8)

@@ -1,4 +1,4 @@
-"""`trust`: for each row, the reasons to doubt its prediction."""
+"""`trust`: how much a forest's trees disagree on each row, and which values are out of range."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from weald.errors import InputError
-from weald.explain import subject
+from weald.explain.arguments import model_of, row_labels, table_of, threads_of
 from weald.model.ensemble import Ensemble
 from weald.model.model import Model
 from weald.runtime.results import Result
@@ -26,41 +26,52 @@ class Trust(Result):
 
     table: pd.DataFrame
     outside: pd.DataFrame
-    """For each row, whether its value is outside, in each column where any is."""
+    """True where a value is outside the training data. It has only the columns with such a value."""
     measure: str
 
     def title(self) -> str:
         count = int(self.outside.any(axis=1).sum())
-        return f"{count:,} of {len(self.table):,} rows hold values outside what training saw"
+        return f"{count:,} of {len(self.table):,} rows have values outside the training data"
 
     def shown(self) -> pd.DataFrame:
         table = self.table.dropna(axis="columns", how="all")
         return table.assign(outside=[", ".join(map(str, names)) for names in table["outside"]])
 
     def notes(self) -> list[str]:
-        return [self.measure, "Outside is a number or date beyond the range of training, or an unseen level."]
+        return [
+            self.measure,
+            "Outside means a number or date beyond the training range, or an unseen category.",
+        ]
 
 
 def trust(model: Any, X: Any) -> Trust:
-    """For each row: how far a forest's trees disagree, and which values lie outside what training saw."""
-    fitted, table = subject.fitted(model, "trust"), subject.table_of(X)
+    """For each row: how much a forest's trees disagree, and which values are outside the training data.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted weald model. It must have one target.
+    X : table
+        The rows to check.
+    """
+    fitted, table = model_of(model, "trust"), table_of(X)
     if len(fitted.link.classes_per_target) > 1 or (
         not fitted.link.classes_per_target and fitted.core.n_outputs > 1
     ):
         raise InputError("The model predicts several targets. `trust` takes a model of one.")
-    features, n_threads = fitted.encode(table, model.n_jobs), subject.threads_of(model)
+    features, n_threads = fitted.encode(table, model.n_jobs), threads_of(model)
     raw, core = fitted.core.raw(features, n_threads), fitted.core
     if isinstance(core, Ensemble) and core.averaged and core.n_members > 1:
         disagreement = _disagreement(fitted, by_rows(features), raw, n_threads)
         what = (
-            "share of trees that vote otherwise"
+            "share of trees that vote for another class"
             if fitted.link.classes_per_target
             else "trees' standard deviation"
         )
         measure = f"Disagreement is the {what}."
     else:
         disagreement, measure = np.full(len(raw), np.nan), "Only a forest has trees that can disagree."
-    labels = subject.row_labels(X, table.n_rows)
+    labels = row_labels(X, table.n_rows)
     outside = pd.DataFrame(_outside(fitted, table, features), labels)
     names: list[tuple[Name, ...]] = [()] * table.n_rows
     for name, flags in outside.items():

@@ -1,4 +1,4 @@
-"""`neighbors`: the rows that a model treats most alike."""
+"""`neighbors`: the rows that most often reach the same leaves as a given row."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from weald.explain import subject
+from weald.explain.arguments import model_of, require_count, row_labels, table_of, threads_of
 from weald.explain.kernels.proximity import NO_ROW, nearest
 from weald.runtime.results import Result
 
@@ -14,7 +14,7 @@ from weald.runtime.results import Result
 @dataclass(frozen=True, repr=False, eq=False)
 class Neighbors(Result):
     positions: np.ndarray
-    """Rows by neighbours, the nearest first, as positions in `among`; -1 once no more rows share a leaf."""
+    """Positions in `among`, of shape (rows, k), the nearest first. It is -1 if no more rows share a leaf."""
     similarity: np.ndarray
     """The share of trees in which the two rows reach the same leaf."""
     row_labels: pd.Index
@@ -22,7 +22,7 @@ class Neighbors(Result):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each pair. Rows of a pandas frame go by their labels, and others by position."""
+        """A row for each pair. Rows of a pandas frame are named by label, and others by position."""
         rows, ranks = np.nonzero(self.positions != NO_ROW)
         pairs = {
             "rank": ranks + 1,
@@ -39,18 +39,25 @@ class Neighbors(Result):
 
 
 def neighbors(model: Any, X: Any, among: Any = None, *, k: int = 5) -> Neighbors:
-    """For each row of `X`, the `k` rows of `among` that most often reach the same leaf as it does.
+    """For each row of `X`, the `k` rows that most often reach the same leaf as it does.
 
-    Without `among`, they are found among the other rows of `X`.
+    Parameters
+    ----------
+    model : estimator
+        A fitted weald model. It must be made of trees.
+    X : table
+        The rows whose neighbours are wanted.
+    among : table, optional
+        The rows to search. By default they are the other rows of `X`.
+    k : int, default 5
+        The number of neighbours for each row.
     """
-    fitted, table = subject.fitted(model, "neighbors"), subject.table_of(X)
-    subject.require_count(k, "k")
+    fitted, table = model_of(model, "neighbors"), table_of(X)
+    require_count(k, "k")
     ensemble, features = fitted.ensemble, fitted.encode(table, model.n_jobs)
     trees = ensemble.only("main").trees if ensemble.averaged else ensemble.trees
-    others = features if among is None else fitted.encode(subject.table_of(among), model.n_jobs)
+    others = features if among is None else fitted.encode(table_of(among), model.n_jobs)
     n_others = others.shape[0]
-    positions, shared = nearest(
-        trees, features, others, min(k, n_others), among is None, subject.threads_of(model)
-    )
-    labels = subject.row_labels(X, table.n_rows), subject.row_labels(X if among is None else among, n_others)
+    positions, shared = nearest(trees, features, others, min(k, n_others), among is None, threads_of(model))
+    labels = row_labels(X, table.n_rows), row_labels(X if among is None else among, n_others)
     return Neighbors(positions, shared / len(trees.index), *labels)

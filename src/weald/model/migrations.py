@@ -37,6 +37,7 @@ _OLD_FIELDS = {
     ("cut", "children"): {"cut": "threshold"},
     ("kind", "heads"): {"heads": "classes_per_target"},
     ("fingerprint", "seen"): {"seen": "row_sketch"},
+    ("categories", "knots"): {"categories": "categoricals"},
     ("name", "levels"): {"levels": "categories"},
     ("source", "operation"): {"scores": "encodings", "otherwise": "unseen_encoding"},
 }

@@ -22,7 +22,7 @@ from weald.trees.storage import Trees
 CORES = {
     "trees": "weald.model.ensemble:Ensemble",
     "network": "weald.neural.network:Network",
-    "folded network": "weald.neural.cross_fitted_network:FoldedNetwork",
+    "folded network": "weald.neural.cross_fitted_network:CrossFittedNetwork",
 }
 
 _MAY_HOLD_LABELS = ("classes", "an attribute")  # Every other array is of numbers.

@@ -1,4 +1,4 @@
-"""Embeddings for a network's own training rows, learned without those rows' targets and on its own axes."""
+"""A network that also stores cross-fitted embeddings for its own training rows."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -12,21 +12,21 @@ from weald.neural.network import Network
 
 
 @dataclass(frozen=True, eq=False)
-class FoldedNetwork(Network):
-    """A network, and for each fold of its training rows the vectors that the other folds give rare levels."""
+class CrossFittedNetwork(Network):
+    """A network and, for each fold, the vectors of rare categories as trained on the other folds."""
 
     kind: ClassVar[str] = "folded network"
 
-    rare: tuple[np.ndarray, ...]  # For each category, the rows of its embedding that differ between folds.
-    vectors: tuple[tuple[np.ndarray, ...], ...]  # By fold and category, those rows.
+    rare: tuple[np.ndarray, ...]  # For each embedding, its rows that differ between folds.
+    vectors: tuple[tuple[np.ndarray, ...], ...]  # Those rows, for each fold and embedding.
     folds: np.ndarray  # Each training row's fold.
-    hashes: np.ndarray  # Of each training row's features. Empty, as `folds` is, if no level is rare.
+    hashes: np.ndarray  # Of each training row's features. Empty, as `folds` is, if no category is rare.
 
     def folds_of(self, features: np.ndarray) -> np.ndarray:
         """Each row's fold, or -1 for a new row.
 
-        Training rows are known in any order or selection. Only among rows with equal features does it take
-        the whole table to say which is which.
+        Training rows are recognised in any order or subset. Rows with equal features are recognised only in
+        the whole training table, in its original order.
         """
         hashes = row_hashes(features) if len(self.hashes) else np.zeros(len(features), np.uint64)
         if np.array_equal(hashes, self.hashes):
@@ -36,9 +36,9 @@ class FoldedNetwork(Network):
         return np.append(self.folds[alone], -1)[known[alone].get_indexer(hashes)]
 
     def embed(self, at: int, features: np.ndarray, folds: np.ndarray, out: np.ndarray) -> None:
-        """Writes each row's vector for one category."""
+        """Writes each row's vector for the categorical input at position `at`."""
         table, rare = self.members[0].tables[at], self.rare[at]
-        rows = self.members[0].inputs.categories[at].rows(features)
+        rows = self.members[0].inputs.categoricals[at].rows(features)
         place = np.full(len(table), -1)
         place[rare] = np.arange(len(rare))
         folded = (folds >= 0) & (place[rows] >= 0)

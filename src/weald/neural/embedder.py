@@ -16,7 +16,7 @@ from weald.errors import InputError
 from weald.estimators.base import parameters
 from weald.estimators.parameters import Rules, one_of
 from weald.model.outcome import Transform
-from weald.neural.cross_fitted_network import FoldedNetwork
+from weald.neural.cross_fitted_network import CrossFittedNetwork
 from weald.neural.estimators import NETWORK_RULES, NetworkEstimator, fitted_attributes
 from weald.neural.network import Network, require_dense
 from weald.neural.results import axis_names
@@ -28,14 +28,14 @@ from weald.table.frames import Table
 class EntityEmbedder(TransformerMixin, NetworkEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Replaces each categorical column by the embedding that a network learns for it.
 
-    A training row gets vectors that were learned without its own target, so the next model, and its
-    out-of-bag score, meet the same kind of vector in training as afterwards. It takes the parameters of
+    A training row gets vectors that were learned without its own target, so the next model
+    does not overfit them, and its out-of-bag score is fair. It takes the parameters of
     `NetworkRegressor`.
 
     Parameters
     ----------
     task : {"auto", "regression", "classification"}, default "auto"
-        By default text, yes and no, and up to 10 whole numbers are classes.
+        By default the target is classes if it is text, boolean, or has at most 10 distinct whole numbers.
     """
 
     _rules: ClassVar[Rules] = NETWORK_RULES | {"task": (one_of("auto", "regression", "classification"),)}
@@ -54,63 +54,82 @@ class EntityEmbedder(TransformerMixin, NetworkEstimator, auto_wrap_output_keys=N
         return replace(self._roles(), classify=classify)
 
     def _learn(self, training: Dataset) -> dict[str, Any]:
-        with self._learner(training) as learner:
+        with self._fitter(training) as fitter:
             from weald.neural.cross_fitting import cross_fit
 
-            learned, trainer = learner.learn()
-            core = cross_fit(cast(Network, learned.model.core), learner, trainer, learned.epochs)
-        return fitted_attributes(learned) | {"model_": replace(learned.model, core=core)}
+            result, trainer = fitter.fit()
+            core = cross_fit(cast(Network, result.model.core), fitter, trainer, result.epochs)
+        return fitted_attributes(result) | {"model_": replace(result.model, core=core)}
 
     def transform(self, X: Any) -> pd.DataFrame:
-        """A frame of numbers: `name.0`, `name.1`, ... for each category, beside the other features."""
+        """A frame of numbers: `name.0`, `name.1`, ... for each categorical column, and the other features.
+
+        Parameters
+        ----------
+        X : table
+            The rows to transform.
+        """
         core, features = self._core, self._model.encode(X, self.n_jobs)
         require_dense(features)
         layout, folds = self._layout(), core.folds_of(features)
         names = self.get_feature_names_out()
         vectors = np.empty((len(features), len(names)), features.dtype, order="F")
         start = 0
-        for slot, category, some in layout:
-            if category is None:
+        for slot, categorical, some in layout:
+            if categorical is None:
                 vectors[:, start] = features[:, slot]
             else:
-                core.embed(category, features, folds, vectors[:, start : start + len(some)])
+                core.embed(categorical, features, folds, vectors[:, start : start + len(some)])
             start += len(some)
         return pd.DataFrame(vectors, X.index if isinstance(X, pd.DataFrame) else None, names, copy=False)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the output columns.
+
+        Parameters
+        ----------
+        input_features : list, optional
+            The names of the input columns. Only their number is checked.
+        """
         if input_features is not None and len(input_features) != self.n_features_in_:
             raise InputError(
                 f"input_features should have length equal to the {self.n_features_in_} fitted on."
             )
         layout = self._layout()
-        taken = {some[0] for _, category, some in layout if category is None}
+        taken = {some[0] for _, categorical, some in layout if categorical is None}
         names = []
-        for _, category, some in layout:
+        for _, categorical, some in layout:
             for name in some:
-                while category is not None and name in taken:  # A column may already be called "shop.0".
+                while categorical is not None and name in taken:  # A column may already be called "shop.0".
                     name += "_"
                 names.append(name)
         return np.array(names, object)
 
     def set_output(self, *, transform: Any = None) -> "EntityEmbedder":
-        """The output is always a pandas frame."""
+        """The output is always a pandas frame.
+
+        Parameters
+        ----------
+        transform : str, optional
+            Ignored.
+        """
         return self
 
     @property
-    def _core(self) -> FoldedNetwork:
-        return cast(FoldedNetwork, self._model.core)
+    def _core(self) -> CrossFittedNetwork:
+        return cast(CrossFittedNetwork, self._model.core)
 
     def _layout(self) -> list[tuple[int, int | None, list[str]]]:
-        """Each run of output columns: its feature, its category unless it is passed on, and its names."""
-        categories = self._core.members[0].inputs.categories
-        embedded = {category.feature: at for at, category in enumerate(categories)}
+        """For each block of output columns: its feature, its embedding if it has one, and their names."""
+        categoricals = self._core.members[0].inputs.categoricals
+        embedded = {categorical.feature: at for at, categorical in enumerate(categoricals)}
         layout: list[tuple[int, int | None, list[str]]] = []
         for slot, feature in enumerate(self._model.schema.features):
             if feature.operation not in ("code", "unseen"):
                 layout.append((slot, None, [feature.name]))
             if slot in embedded:
                 layout.append(
-                    (slot, embedded[slot], axis_names(feature.name, categories[embedded[slot]].width))
+                    (slot, embedded[slot], axis_names(feature.name, categoricals[embedded[slot]].width))
                 )
         return layout
 

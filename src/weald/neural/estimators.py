@@ -13,12 +13,12 @@ from weald.estimators import parameters as allowed
 from weald.estimators.base import Classifier, Estimator, Regressor, parameters
 from weald.estimators.parameters import RULES, Allowed, Rules, check_parameters
 from weald.neural.network import Network
-from weald.neural.params import NetworkSettings, SharedNetworkSettings
+from weald.neural.params import NetworkParams, SharedNetworkParams
 from weald.neural.results import Embedding, Losses, RangeTest
 from weald.table.frames import as_table
 
 if TYPE_CHECKING:
-    from weald.neural.fit import Learned, Learner
+    from weald.neural.fit import NetworkFit, NetworkFitter
 
 _WIDEST = 8192
 
@@ -63,36 +63,54 @@ NETWORK_RULES: Rules = RULES | {
 
 
 @parameters
-class NetworkEstimator(Estimator, SharedNetworkSettings):
+class NetworkEstimator(Estimator, SharedNetworkParams):
     _rules: ClassVar[Rules] = NETWORK_RULES
     _saved_attributes = (*Estimator._saved_attributes, "epochs_", "train_loss_", "validation_loss_")
 
-    def _learner(self, training: Dataset) -> "AbstractContextManager[Learner]":
-        from weald.neural.fit import learner
+    def _fitter(self, training: Dataset) -> "AbstractContextManager[NetworkFitter]":
+        from weald.neural.fit import fitter
 
-        return learner(training, self._settings(NetworkSettings), self._seed(), self._n_threads)
+        return fitter(training, self._settings(NetworkParams), self._seed(), self._n_threads)
 
     def _learn(self, training: Dataset) -> dict[str, Any]:
-        with self._learner(training) as learner:
-            return fitted_attributes(learner.learn()[0])
+        with self._fitter(training) as fitter:
+            return fitted_attributes(fitter.fit()[0])
 
     def find_learning_rate(self, X: Any, y: Any = None, sample_weight: Any = None) -> RangeTest:
-        """Trains a throwaway network for a batch at each of some rising rates. The estimator is unchanged."""
+        """The learning rate range test: the loss of one batch at each of many rising rates.
+
+        The result has a `suggestion`. The estimator is not changed.
+
+        Parameters
+        ----------
+        X : table
+            The training rows.
+        y : str or array
+            The target: a column's name or one value per row.
+        sample_weight : str or array, optional
+            The rows' weights: a column's name or one value per row.
+        """
         check_parameters(type(self).__name__, self._parameters(), self._rules)
         table = as_table(X)
         training = prepare(table, y, sample_weight, self._roles_for(table, y), self._n_threads)
-        with self._learner(training) as learner:
-            return RangeTest.of(*learner.range_test())
+        with self._fitter(training) as fitter:
+            return RangeTest.of(*fitter.range_test())
 
     def embedding(self, column: Any) -> Embedding:
-        """A categorical column's embedding, with `.table`, `.nearest(level)` and `.plot()`."""
+        """A categorical column's embedding, with `.table`, `.nearest(category)` and `.plot()`.
+
+        Parameters
+        ----------
+        column : str
+            The column's name.
+        """
         return Embedding.of(self._model, cast(Network, self._model.core).members[0], column)
 
     @property
     def embedding_sizes_(self) -> dict[str, int]:
         """The width of each categorical column's embedding."""
-        categories = cast(Network, self._model.core).members[0].inputs.categories
-        in_order = sorted(categories, key=lambda category: category.feature)
+        categoricals = cast(Network, self._model.core).members[0].inputs.categoricals
+        in_order = sorted(categoricals, key=lambda categorical: categorical.feature)
         return {self._model.schema.features[one.feature].name: one.width for one in in_order}
 
     @property
@@ -105,12 +123,12 @@ class NetworkEstimator(Estimator, SharedNetworkSettings):
         return Losses(table, measure, self.epochs_ if stopped else None)
 
 
-def fitted_attributes(learned: "Learned") -> dict[str, Any]:
+def fitted_attributes(result: "NetworkFit") -> dict[str, Any]:
     return {
-        "model_": learned.model,
-        "epochs_": learned.epochs,
-        "train_loss_": learned.train_loss,
-        "validation_loss_": learned.validation_loss,
+        "model_": result.model,
+        "epochs_": result.epochs,
+        "train_loss_": result.train_loss,
+        "validation_loss_": result.validation_loss,
     }
 
 
@@ -126,19 +144,19 @@ class NetworkRegressor(Regressor, NetworkEstimator):
     layers : sequence of int, default (500, 250)
         The widths of the hidden layers.
     dropout : float, default 0.1
-        The share of each hidden layer that a step leaves out.
+        The share of each hidden layer that is dropped in each training step.
     weight_decay : float, default 0.05
-        AdamW's.
+        The weight decay of the AdamW optimiser.
     learning_rate : float, default 0.005
-        The peak of the one cycle. `find_learning_rate` suggests one.
+        The highest rate of the one-cycle schedule. `find_learning_rate` suggests one.
     batch_size : int, default "auto"
-        Rows a step.
+        The number of rows in each training step.
     epochs : int, default "auto"
-        Passes over the table.
+        The number of passes over the table.
     max_levels : int, default "auto"
         Columns of whole numbers with at most this many values are embedded too.
     embedding_sizes : dict, optional
-        Widths by column.
+        The width of each column's embedding, by name.
     embed_numbers : bool, default True
         Give each number a piecewise linear embedding.
     y_range : (float, float), optional
@@ -146,9 +164,9 @@ class NetworkRegressor(Regressor, NetworkEstimator):
     early_stopping : bool, default "auto"
         Find the number of epochs on held-out rows, and then train on all.
     validation_fraction : float or int, default 0.15
-        The share or number of those rows.
+        The share or number of rows held out for early stopping.
     n_iter_no_change : int, default "auto"
-        The epochs to wait for a lower loss on them.
+        Stop after this many epochs with no lower loss on the held-out rows.
     device : str, default "auto"
         "cpu", "cuda", "cuda:N" or "mps". By default a GPU if there is one.
     verbose : int, default 0

@@ -1,4 +1,4 @@
-"""Learns a network: a trial on held-out rows finds the number of epochs, and then all the rows are fitted."""
+"""Fits a network: early stopping finds the number of epochs, and then it is trained on all the rows."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,11 +14,11 @@ from weald.dataset.params import is_auto
 from weald.dataset.splits import Split, hold_out
 from weald.errors import InputError, needing_extra
 from weald.model.model import Model
-from weald.neural.input_selection import survey
+from weald.neural.input_selection import select_inputs
 from weald.neural.inputs import Inputs
 from weald.neural.network import Member, Network, require_dense
 from weald.neural.objective import Objective
-from weald.neural.params import FEWEST_ROWS_TO_HOLD_OUT, NetworkSettings
+from weald.neural.params import FEWEST_ROWS_TO_HOLD_OUT, NetworkParams
 from weald.table.features import UnseenFlag
 
 with needing_extra("neural"):
@@ -29,40 +29,40 @@ _RANGE_TESTED = np.geomspace(1e-6, 10, 120)
 
 
 @dataclass(frozen=True, eq=False)
-class Learned:
+class NetworkFit:
     model: Model
     epochs: int
     train_loss: np.ndarray
     validation_loss: np.ndarray
 
 
-class Learner:
-    """One table and one set of settings, for any number of networks. Use it through `learner`."""
+class NetworkFitter:
+    """Trains networks on one table with one set of parameters. Use it through `fitter`."""
 
-    def __init__(self, training: Dataset, settings: NetworkSettings, seed: int) -> None:
+    def __init__(self, training: Dataset, params: NetworkParams, seed: int) -> None:
         require_dense(training.features)
         self.table = _with_unseen_flags(training)
-        self.training = _in_one_form(self.table) if training.n_rows < FEWEST_ROWS_TO_HOLD_OUT else self.table
-        self.settings = settings.settled(self.training.n_rows)
-        self.must_stop = not is_auto(settings.early_stopping)
-        self.objective = Objective.of(self.training, settings.y_range)
-        self.device = choose_device(settings.device)
+        self.training = _canonical(self.table) if training.n_rows < FEWEST_ROWS_TO_HOLD_OUT else self.table
+        self.params = params.settled(self.training.n_rows)
+        self.must_stop = not is_auto(params.early_stopping)
+        self.objective = Objective.of(self.training, params.y_range)
+        self.device = choose_device(params.device)
         self.random = np.random.default_rng(seed)
 
     def trainer(self, training: Dataset, inputs: Inputs | None = None) -> Trainer:
-        inputs = inputs or survey(training, self.settings)
-        return Trainer(training, inputs, self.objective, self.settings, self.device, self.random)
+        inputs = inputs or select_inputs(training, self.params)
+        return Trainer(training, inputs, self.objective, self.params, self.device, self.random)
 
-    def learn(self) -> tuple[Learned, Trainer]:
+    def fit(self) -> tuple[NetworkFit, Trainer]:
         """The model, and the trainer of its first member."""
-        epochs, others, curves = self.settings.epochs, [], np.empty((0, 2))
-        if split := self._trial_split():
-            best, curves = self._trial(*map(self.training.take, split))
+        epochs, others, curves = self.params.epochs, [], np.empty((0, 2))
+        if split := self._validation_split():
+            best, curves = self._fit_with_early_stopping(*map(self.training.take, split))
             epochs = int(curves[:, 1].argmin()) + 1
-            # The trial's network is paid for, and the mean of two errs less. By time, though, it is stale.
+            # Averaging with this network costs nothing and lowers the error. With `time`, it is out of date.
             others = [best] if self.training.times is None else []
         trainer = self.trainer(self.training)
-        losses = np.array(list(trainer.cycle(np.arange(self.training.n_rows), epochs, "Dataset")))
+        losses = np.array(list(trainer.cycle(np.arange(self.training.n_rows), epochs, "Training")))
         table, core = self.table, Network((self._frozen(trainer), *others), self.objective.output)
         lows, highs = (pick.reduce(table.features).astype(np.float64) for pick in (np.fmin, np.fmax))
         model = Model(
@@ -72,16 +72,16 @@ class Learner:
             table.outcome,
             table.origin(lows, highs),
         )
-        return Learned(model, epochs, curves[:, 0] if split else losses, curves[:, 1]), trainer
+        return NetworkFit(model, epochs, curves[:, 0] if split else losses, curves[:, 1]), trainer
 
     def _frozen(self, trainer: Trainer) -> Member:
-        trainer.require_sound(all(one.isfinite().all() for one in trainer.module.state_dict().values()))
+        trainer.require_finite_loss(all(one.isfinite().all() for one in trainer.module.state_dict().values()))
         return trainer.module.freeze()
 
-    def _trial_split(self) -> Split | None:
-        if not self.settings.early_stopping:
+    def _validation_split(self) -> Split | None:
+        if not self.params.early_stopping:
             return None
-        training, size = self.training, self.settings.validation_fraction
+        training, size = self.training, self.params.validation_fraction
         try:
             return hold_out(
                 training.n_rows,
@@ -95,17 +95,17 @@ class Learner:
                 raise
             return None
 
-    def _trial(self, trained: Dataset, held: Dataset) -> tuple[Member, np.ndarray]:
+    def _fit_with_early_stopping(self, trained: Dataset, held: Dataset) -> tuple[Member, np.ndarray]:
         """The network at its best epoch, and each epoch's loss on the trained and on the held-out rows."""
         trainer, curves, best_epoch = self.trainer(trained), [], 0
-        cycle = trainer.cycle(np.arange(trained.n_rows), self.settings.epochs, "Finding the number of epochs")
+        cycle = trainer.cycle(np.arange(trained.n_rows), self.params.epochs, "Finding the number of epochs")
         score = trainer.scorer(held)
         with closing(cycle):
             for epoch, loss in enumerate(cycle):
                 curves.append((loss, score()))
                 if not epoch or curves[epoch][1] < curves[best_epoch][1]:
                     best, best_epoch = self._frozen(trainer), epoch
-                if epoch - best_epoch >= self.settings.n_iter_no_change:
+                if epoch - best_epoch >= self.params.n_iter_no_change:
                     break
         return best, np.array(curves)
 
@@ -124,13 +124,13 @@ class Learner:
 
 
 @contextmanager
-def learner(training: Dataset, settings: NetworkSettings, seed: int, n_threads: int) -> Iterator[Learner]:
+def fitter(training: Dataset, params: NetworkParams, seed: int, n_threads: int) -> Iterator[NetworkFitter]:
     with training_with(n_threads):
-        yield Learner(training, settings, seed)
+        yield NetworkFitter(training, params, seed)
 
 
 def _with_unseen_flags(training: Dataset) -> Dataset:
-    """Where gaps have an embedding of their own, an unseen level must not pass for one."""
+    """Adds a flag for unseen categories where missing values have a vector, since both are encoded as NaN."""
     flags = [
         UnseenFlag(feature.source, f"{feature.name}.unseen")
         for feature, column in zip(training.schema.features, training.features.T, strict=True)
@@ -142,8 +142,8 @@ def _with_unseen_flags(training: Dataset) -> Dataset:
     return replace(training, schema=training.schema.with_features(flags), features=features)
 
 
-def _in_one_form(training: Dataset) -> Dataset:
-    """A tiny table sorted, and with repeated rows as weights, since there chance would decide the most."""
+def _canonical(training: Dataset) -> Dataset:
+    """A tiny table sorted, with duplicates merged into weights, so that row order cannot affect the fit."""
     keys = [one for one in (training.times, training.groups) if one is not None]
     cells = np.column_stack([training.features, training.targets, *keys]).astype(np.float64)
     _, first, copy_of = np.unique(cells.view(np.int64), axis=0, return_index=True, return_inverse=True)

@@ -1,4 +1,4 @@
-"""Sorts a table's features into categories and numbers, and measures them for a network."""
+"""Decides which features a network embeds as categories, and how it scales the numbers."""
 
 from collections.abc import Mapping
 
@@ -7,34 +7,34 @@ import numpy as np
 from weald.dataset.dataset import Dataset
 from weald.dataset.params import is_auto
 from weald.errors import InputError, suggestion
-from weald.neural.inputs import LARGEST, Category, Inputs, tame
-from weald.neural.params import NetworkSettings
+from weald.neural.inputs import LARGEST, CategoricalInput, Inputs, robust_scale
+from weald.neural.params import NetworkParams
 from weald.table.features import Feature
 
 N_PIECES = 24
-_MOST_CUT_NUMBERS = 128  # In a wider table, pieces cost more time than they win.
-_MOST_AUTO_LEVELS = 9000
+_MOST_EMBEDDED_NUMBERS = 128  # In a wider table, pieces cost more time than they win.
+_MOST_AUTO_CATEGORIES = 9000
 _MOST_WEIGHTS = 2**22  # In one embedding, unless the user sets its width.
 _SAMPLE = 20_000
 _TRENDS = ("year", "elapsed")
 
 
-def published_width(n_levels: int) -> int:
+def default_width(n_categories: int) -> int:
     """fastai's rule of thumb."""
-    return max(1, min(600, round(1.6 * n_levels**0.56)))
+    return max(1, min(600, round(1.6 * n_categories**0.56)))
 
 
-def survey(training: Dataset, settings: NetworkSettings) -> Inputs:
+def select_inputs(training: Dataset, params: NetworkParams) -> Inputs:
     features = list(training.schema.features)
     unseen = {one.source: at for at, one in enumerate(features) if one.operation == "unseen"}
-    categories, numbers, flagged = [], {}, {}
+    categoricals, numbers, flagged = [], {}, {}
     for at, feature in enumerate(features):
         column = training.features[:, at]
         values, counts = np.unique(column, return_counts=True)
-        if feature.operation == "code" or _is_category(feature, column, values, training, settings):
-            levels = _worth_learning(values, counts)
-            width = _width(feature.name, int(np.count_nonzero(levels == levels)), settings.embedding_sizes)
-            categories.append(Category(at, levels, width, unseen.get(feature.source)))
+        if feature.operation == "code" or _is_categorical(feature, column, values, training, params):
+            kept = _worth_learning(values, counts)
+            width = _width(feature.name, int(np.count_nonzero(kept == kept)), params.embedding_sizes)
+            categoricals.append(CategoricalInput(at, kept, width, unseen.get(feature.source)))
         if feature.operation == "code" or len(values) == 1:
             continue
         # A whole number that is embedded stays a number too, which keeps its order and places new values.
@@ -42,39 +42,43 @@ def survey(training: Dataset, settings: NetworkSettings) -> Inputs:
             flagged[feature.source] = at
             values, counts = values[:-1], counts[:-1]
         if len(values) > 1:
-            numbers[at] = _measure(values.astype(np.float64).clip(-LARGEST, LARGEST), counts, feature)
+            numbers[at] = _scaling_and_knots(
+                values.astype(np.float64).clip(-LARGEST, LARGEST), counts, feature
+            )
 
-    embedded = [features[one.feature].name for one in categories]
-    for name in {str(name) for name in settings.embedding_sizes or ()}.difference(embedded):
+    embedded = [features[one.feature].name for one in categoricals]
+    for name in {str(name) for name in params.embedding_sizes or ()}.difference(embedded):
         raise InputError(
             f"embedding_sizes names {name!r}, which is not categorical. Make it so with "
             f"column_types={{{name!r}: 'text'}}. {suggestion(name, embedded) if embedded else ''}".strip()
         )
-    cut = [at for at, (_, knots) in numbers.items() if knots is not None and settings.embed_numbers]
-    cut = cut if len(cut) <= _MOST_CUT_NUMBERS else []
-    order = list(dict.fromkeys([*cut, *numbers]))
+    piecewise = [at for at, (_, knots) in numbers.items() if knots is not None and params.embed_numbers]
+    piecewise = piecewise if len(piecewise) <= _MOST_EMBEDDED_NUMBERS else []
+    order = list(dict.fromkeys([*piecewise, *numbers]))
     return Inputs(
-        tuple(sorted(categories, key=lambda category: category.width)),
+        tuple(sorted(categoricals, key=lambda categorical: categorical.width)),
         np.array(order, np.int64),
         np.array([numbers[at][0] for at in order]).reshape(-1, 4).T,
-        np.array([numbers[at][1] for at in cut]).reshape(-1, N_PIECES + 1),
+        np.array([numbers[at][1] for at in piecewise]).reshape(-1, N_PIECES + 1),
         np.array(list(flagged.values()), np.int64),
     )
 
 
-def _width(name: str, n_levels: int, chosen: Mapping | None) -> int:
+def _width(name: str, n_categories: int, chosen: Mapping | None) -> int:
     by_name = {str(key): int(width) for key, width in (chosen or {}).items()}
-    return by_name.get(name) or int(min(published_width(n_levels), max(4, _MOST_WEIGHTS // (n_levels + 1))))
+    return by_name.get(name) or int(
+        min(default_width(n_categories), max(4, _MOST_WEIGHTS // (n_categories + 1)))
+    )
 
 
 def _worth_learning(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Where most rows have a level to themselves, such levels could only memorise targets."""
+    """The values to embed. If most rows have a unique value, those are dropped: they would only memorise."""
     alone = counts == 1
     return (values[~alone] if alone.sum() > max(100, counts.sum() / 2) else values).astype(np.float64)
 
 
-def _is_category(
-    feature: Feature, column: np.ndarray, values: np.ndarray, training: Dataset, settings: NetworkSettings
+def _is_categorical(
+    feature: Feature, column: np.ndarray, values: np.ndarray, training: Dataset, params: NetworkParams
 ) -> bool:
     declared = training.roles.column_types or {}
     if feature.operation not in ("number", "date") or feature.part in (*_TRENDS, "dayofyear"):
@@ -86,12 +90,14 @@ def _is_category(
     values = values[~np.isnan(values)]
     if len(values) < 3 or (values != np.rint(values)).any():
         return False
-    if not is_auto(settings.max_levels):
-        return len(values) <= settings.max_levels
-    return N_PIECES < len(values) <= min(_MOST_AUTO_LEVELS, len(column) / 3) and _is_rough(column, training)
+    if not is_auto(params.max_levels):
+        return len(values) <= params.max_levels
+    return N_PIECES < len(values) <= min(_MOST_AUTO_CATEGORIES, len(column) / 3) and _acts_as_identifier(
+        column, training
+    )
 
 
-def _is_rough(column: np.ndarray, training: Dataset) -> bool:
+def _acts_as_identifier(column: np.ndarray, training: Dataset) -> bool:
     """Whether neighbouring values differ in their targets, as identifiers do and measurements do not.
 
     This is an analysis of variance: of single values, beyond what the column's quantile bins explain.
@@ -99,8 +105,8 @@ def _is_rough(column: np.ndarray, training: Dataset) -> bool:
     rows = (
         np.random.default_rng(0).permutation(len(column))[: 5 * _SAMPLE] if len(column) > 5 * _SAMPLE else ...
     )
-    _, level, counts = np.unique(column[rows], return_inverse=True, return_counts=True)
-    piece = np.unique((counts.cumsum() - counts / 2) * N_PIECES // len(level), return_inverse=True)[1][level]
+    _, code, counts = np.unique(column[rows], return_inverse=True, return_counts=True)
+    piece = np.unique((counts.cumsum() - counts / 2) * N_PIECES // len(code), return_inverse=True)[1][code]
     targets = training.targets[rows, 0]
     if not training.classes_per_target:
         targets = targets - targets.mean()
@@ -111,22 +117,22 @@ def _is_rough(column: np.ndarray, training: Dataset) -> bool:
         pairs, sums = np.unique(cell * training.classes_per_target[0] + targets, return_counts=True)
         return float((sums**2 / np.bincount(cell)[pairs // training.classes_per_target[0]]).sum())
 
-    by_level, total = explained(level), len(level) if training.classes_per_target else targets @ targets
-    between = (by_level - explained(piece)) / max(1, len(counts) - piece.max() - 1)
-    within = (total - by_level) / max(1, len(level) - len(counts))
+    by_value, total = explained(code), len(code) if training.classes_per_target else targets @ targets
+    between = (by_value - explained(piece)) / max(1, len(counts) - piece.max() - 1)
+    within = (total - by_value) / max(1, len(code) - len(counts))
     return bool(between > 2 * within)
 
 
-def _measure(
+def _scaling_and_knots(
     values: np.ndarray, counts: np.ndarray, feature: Feature
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """A number's scaling, and its knots unless it has only two values."""
+    """A number's scaling, and the knots of its piecewise linear embedding if it has over two values."""
     ranks = counts.cumsum()
     quantiles = values[np.searchsorted(ranks, np.linspace(0, ranks[-1], N_PIECES + 1))]
     low, median, high = quantiles[[N_PIECES // 4, N_PIECES // 2, 3 * N_PIECES // 4]]
     finite = values[np.abs(values) < LARGEST]
     spread = high - low if 0 < high - low < LARGEST / 2 else (np.ptp(finite) / 2 if len(finite) else 0)
-    # Later dates are read as the latest one seen: a trend carried on by a network is rarely right.
+    # Later dates are read as the latest one seen: a trend that a network extrapolates is rarely right.
     limits = values[[0, -1]] if feature.part in _TRENDS else (-LARGEST, LARGEST)
     scaling = np.array([median, spread or 1, *limits])
-    return scaling, tame(quantiles, scaling) if len(values) > 2 else None
+    return scaling, robust_scale(quantiles, scaling) if len(values) > 2 else None

@@ -1,4 +1,4 @@
-"""What a network reads of the encoded features: a row of an embedding for each category, and tame numbers."""
+"""A network's inputs: an embedding row for each categorical feature, and robustly scaled numbers."""
 
 from dataclasses import dataclass
 
@@ -6,19 +6,19 @@ import numpy as np
 
 from weald.errors import require_intact
 
-UNKNOWN = 0  # The row of every embedding that stands for a level never seen.
+UNKNOWN = 0  # The row of every embedding that stands for an unseen category.
 LARGEST = 1e150  # Infinities become this, whose square is still finite.
 _SOFT_LIMIT = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Category:
-    """Row `i + 1` of the embedding is for `values[i]`. They rise, and end with NaN if training had gaps."""
+class CategoricalInput:
+    """Row `i + 1` of the embedding is for `values[i]`. They are sorted, and NaN (missing) is last."""
 
     feature: int
     values: np.ndarray
     width: int
-    unseen_feature: int | None = None  # Tells an unseen level from a gap, since both are encoded as NaN.
+    unseen_feature: int | None = None  # A flag for unseen categories, which like missing values are NaN.
 
     @property
     def n_rows(self) -> int:
@@ -36,22 +36,24 @@ class Category:
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    categories: tuple[Category, ...]
+    categoricals: tuple[CategoricalInput, ...]
     numbers: np.ndarray  # Positions among the features.
     scaling: np.ndarray  # For each number: its median, its spread, and the least and most that it may be.
-    knots: np.ndarray  # For each of the first few numbers, the ends of the pieces that it is cut into.
-    flagged: np.ndarray  # The features whose gaps get a flag.
+    knots: np.ndarray  # For each of the first few numbers, the ends of its linear pieces.
+    flagged: np.ndarray  # The features whose missing values get a flag.
 
-    def levels(self, features: np.ndarray) -> np.ndarray:
-        """Rows by categories: where to look in each embedding."""
-        found = np.empty((len(features), len(self.categories)), np.int32)
-        for at, category in enumerate(self.categories):
-            found[:, at] = category.rows(features)
+    def embedding_rows(self, features: np.ndarray) -> np.ndarray:
+        """The row to look up in each embedding, of shape (rows, categoricals)."""
+        found = np.empty((len(features), len(self.categoricals)), np.int32)
+        for at, categorical in enumerate(self.categoricals):
+            found[:, at] = categorical.rows(features)
         return found
 
     def scaled(self, features: np.ndarray) -> np.ndarray:
-        """Rows by numbers and then flags."""
-        return np.hstack([tame(features[:, self.numbers], self.scaling), np.isnan(features[:, self.flagged])])
+        """Shape (rows, numbers + flags): the scaled numbers, and then the flags for missing values."""
+        return np.hstack(
+            [robust_scale(features[:, self.numbers], self.scaling), np.isnan(features[:, self.flagged])]
+        )
 
     def pieces(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each piece starts, and the slope that takes it from 0 to 1. An empty piece stays at 0."""
@@ -59,17 +61,21 @@ class Inputs:
         return self.knots[:, :-1], (lengths > 1e-6) / np.maximum(lengths, 1e-6)
 
     def check(self, n_features: int) -> None:
-        used = [one.feature for one in self.categories] + [one.unseen_feature or 0 for one in self.categories]
+        used = [one.feature for one in self.categoricals] + [
+            one.unseen_feature or 0 for one in self.categoricals
+        ]
         for positions in (np.array(used, object), self.numbers, self.flagged):
             inside = positions.ndim == 1 and positions.dtype.kind in "iO"
             require_intact(inside and all(0 <= at < n_features for at in positions), "the network's inputs")
-        require_intact(all(is_matrix(one.values[None], 1, finite=False) for one in self.categories), "levels")
+        require_intact(
+            all(is_matrix(one.values[None], 1, finite=False) for one in self.categoricals), "the categories"
+        )
         require_intact(is_matrix(self.scaling, 4, len(self.numbers)) and self.scaling[1].all(), "the scaling")
         require_intact(is_matrix(self.knots) and len(self.knots) <= len(self.numbers), "the knots")
 
 
-def tame(values: np.ndarray, scaling: np.ndarray) -> np.ndarray:
-    """Robust scaling with a smooth limit, as in RealMLP, so that no outlier is large. A gap is the median."""
+def robust_scale(values: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+    """Robust scaling with smooth clipping, as in RealMLP. A missing value becomes the median."""
     median, spread, least, most = scaling
     scaled = np.clip(values, least, most, dtype=np.float64)
     scaled -= median

@@ -29,13 +29,14 @@ class Member:
     """Numbers and all the embeddings, side by side, pass through layers with ReLU between them."""
 
     inputs: Inputs
-    tables: tuple[np.ndarray, ...]  # One embedding a category.
-    piece_vectors: np.ndarray  # Numbers by pieces by width. A number's embedding adds up the pieces below it.
-    weights: tuple[np.ndarray, ...]  # Inputs by outputs, with batch normalisation folded in.
+    tables: tuple[np.ndarray, ...]  # One embedding for each categorical input.
+    # Shape (numbers, pieces, width). A number's embedding is the sum of the pieces below it.
+    piece_vectors: np.ndarray
+    weights: tuple[np.ndarray, ...]  # Shape (inputs, outputs), with batch normalisation folded in.
     biases: tuple[np.ndarray, ...]
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        # In doubles, so that a row's answer does not depend on the rows that it comes with.
+        # In float64, so that a row's prediction does not depend on the other rows in its batch.
         weights = [weight.astype(np.float64) for weight in self.weights]
         last = np.empty((len(features), len(self.biases[-1])))
         for start in range(0, len(features), _BLOCK):
@@ -49,15 +50,15 @@ class Member:
     def _first(self, features: np.ndarray) -> np.ndarray:
         numbers, (starts, slopes) = self.inputs.scaled(features), self.inputs.pieces()
         filled = (numbers.T[: len(starts), :, None] - starts[:, None]) * slopes[:, None]
-        looked_up = map(np.ndarray.__getitem__, self.tables, self.inputs.levels(features).T)
+        looked_up = map(np.ndarray.__getitem__, self.tables, self.inputs.embedding_rows(features).T)
         return np.hstack([numbers, *(filled.clip(0, 1, out=filled) @ self.piece_vectors), *looked_up])
 
     def check(self, n_features: int) -> None:
         inputs, vectors = self.inputs, self.piece_vectors
         inputs.check(n_features)
-        require_intact(len(self.tables) == len(inputs.categories), "the embeddings")
-        for table, category in zip(self.tables, inputs.categories, strict=True):
-            require_intact(is_matrix(table, category.n_rows, category.width), "an embedding")
+        require_intact(len(self.tables) == len(inputs.categoricals), "the embeddings")
+        for table, categorical in zip(self.tables, inputs.categoricals, strict=True):
+            require_intact(is_matrix(table, categorical.n_rows, categorical.width), "an embedding")
         require_intact(vectors.shape[:-1] == inputs.knots[:, 1:].shape, "the numbers' embeddings")
         require_intact(is_matrix(vectors.reshape(1, -1)), "the numbers' embeddings")
         require_intact(0 < len(self.weights) == len(self.biases), "the layers")

@@ -1,4 +1,4 @@
-"""What a network is trained towards: its targets on a scale near one, and the way back from that scale."""
+"""A network's loss, and the scaling of its targets to and from unit variance."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""A network's settings, and what "auto" means for each."""
+"""A network's parameters, and what "auto" means for each."""
 
 from dataclasses import dataclass, replace
 from math import ceil
@@ -13,8 +13,8 @@ _FEWEST_EPOCHS, _MOST_EPOCHS = 5, 40
 
 
 @dataclass(eq=False, kw_only=True)
-class SharedNetworkSettings:
-    """Those of any task. The estimators inherit these fields as their parameters."""
+class SharedNetworkParams:
+    """The parameters of both tasks. The estimators inherit these fields as their parameters."""
 
     layers: Any = (500, 250)
     dropout: float = 0.1
@@ -33,16 +33,16 @@ class SharedNetworkSettings:
 
 
 @dataclass(eq=False, kw_only=True)
-class NetworkSettings(SharedNetworkSettings):
+class NetworkParams(SharedNetworkParams):
     y_range: Any = None
 
-    def settled(self, n_rows: int) -> "NetworkSettings":
-        """These settings with nothing left to choose."""
+    def settled(self, n_rows: int) -> "NetworkParams":
+        """These parameters with every "auto" replaced by a value."""
         size = 1024 if n_rows > LARGE_TABLE else min(256, max(32, n_rows // 16))
         size = size if is_auto(self.batch_size) else int(self.batch_size)
         epochs = min(_MOST_EPOCHS, max(_FEWEST_EPOCHS, round(_STEPS / ceil(n_rows / size))))
         epochs = epochs if is_auto(self.epochs) else int(self.epochs)
-        # A few epochs over many rows do not overfit, so there a trial would only double the time.
+        # A few epochs over many rows do not overfit, so early stopping would only double the time.
         stops = is_auto(self.epochs) and FEWEST_ROWS_TO_HOLD_OUT <= n_rows <= LARGE_TABLE
         return replace(
             self,

@@ -1,4 +1,4 @@
-"""What a network shows of itself: its range test, its losses and its embeddings."""
+"""A network's results: the learning rate range test, the losses by epoch, and the embeddings."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +9,14 @@ import pandas as pd
 from weald.errors import InputError, suggestion
 from weald.model.model import Model
 from weald.neural.network import Member
-from weald.runtime.results import Result
+from weald.runtime.results import PlottableResult
 
-GAP_LABEL, UNKNOWN_LABEL = "(missing)", "(unseen)"
+MISSING_LABEL, UNSEEN_LABEL = "(missing)", "(unseen)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RangeTest(Result):
-    """The loss as the learning rate rises, one batch a rate."""
+class RangeTest(PlottableResult):
+    """The loss as the learning rate rises, with one batch at each rate."""
 
     table: pd.DataFrame
     suggestion: float
@@ -34,15 +34,10 @@ class RangeTest(Result):
     def shown(self) -> pd.DataFrame:
         return self.table[::10]
 
-    def plot(self, ax: Any = None) -> Any:
-        from weald import plot
-
-        return plot.range_test(self, ax=ax)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Losses(Result):
-    """The loss in each epoch. With early stopping these are the trial's, and `chosen` is its best epoch."""
+class Losses(PlottableResult):
+    """The loss in each epoch. With early stopping these are from that first fit, and `chosen` is its best."""
 
     table: pd.DataFrame
     measure: str
@@ -54,15 +49,13 @@ class Losses(Result):
     def notes(self) -> list[str]:
         return [f"All the rows were then trained for {self.chosen} epochs."] if self.chosen else []
 
-    def plot(self, ax: Any = None) -> Any:
-        from weald import plot
-
-        return plot.losses(self, ax=ax)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Embedding(Result):
-    """A row for each level of a column, then one for gaps if it had any, and one for unseen levels."""
+class Embedding(PlottableResult):
+    """A row for each category, then one for missing values if there were any, and one for unseen categories.
+
+    `n_levels` is the number of categories.
+    """
 
     most_rows_shown = 20
 
@@ -73,38 +66,48 @@ class Embedding(Result):
     @classmethod
     def of(cls, model: Model, member: Member, column: Any) -> "Embedding":
         schema = model.schema
-        names = [schema.features[category.feature].name for category in member.inputs.categories]
+        names = [schema.features[categorical.feature].name for categorical in member.inputs.categoricals]
         name = str(column) if schema.named or isinstance(column, str) else f"x{column}"
         if name not in names:
             raise InputError(
                 f"{column!r} has no embedding. {suggestion(name, names) if names else 'No column has one.'} "
                 "To embed a column of numbers, declare it as 'text' in column_types."
             )
-        category, vectors = member.inputs.categories[names.index(name)], member.tables[names.index(name)]
-        feature = schema.features[category.feature]
-        values = [int(value) for value in category.values[np.isfinite(category.values)].tolist()]
+        categorical, vectors = member.inputs.categoricals[names.index(name)], member.tables[names.index(name)]
+        feature = schema.features[categorical.feature]
+        values = [int(value) for value in categorical.values[np.isfinite(categorical.values)].tolist()]
         if feature.operation == "code":
-            levels: list[Any] = [schema.columns[feature.source].categories[code] for code in values]
+            categories: list[Any] = [schema.columns[feature.source].categories[code] for code in values]
         else:
-            levels = [value + feature.origin for value in values]
-        labels = [*levels, *[GAP_LABEL] * (len(category.values) - len(levels)), UNKNOWN_LABEL]
+            categories = [value + feature.origin for value in values]
+        labels = [*categories, *[MISSING_LABEL] * (len(categorical.values) - len(categories)), UNSEEN_LABEL]
         table = pd.DataFrame(
-            np.roll(vectors, -1, axis=0), pd.Index(labels, name=name), axis_names(name, category.width)
+            np.roll(vectors, -1, axis=0), pd.Index(labels, name=name), axis_names(name, categorical.width)
         )
-        return cls(table, name, len(levels))
+        return cls(table, name, len(categories))
 
     def nearest(self, level: Any, n: int = 5) -> pd.Series:
-        """The `n` levels nearest to this one, with their Euclidean distances."""
-        levels = self.table.iloc[: self.n_levels]
-        spelled = list(map(str, levels.index))
+        """The categories nearest to one, with their Euclidean distances.
+
+        Parameters
+        ----------
+        level : category
+            The category to start from.
+        n : int, default 5
+            The number of categories to return.
+        """
+        categories = self.table.iloc[: self.n_levels]
+        spelled = list(map(str, categories.index))
         if str(level) not in spelled:
-            raise InputError(f"{self.column!r} has no level {level!r}. {suggestion(level, spelled)}")
+            raise InputError(f"{self.column!r} has no category {level!r}. {suggestion(level, spelled)}")
         at = spelled.index(str(level))
-        distances = pd.Series(np.linalg.norm(levels - levels.iloc[at], axis=1), levels.index, name="distance")
-        return distances.drop(levels.index[at]).nsmallest(n)
+        distances = pd.Series(
+            np.linalg.norm(categories - categories.iloc[at], axis=1), categories.index, name="distance"
+        )
+        return distances.drop(categories.index[at]).nsmallest(n)
 
     def title(self) -> str:
-        return f"Embedding of {self.column}: {self.n_levels:,} levels, {self.table.shape[1]} wide"
+        return f"Embedding of {self.column}: {self.n_levels:,} categories, {self.table.shape[1]} wide"
 
     def shown(self) -> pd.DataFrame:
         return self.table.iloc[:, :6]
@@ -112,11 +115,6 @@ class Embedding(Result):
     def notes(self) -> list[str]:
         hidden = self.table.shape[1] - 6
         return [f"... and {hidden:,} more columns in .table"] if hidden > 0 else []
-
-    def plot(self, ax: Any = None) -> Any:
-        from weald import plot
-
-        return plot.embedding(self, ax=ax)
 
 
 def axis_names(name: str, width: int) -> list[str]:

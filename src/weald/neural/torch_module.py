@@ -10,9 +10,9 @@ from torch.nn import functional
 from weald.neural.inputs import Inputs
 from weald.neural.network import Member
 
-N_LOTS = 4096
+N_NOISE_PATTERNS = 4096
 _NUMBER_WIDTH = 6
-_EMBEDDING_DEVIATION = 0.01  # Small, so that distances between levels are learned and not drawn.
+_EMBEDDING_DEVIATION = 0.01  # Small, so that distances between categories are learned, not random.
 _EPSILON = 1e-5
 
 
@@ -28,7 +28,7 @@ class Buffered(nn.Module):
 
 
 class Embeddings(Buffered):
-    """Categories of one width share a table, so that a wide frame needs few lookups."""
+    """Embeddings of one width share a table, so that a wide frame needs few lookups."""
 
     offsets: Tensor
 
@@ -36,22 +36,22 @@ class Embeddings(Buffered):
         super().__init__()
         self.tables = nn.ParameterList()
         self.sizes: list[list[int]] = []
-        for width, alike in groupby(inputs.categories, lambda category: category.width):
-            self.sizes.append([category.n_rows for category in alike])
+        for width, alike in groupby(inputs.categoricals, lambda categorical: categorical.width):
+            self.sizes.append([categorical.n_rows for categorical in alike])
             start = random.standard_normal((sum(self.sizes[-1]), width), np.float32) * _EMBEDDING_DEVIATION
             self.tables.append(nn.Parameter(tensor(start)))
         offsets = [sum(sizes[:at]) for sizes in self.sizes for at in range(len(sizes))]
         self.keep(offsets=torch.tensor(offsets, dtype=torch.int64))
 
-    def forward(self, levels: Tensor) -> list[Tensor]:
-        groups = (levels + self.offsets).split(list(map(len, self.sizes)), 1) if self.sizes else ()
+    def forward(self, embedding_rows: Tensor) -> list[Tensor]:
+        groups = (embedding_rows + self.offsets).split(list(map(len, self.sizes)), 1) if self.sizes else ()
         return [
-            table.index_select(0, rows.flatten()).view(len(levels), -1)
+            table.index_select(0, rows.flatten()).view(len(embedding_rows), -1)
             for table, rows in zip(self.tables, groups, strict=True)
         ]
 
-    def by_category(self) -> list[Tensor]:
-        """Views of the tables, one for each category."""
+    def by_input(self) -> list[Tensor]:
+        """Views of the tables, one for each categorical input."""
         pairs = zip(self.tables, self.sizes, strict=True)
         return [part for table, sizes in pairs for part in table.detach().split(sizes)]
 
@@ -82,8 +82,8 @@ class Pieces(Buffered):
 class Layer(Buffered):
     """Linear, ReLU, batch normalisation and dropout.
 
-    Drawing a dropout mask takes longer than the product with the weights, so masks are drawn once, and each
-    row's lot picks one of them.
+    Generating a dropout mask is slower than the matrix product. So masks are generated once, and `patterns`
+    picks one for each row.
     """
 
     masks: Tensor
@@ -95,14 +95,14 @@ class Layer(Buffered):
         self.bias = nn.Parameter(tensor(random.uniform(-bound, bound, n_out)))
         self.norm = nn.BatchNorm1d(n_out, _EPSILON)
         self.kept_share = 1 - dropout
-        draws = random.random(N_LOTS + n_out, np.float32) < self.kept_share
-        self.keep(masks=tensor(draws / self.kept_share))
+        uniforms = random.random(N_NOISE_PATTERNS + n_out, np.float32) < self.kept_share
+        self.keep(masks=tensor(uniforms / self.kept_share))
 
-    def forward(self, values: Tensor, lots: Tensor | None) -> Tensor:
+    def forward(self, values: Tensor, patterns: Tensor | None) -> Tensor:
         values = self.norm(functional.linear(values, self.weight, self.bias).relu_())
-        if lots is None or self.kept_share == 1:
+        if patterns is None or self.kept_share == 1:
             return values
-        return values * self.masks.to(values.dtype).unfold(0, values.shape[1], 1).index_select(0, lots)
+        return values * self.masks.to(values.dtype).unfold(0, values.shape[1], 1).index_select(0, patterns)
 
 
 class Module(nn.Module):
@@ -120,7 +120,9 @@ class Module(nn.Module):
         self.inputs = inputs
         self.embeddings = Embeddings(inputs, random)
         self.pieces = Pieces(inputs, sample, random)
-        embedded = len(inputs.knots) * _NUMBER_WIDTH + sum(category.width for category in inputs.categories)
+        embedded = len(inputs.knots) * _NUMBER_WIDTH + sum(
+            categorical.width for categorical in inputs.categoricals
+        )
         widths = [sample.shape[1] + embedded, *layers]
         self.layers = nn.ModuleList(
             Layer(n_in, n_out, dropout, random) for n_in, n_out in zip(widths, layers, strict=False)
@@ -130,14 +132,14 @@ class Module(nn.Module):
         self.bias = nn.Parameter(tensor(start))
 
     def forward(
-        self, numbers: Tensor, levels: Tensor, lots: Tensor | None = None, half: bool = False
+        self, numbers: Tensor, embedding_rows: Tensor, patterns: Tensor | None = None, half: bool = False
     ) -> Tensor:
         """With `half`, the hidden layers multiply in bfloat16. Weights and the last layer never do."""
         pieces = [self.pieces(numbers)] if len(self.inputs.knots) else []
-        values = torch.cat([numbers, *pieces, *self.embeddings(levels)], 1)
+        values = torch.cat([numbers, *pieces, *self.embeddings(embedding_rows)], 1)
         with torch.autocast("cuda" if values.is_cuda else "cpu", torch.bfloat16, half):
             for layer in self.layers:
-                values = layer(values, lots)
+                values = layer(values, patterns)
         return functional.linear(values.float(), self.weight, self.bias)
 
     def freeze(self) -> Member:
@@ -145,7 +147,7 @@ class Module(nn.Module):
         vectors = _array(self.pieces.vectors)
         centres = (_array(self.pieces.means) @ vectors).ravel()
         n_plain = len(self.inputs.numbers) + len(self.inputs.flagged)
-        n_embedded = sum(category.width for category in self.inputs.categories)
+        n_embedded = sum(categorical.width for categorical in self.inputs.categoricals)
         scale, shift = np.ones(1, np.float32), np.pad(-centres, (n_plain, n_embedded))
         weights, biases = [], []
         for layer in (*self.layers, self):
@@ -155,7 +157,7 @@ class Module(nn.Module):
             if isinstance(layer, Layer):
                 scale = _array(layer.norm.weight) / np.sqrt(_array(layer.norm.running_var) + _EPSILON)
                 shift = _array(layer.norm.bias) - scale * _array(layer.norm.running_mean)
-        tables = tuple(map(_array, self.embeddings.by_category()))
+        tables = tuple(map(_array, self.embeddings.by_input()))
         return Member(self.inputs, tables, vectors, tuple(weights), tuple(biases))
 
 

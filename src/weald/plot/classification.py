@@ -1,4 +1,4 @@
-"""How a classifier's decisions and probabilities stand to the truth."""
+"""The confusion matrix, ROC curves and calibration curve of a classifier."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,30 +10,42 @@ from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import auc, roc_curve
 
 from weald.errors import InputError
-from weald.explain.subject import class_name
+from weald.explain.labels import class_name
 from weald.plot import style
-from weald.plot.inputs import of_classes, rows_of
+from weald.plot.inputs import classification_evaluation, rows_of
 from weald.validation.evaluation import Evaluation
 
 MOST_CLASSES = 30
-_MOST_NUMBERED = 12
+_MOST_ANNOTATED = 12
 _MOST_CURVES = 5
 _CURVE_POINTS = 1_000
 _SQUARE = (4.8, 4.4)
 
 
 def confusion(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Takes an evaluation, or a model and a table. Shades are shares of each actual class.
+    """The confusion matrix, shaded by the share of each actual class.
 
     Of more than 30 classes, those with the most errors are shown.
+
+    Parameters
+    ----------
+    source : result or estimator
+        The result of `evaluate`, or a fitted model.
+    X : table, optional
+        The rows, if `source` is a model.
+    y : str or array, optional
+        The target: a column's name or one value per row. By default it is the column that the model was
+        fitted on.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
     """
-    evaluation = of_classes(source, X, y)
+    evaluation = classification_evaluation(source, X, y)
     table = evaluation.confusion
     assert table is not None
     counts, n_classes = table.to_numpy(), len(table)
     shown = np.sort(np.argsort(counts.diagonal() - counts.sum(axis=1), kind="stable")[:MOST_CLASSES])
     shares = (counts / np.where(counts.any(axis=1), counts.sum(axis=1), 1)[:, None])[np.ix_(shown, shown)]
-    names, crowded = style.texts(table.index[shown], 18), len(shown) > _MOST_NUMBERED
+    names, crowded = style.texts(table.index[shown], 18), len(shown) > _MOST_ANNOTATED
     side = float(np.clip(3.4 + 0.25 * len(shown), 4.2, 6.4))
     ax = style.axes(ax, (side + 0.6, side), grid=None)
     ax.spines["bottom"].set_visible(False)
@@ -56,10 +68,27 @@ def confusion(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
 
 
 def roc(source: Any, X: Any = None, y: Any = None, *, positive: Any = None, ax: Axes | None = None) -> Axes:
-    """The curve of the `positive` class, or of each against the rest. Of many, the hardest are named."""
-    evaluation = of_classes(source, X, y, needs_probabilities=True).at(positive=positive)
+    """The ROC curve of one class, or of each class against the rest.
+
+    Of more than five curves, those with the smallest areas are named.
+
+    Parameters
+    ----------
+    source : result or estimator
+        The result of `evaluate`, or a fitted model.
+    X : table, optional
+        The rows, if `source` is a model.
+    y : str or array, optional
+        The target: a column's name or one value per row. By default it is the column that the model was
+        fitted on.
+    positive : class, optional
+        The class to draw. By default it is the last of two classes. With more, all are drawn.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
+    """
+    evaluation = classification_evaluation(source, X, y, needs_probabilities=True).at(positive=positive)
     curves = []
-    for name, is_class, probability in _against_the_rest(evaluation):
+    for name, is_class, probability in _one_vs_rest(evaluation):
         false, true, _ = roc_curve(is_class, probability, sample_weight=evaluation.weights)
         kept = np.unique(
             np.searchsorted(false + true, np.linspace(0, 2, _CURVE_POINTS)).clip(max=len(true) - 1)
@@ -81,19 +110,32 @@ def roc(source: Any, X: Any = None, y: Any = None, *, positive: Any = None, ax: 
 def calibration(
     source: Any, X: Any = None, y: Any = None, *, positive: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """How often the `positive` class occurs, by the probability it was given, with 95% intervals.
+    """How often a class occurs, against its predicted probability, with 95% intervals.
 
-    For many classes and no `positive`, it is how often the likeliest class is right.
+    Parameters
+    ----------
+    source : result or estimator
+        The result of `evaluate`, or a fitted model.
+    X : table, optional
+        The rows, if `source` is a model.
+    y : str or array, optional
+        The target: a column's name or one value per row. By default it is the column that the model was
+        fitted on.
+    positive : class, optional
+        The class to draw. By default it is the last of two classes. With more, it is each row's most probable
+        class.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
     """
-    evaluation = of_classes(source, X, y, needs_probabilities=True).at(positive=positive)
+    evaluation = classification_evaluation(source, X, y, needs_probabilities=True).at(positive=positive)
     assert evaluation.probabilities is not None
     if evaluation.positive is None:
         probability = evaluation.probabilities.max(axis=1)
         name, occurs = "the likeliest class", evaluation.probabilities.argmax(axis=1) == evaluation.actual
     else:
-        name, occurs, probability = next(_against_the_rest(evaluation))
+        name, occurs, probability = next(_one_vs_rest(evaluation))
         name = class_name(name)
-    # Bins of equal size show the crowded end, and bins of equal width the sparse one: these are between.
+    # These bins are halfway between quantile bins and bins of equal width, so both ends get detail.
     n_bins, steps = int(np.clip(len(occurs) // 40, 3, 10)), np.linspace(0, 1, 101)
     mass = (np.searchsorted(np.sort(probability), steps) / len(occurs) + steps) / 2
     bins = np.digitize(probability, np.interp(np.arange(1, n_bins) / n_bins, mass, steps))
@@ -109,10 +151,10 @@ def calibration(
     ax.vlines(given, (centre - half).clip(0), (centre + half).clip(max=1), color=style.BLUE, alpha=0.35)
     ax.plot(given, seen, "o-", color=style.BLUE, linewidth=1.6, markersize=5)
     title = f"Calibration on {rows_of(evaluation)}"
-    return style.label(ax, title, f"probability of {name}", "how often it was the answer")
+    return style.label(ax, title, f"probability of {name}", "observed frequency")
 
 
-def _against_the_rest(evaluation: Evaluation) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
+def _one_vs_rest(evaluation: Evaluation) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
     assert evaluation.classes is not None
     assert evaluation.probabilities is not None
     present = np.unique(evaluation.actual)

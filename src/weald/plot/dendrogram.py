@@ -1,4 +1,4 @@
-"""Which columns stand in for each other."""
+"""A dendrogram of redundant columns."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,12 +8,24 @@ from matplotlib.axes import Axes
 from scipy.cluster import hierarchy
 
 from weald import explain
-from weald.explain.subject import require_count
+from weald.explain.arguments import require_count
 from weald.plot import style
 
 
 def redundancy(source: Any, X: Any = None, *, top: int = 40, ax: Axes | None = None) -> Axes:
-    """A dendrogram in which columns join at their similarity. Of many, the `top` most redundant are shown."""
+    """A dendrogram in which columns join at their similarity.
+
+    Parameters
+    ----------
+    source : result, estimator or table
+        The result of `explain.redundancy`, a fitted model, or a table.
+    X : table, optional
+        The rows, if `source` is a model.
+    top : int, default 40
+        The number of columns to draw. The most redundant are chosen.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
+    """
     require_count(top, "top", 2)
     whole = source if isinstance(source, explain.Redundancy) else explain.redundancy(source, X)
     closest = (whole.similarity.to_numpy() - np.eye(len(whole.similarity))).max(axis=1)

@@ -1,4 +1,4 @@
-"""Partial dependence: curves over numbers and dates, dots over levels, and a map over two columns."""
+"""Partial dependence: curves for numbers and dates, dots for categories, and a heatmap for two columns."""
 
 from typing import Any
 
@@ -11,7 +11,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import FuncFormatter
 
 from weald import explain
-from weald.explain.subject import has_order, position_of, require_count, sample_rows, shown_value
+from weald.explain.arguments import position_of, require_count, rows_to_explain
+from weald.explain.columns import has_order
+from weald.explain.labels import shown_value
 from weald.plot import style
 from weald.plot.inputs import result_of
 
@@ -29,9 +31,27 @@ def partial_dependence(
     curves: int = 40,
     ax: Axes | None = None,
 ) -> Axes:
-    """The average prediction, `curves` rows' own, and the raw averages, whose dots grow with their rows.
+    """The average prediction, some rows' own curves (ICE), and the target's observed means.
 
-    Of many classes it shows `output`, or else those that the column moves most.
+    The dot of an observed mean is larger where it has more rows.
+
+    Parameters
+    ----------
+    source : result or estimator
+        The result of `explain.partial_dependence`, or a fitted model.
+    X : table, optional
+        The rows, if `source` is a model.
+    columns : str or list, optional
+        One column or two, if `source` is a model.
+    y : str or array, optional
+        The target: a column's name or one value per row. By default it is the column that the model was
+        fitted on.
+    output : class or target, optional
+        The class or target to draw. By default they are those that the column changes most.
+    curves : int, default 40
+        The number of rows whose own curves are drawn.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
     """
     require_count(curves, "curves", 0)
     result = result_of(explain.PartialDependence, explain.partial_dependence, source, X, columns, y)
@@ -40,15 +60,15 @@ def partial_dependence(
         np.argsort(-np.ptp(averages, axis=0), kind="stable")[: _MOST_OUTPUTS if len(result.grid) == 1 else 1]
     )
     if output is not None:
-        chosen = np.array([position_of(output, result.outputs, "The result is of no class or target")])
+        chosen = np.array([position_of(output, result.outputs, "There is no class or target")])
     measure = result.measures[chosen[0]] if len(chosen) == 1 else result.measure
     if len(result.grid) == 2:
-        return _map(result, averages[:, chosen[0]], measure, ax)
+        return _heatmap(result, averages[:, chosen[0]], measure, ax)
 
     points = result.grid[0]
     if points.dtype.kind in "iufM" and points.count() > 2:
         ax, turn = style.axes(ax), slice(None)
-        places, joined, name = _along_a_line(points, ax)
+        places, joined, name = _place_on_axis(points, ax)
         style.label(ax, x=name, y=measure)
     else:
         order = (
@@ -79,7 +99,7 @@ def partial_dependence(
             names.append("raw average")
         if curves and len(joined):
             own = result.individual.reshape(-1, len(points), len(result.outputs))[:, joined, chosen[0]]
-            handles.append(_draw_curves(ax, places[joined], own[sample_rows(len(own), curves, 0)]))
+            handles.append(_draw_curves(ax, places[joined], own[rows_to_explain(len(own), curves, 0)]))
             names.append("single rows")
     if measure.startswith("probability"):
         (ax.xaxis if turn.step else ax.yaxis).set_major_formatter(
@@ -90,8 +110,8 @@ def partial_dependence(
     return ax
 
 
-def _along_a_line(points: pd.Series, ax: Axes) -> tuple[np.ndarray, np.ndarray, str]:
-    """Each point's place, the points that a curve joins, and the axis's name. A gap stands apart."""
+def _place_on_axis(points: pd.Series, ax: Axes) -> tuple[np.ndarray, np.ndarray, str]:
+    """Each point's place, the points that a curve joins, and the axis's name. Missing is set apart."""
     is_date, name = points.dtype.kind == "M", str(points.name)
     places = np.array(dates.date2num(points.dt.tz_localize(None)) if is_date else points, float)
     joined = np.argsort(places, kind="stable")[: points.count()]
@@ -125,17 +145,17 @@ def _is_bunched(ordered: np.ndarray) -> bool:
 
 
 def _draw_curves(ax: Axes, x: np.ndarray, curves: np.ndarray) -> LineCollection:
-    """The few wildest curves may leave the picture, or they would flatten the average."""
+    """The axis leaves out the most extreme curves, which would make the average look flat."""
     lines = LineCollection(
         [np.column_stack([x, y]) for y in curves], color=style.GREY, linewidth=0.6, alpha=0.5
     )
     ax.add_collection(lines, autolim=False)
-    ax.update_datalim([(x[0], level) for level in np.quantile(curves, [0.05, 0.95])])
+    ax.update_datalim([(x[0], height) for height in np.quantile(curves, [0.05, 0.95])])
     ax.autoscale_view()
     return lines
 
 
-def _map(result: explain.PartialDependence, averages: np.ndarray, measure: str, ax: Axes | None) -> Axes:
+def _heatmap(result: explain.PartialDependence, averages: np.ndarray, measure: str, ax: Axes | None) -> Axes:
     ax, (across, up) = style.axes(ax, (style.WIDTH, 4.8), grid=None), result.grid
     shades = ax.imshow(averages.reshape(len(across), len(up)).T, style.BLUES, origin="lower", aspect="auto")
     _tick_points(ax.xaxis, across, rotation=45, ha="right", rotation_mode="anchor")

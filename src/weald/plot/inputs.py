@@ -1,4 +1,4 @@
-"""A picture takes a result or, to save a step, the model and the table from which to make it."""
+"""A picture takes a result, or a model and a table from which it computes that result."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -7,7 +7,7 @@ import numpy as np
 
 from weald.errors import InputError
 from weald.explain import ShapValues, shap_values
-from weald.explain.subject import row_labels, table_of
+from weald.explain.arguments import row_labels, table_of
 from weald.validation.evaluate import evaluate
 from weald.validation.evaluation import Evaluation
 
@@ -41,9 +41,9 @@ def result_of(kind: type[Kind], make: Callable[..., Kind], source: Any, *argumen
 
 
 def shap_of_rows(source: Any, X: Any, choose: Callable[[int], Any]) -> tuple[ShapValues, Any, int]:
-    """SHAP values, the positions in them of the rows chosen from a count, and that count.
+    """SHAP values, the positions in them of the rows to draw, and the number of rows given.
 
-    A model is asked for the chosen rows alone.
+    `choose` picks the rows from their number. With a model, only those rows are explained.
     """
     if isinstance(source, ShapValues) or not hasattr(source, "predict"):
         result = result_of(ShapValues, shap_values, source, X)
@@ -55,7 +55,7 @@ def shap_of_rows(source: Any, X: Any, choose: Callable[[int], Any]) -> tuple[Sha
     return result, np.arange(len(rows)), table.n_rows
 
 
-def of_numbers(source: Any, X: Any, y: Any) -> Evaluation:
+def regression_evaluation(source: Any, X: Any, y: Any) -> Evaluation:
     evaluation = result_of(Evaluation, evaluate, source, X, y)
     if evaluation.classes is not None:
         raise InputError(
@@ -64,7 +64,9 @@ def of_numbers(source: Any, X: Any, y: Any) -> Evaluation:
     return evaluation
 
 
-def of_classes(source: Any, X: Any, y: Any, *, needs_probabilities: bool = False) -> Evaluation:
+def classification_evaluation(
+    source: Any, X: Any, y: Any, *, needs_probabilities: bool = False
+) -> Evaluation:
     evaluation = result_of(Evaluation, evaluate, source, X, y)
     if evaluation.classes is None:
         raise InputError(

@@ -15,7 +15,15 @@ _MOST_NAMES, _MOST_TRIED = 40, 400
 
 
 def range_test(test: RangeTest, *, ax: Axes | None = None) -> Axes:
-    """The loss against the learning rate, from `model.find_learning_rate(X, y)`."""
+    """The loss against the learning rate.
+
+    Parameters
+    ----------
+    test : RangeTest
+        The result of a network's `find_learning_rate(X, y)`.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
+    """
     if not isinstance(test, RangeTest):
         raise InputError("This picture takes the result of a network's find_learning_rate(X, y).")
     ax, (rates, raw, smooth) = style.axes(ax), test.table.to_numpy().T
@@ -29,7 +37,15 @@ def range_test(test: RangeTest, *, ax: Axes | None = None) -> Axes:
 
 
 def losses(source: Any, *, ax: Axes | None = None) -> Axes:
-    """The loss in each epoch. Takes a fitted network, or its `losses_`."""
+    """The loss in each epoch.
+
+    Parameters
+    ----------
+    source : estimator or Losses
+        A fitted network, or its `losses_`.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
+    """
     found = getattr(source, "losses_", source)
     if not isinstance(found, Losses):
         raise InputError("This picture takes a fitted network, or its losses_.")
@@ -45,27 +61,34 @@ def losses(source: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def embedding(source: Any, column: Any = None, *, ax: Axes | None = None) -> Axes:
-    """A column's levels along the first two principal components of their embedding.
+    """A column's categories along the first two principal components of their embedding.
 
-    Takes a fitted network or embedder and a column's name, or the result of its `embedding(column)`.
+    Parameters
+    ----------
+    source : estimator or Embedding
+        A fitted network or embedder, or the result of its `embedding(column)`.
+    column : str, optional
+        The column's name, if `source` is a model.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
     """
     found = source.embedding(column) if hasattr(source, "embedding") else source
     if not isinstance(found, Embedding):
         raise InputError("This picture takes a fitted network and a column's name.")
-    levels = found.table.iloc[: found.n_levels]
-    if len(levels) < 2:
-        raise InputError(f"{found.column!r} has fewer than two levels to draw.")
+    categories = found.table.iloc[: found.n_levels]
+    if len(categories) < 2:
+        raise InputError(f"{found.column!r} has fewer than two categories to draw.")
     components = PCA(2, random_state=0)
-    points = components.fit_transform(np.pad(levels.to_numpy(float), ((0, 0), (0, 1))))
+    points = components.fit_transform(np.pad(categories.to_numpy(float), ((0, 0), (0, 1))))
     ax = style.axes(ax, (6.4, 4.8))
-    colour = style.tint(style.BLUE, 1 if len(points) < 100 else 0.5)  # Names must show over a crowd.
+    colour = style.tint(style.BLUE, 1 if len(points) < 100 else 0.5)  # Paler, so that names show.
     ax.scatter(*points.T, color=colour, **style.dots(len(points)))
-    ax.margins(0.2 if max(len(str(name)) for name in levels.index) > 10 else 0.08, 0.08)
+    ax.margins(0.2 if max(len(str(name)) for name in categories.index) > 10 else 0.08, 0.08)
     style.plain_numbers(ax.xaxis, ax.yaxis)
     shares = components.explained_variance_ratio_
     sides = (f"component {at} ({share:.0%} of the variance)" for at, share in enumerate(shares, 1))
     style.label(ax, f"Embedding of {found.column}", *sides)
-    _name_points(ax, points, list(levels.index))
+    _name_points(ax, points, list(categories.index))
     return ax
 
 

@@ -1,4 +1,4 @@
-"""How a regression's predictions stand to the truth."""
+"""A regressor's predictions against the actual values, and its residuals."""
 
 from typing import Any
 
@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
 from weald.errors import InputError
-from weald.explain.subject import shown_value
+from weald.explain.labels import shown_value
 from weald.plot import style
-from weald.plot.inputs import of_numbers, rows_of
+from weald.plot.inputs import regression_evaluation, rows_of
 from weald.validation.evaluation import Evaluation
 
 _MOST_DOTS = 5_000
@@ -18,10 +18,23 @@ _DENSITY = LinearSegmentedColormap.from_list("weald density", style.BLUES(np.lin
 
 
 def predicted_vs_actual(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Takes an evaluation, or a model and a table. Perfect predictions lie on the line."""
-    evaluation, ax = of_numbers(source, X, y), style.axes(ax, _SQUARE)
-    scale = "log" if _on_logs(evaluation) else "linear"
-    _cloud(ax, evaluation.actual, evaluation.predicted, scale, scale)
+    """Predictions against actual values. Perfect predictions lie on the line.
+
+    Parameters
+    ----------
+    source : result or estimator
+        The result of `evaluate`, or a fitted model.
+    X : table, optional
+        The rows, if `source` is a model.
+    y : str or array, optional
+        The target: a column's name or one value per row. By default it is the column that the model was
+        fitted on.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
+    """
+    evaluation, ax = regression_evaluation(source, X, y), style.axes(ax, _SQUARE)
+    scale = "log" if _uses_log_scale(evaluation) else "linear"
+    _scatter_or_hexbin(ax, evaluation.actual, evaluation.predicted, scale, scale)
     limits = min(*ax.get_xlim(), *ax.get_ylim()), max(*ax.get_xlim(), *ax.get_ylim())
     ax.plot(limits, limits, color=style.INK, linewidth=1)
     ax.set(xlim=limits, ylim=limits)
@@ -32,20 +45,33 @@ def predicted_vs_actual(source: Any, X: Any = None, y: Any = None, *, ax: Axes |
 
 
 def residuals(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """The misses against the prediction, with their running median. For a log target they are ratios."""
-    evaluation, ax = of_numbers(source, X, y), style.axes(ax, _SQUARE)
-    actual, predicted, on_logs = evaluation.actual, evaluation.predicted, _on_logs(evaluation)
-    misses, scale = (actual / predicted, "log") if on_logs else (actual - predicted, "linear")
-    _cloud(ax, predicted, misses, scale, scale)
+    """Residuals against predictions, with their running median. For a log target they are ratios.
+
+    Parameters
+    ----------
+    source : result or estimator
+        The result of `evaluate`, or a fitted model.
+    X : table, optional
+        The rows, if `source` is a model.
+    y : str or array, optional
+        The target: a column's name or one value per row. By default it is the column that the model was
+        fitted on.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
+    """
+    evaluation, ax = regression_evaluation(source, X, y), style.axes(ax, _SQUARE)
+    actual, predicted, on_logs = evaluation.actual, evaluation.predicted, _uses_log_scale(evaluation)
+    errors, scale = (actual / predicted, "log") if on_logs else (actual - predicted, "linear")
+    _scatter_or_hexbin(ax, predicted, errors, scale, scale)
     ax.axhline(float(on_logs), color=style.INK, linewidth=1)
     if (n_bins := min(20, len(actual) // 150)) > 2:
         bins = np.array_split(np.argsort(predicted), n_bins)
-        medians = [[np.median(values[rows]) for rows in bins] for values in (predicted, misses)]
+        medians = [[np.median(values[rows]) for rows in bins] for values in (predicted, errors)]
         style.legend(
             ax, ax.plot(*medians, color=style.ORANGE, linewidth=1.8), ["median"], place="upper right"
         )
     style.plain_numbers(ax.xaxis, ax.yaxis)
-    if on_logs and max(misses.max(), 1 / misses.min()) < 4:
+    if on_logs and max(errors.max(), 1 / errors.min()) < 4:
         low, high = ax.get_ylim()
         steps = (
             (0.8, 0.9, 0.95, 1, 1.05, 1.1, 1.25)
@@ -58,8 +84,21 @@ def residuals(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
 
 
 def diagnostics(source: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> np.ndarray:
-    """`predicted_vs_actual` beside `residuals`. Takes and returns a pair of axes, or divides a single one."""
-    evaluation = of_numbers(source, X, y)
+    """`predicted_vs_actual` beside `residuals`. It returns the pair of axes.
+
+    Parameters
+    ----------
+    source : result or estimator
+        The result of `evaluate`, or a fitted model.
+    X : table, optional
+        The rows, if `source` is a model.
+    y : str or array, optional
+        The target: a column's name or one value per row. By default it is the column that the model was
+        fitted on.
+    ax : Axes or pair of Axes, optional
+        A single one is divided in two. By default a new figure is made.
+    """
+    evaluation = regression_evaluation(source, X, y)
     if ax is None:
         from matplotlib import pyplot
 
@@ -73,11 +112,11 @@ def diagnostics(source: Any, X: Any = None, y: Any = None, *, ax: Any = None) ->
     return np.array([predicted_vs_actual(evaluation, ax=left), residuals(evaluation, ax=right)])
 
 
-def _on_logs(evaluation: Evaluation) -> bool:
+def _uses_log_scale(evaluation: Evaluation) -> bool:
     return bool(evaluation.transform and min(evaluation.actual.min(), evaluation.predicted.min()) > 0)
 
 
-def _cloud(ax: Axes, x: np.ndarray, y: np.ndarray, xscale: Any, yscale: Any) -> None:
+def _scatter_or_hexbin(ax: Axes, x: np.ndarray, y: np.ndarray, xscale: Any, yscale: Any) -> None:
     """Dots while they can be told apart, and then their density."""
     if len(x) <= _MOST_DOTS:
         ax.scatter(x, y, color=style.BLUE, **style.dots(len(x)))

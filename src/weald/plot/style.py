@@ -78,14 +78,14 @@ def text(words: object, width: int = 30) -> str:
 
 
 def texts(names: Iterable[object], width: int) -> list[str]:
-    """Names that would be shortened alike keep the place where they differ instead."""
+    """Shortened names. Those that would become equal keep the part where they differ."""
     full, head = list(map(printable, names)), width // 3
     short = [shortened(name, width) for name in full]
     labels = []
     for name, label in zip(full, short, strict=True):
-        twins = {other for other, alike in zip(full, short, strict=True) if alike == label}
-        if len(twins) > 1:
-            columns = enumerate(zip_longest(*twins))
+        clashing = {other for other, alike in zip(full, short, strict=True) if alike == label}
+        if len(clashing) > 1:
+            columns = enumerate(zip_longest(*clashing))
             start = max(head, next(at for at, letters in columns if len(set(letters)) > 1) - 2)
             label = f"{name[:head]}…{name[start:]}"
         labels.append(text(label if len(label) <= width else label[: width - 1] + "…", width))

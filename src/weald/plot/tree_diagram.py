@@ -8,8 +8,8 @@ from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 
 from weald.errors import InputError
-from weald.explain import subject
-from weald.explain.split_text import GAPS_NOTE, Questions
+from weald.explain.arguments import model_of, require_count
+from weald.explain.split_text import MISSING_NOTE, SplitText
 from weald.plot import style
 from weald.runtime.results import counted
 from weald.trees.nodes import Nodes
@@ -23,16 +23,25 @@ _MOST_CLASSES = 30
 
 
 def tree(model: Any, *, tree: int = 0, max_depth: int | None = None, ax: Axes | None = None) -> Axes:
-    """One of a model's trees. Each box has the rule that leads to it, its prediction and its training rows.
+    """One of a model's trees. Each box has its rule, its prediction and its number of training rows.
 
-    Without `max_depth`, it is drawn as deep as a page allows.
+    Parameters
+    ----------
+    model : estimator
+        A fitted weald model.
+    tree : int, default 0
+        The position of the tree in the model.
+    max_depth : int, optional
+        The depth to draw. By default it is the greatest that fits on a page.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
     """
-    questions = Questions(subject.fitted(model, "plot.tree"), tree)
-    nodes = questions.nodes
+    splits = SplitText(model_of(model, "plot.tree"), tree)
+    nodes = splits.nodes
     depth = _depth_to_draw(nodes, max_depth)
     heights = _heights(nodes, depth)
     extent = np.array([depth + _BOX_WIDTH + 0.12, max(heights.values()) + 1])
-    own_figure, classes = ax is None, [] if questions.is_addend else questions.model.outcome.classes
+    own_figure, classes = ax is None, [] if splits.is_additive else splits.model.outcome.classes
     size = extent * _INCHES + [1.3 * len(classes[:1]), 0.85]
     ax = style.axes(ax, (max(size[0], style.WIDTH), size[1]), grid=None)
     room = style.inches(ax)
@@ -41,14 +50,14 @@ def tree(model: Any, *, tree: int = 0, max_depth: int | None = None, ax: Axes | 
     ax.spines["bottom"].set_visible(False)
 
     drawn = list(heights)
-    shares = questions.values[drawn, : len(classes[0])] if classes else None
-    fills = _fills(questions.values[drawn, 0]) if shares is None else _class_fills(shares)
+    shares = splits.values[drawn, : len(classes[0])] if classes else None
+    fills = _fills(splits.values[drawn, 0]) if shares is None else _class_fills(shares)
     for at, node in enumerate(drawn):
         left, top = nodes.depth[node], heights[node] - _BOX_HEIGHT / 2
         ax.add_patch(
             Rectangle((left, top), _BOX_WIDTH, _BOX_HEIGHT, facecolor=fills[at], edgecolor=style.GREY, lw=0.6)
         )
-        _write(ax, questions, node, left + 0.035, heights[node], font)
+        _write(ax, splits, node, left + 0.035, heights[node], font)
         if shares is not None:
             _share_bar(ax, shares[at], left, top + _BOX_HEIGHT - _BAR_HEIGHT)
         if node:
@@ -61,22 +70,22 @@ def tree(model: Any, *, tree: int = 0, max_depth: int | None = None, ax: Axes | 
         style.class_legend(
             ax, np.sort(np.argsort(-shares[0], kind="stable")[:_MOST_CLASSES]), classes[0], "s"
         )
-    cut = f": the first {depth} of {nodes.depth.max()} levels" if depth < nodes.depth.max() else ""
-    style.label(ax, questions.heading() + cut)
+    part = f": to depth {depth} of {nodes.depth.max()}" if depth < nodes.depth.max() else ""
+    style.label(ax, splits.heading() + part)
     ax.set_xlabel(
-        style.wrapped(GAPS_NOTE, int(room[0] * 160 / font)), loc="left", size=font - 1, color=style.MUTED
+        style.wrapped(MISSING_NOTE, int(room[0] * 160 / font)), loc="left", size=font - 1, color=style.MUTED
     )
     return ax
 
 
 def _depth_to_draw(nodes: Nodes, max_depth: int | None) -> int:
-    n_tips = np.bincount(nodes.depth) + np.cumsum([0, *np.bincount(nodes.depth, nodes.is_leaf)[:-1]])
+    n_ends = np.bincount(nodes.depth) + np.cumsum([0, *np.bincount(nodes.depth, nodes.is_leaf)[:-1]])
     if max_depth is None:
-        return min(_DEPTH_BY_DEFAULT, int(np.count_nonzero(n_tips <= _LEAVES_BY_DEFAULT)) - 1)
-    subject.require_count(max_depth, "max_depth", 0)
+        return min(_DEPTH_BY_DEFAULT, int(np.count_nonzero(n_ends <= _LEAVES_BY_DEFAULT)) - 1)
+    require_count(max_depth, "max_depth", 0)
     depth, most = (
-        min(max_depth, len(n_tips) - 1),
-        min(_MOST_DEPTH, int(np.count_nonzero(n_tips <= _MOST_LEAVES)) - 1),
+        min(max_depth, len(n_ends) - 1),
+        min(_MOST_DEPTH, int(np.count_nonzero(n_ends <= _MOST_LEAVES)) - 1),
     )
     if depth > most:
         raise InputError(f"This tree is legible only up to max_depth={most}. For more, use explain.rules.")
@@ -84,10 +93,10 @@ def _depth_to_draw(nodes: Nodes, max_depth: int | None) -> int:
 
 
 def _heights(nodes: Nodes, depth: int) -> dict[int, float]:
-    """The nodes to draw, in order. Tips are one apart, and any other node is midway between its children."""
+    """The nodes to draw, in order. End nodes are one apart, and any other is midway between its children."""
     drawn = np.flatnonzero(nodes.depth <= depth).tolist()
-    tips = [node for node in drawn if nodes.is_leaf[node] or nodes.depth[node] == depth]
-    heights = {node: float(at) for at, node in enumerate(tips)}
+    ends = [node for node in drawn if nodes.is_leaf[node] or nodes.depth[node] == depth]
+    heights = {node: float(at) for at, node in enumerate(ends)}
     for node in reversed(drawn):
         if node not in heights:
             heights[node] = (heights[nodes.left[node]] + heights[nodes.right[node]]) / 2
@@ -111,23 +120,23 @@ def _class_fills(shares: np.ndarray) -> np.ndarray:
     return np.array([style.tint(style.colour_of(one.argmax()), 0.3 * one.max() ** 2) for one in shares])
 
 
-def _write(ax: Axes, questions: Questions, node: int, x: float, y: float, font: float) -> None:
-    nodes, rule = questions.nodes, "all rows"
+def _write(ax: Axes, splits: SplitText, node: int, x: float, y: float, font: float) -> None:
+    nodes, rule = splits.nodes, "all rows"
     if node:
         parent = nodes.parent[node]
         name, side = (
-            style.shortened(questions.name_at(parent), _LETTERS - 3),
+            style.shortened(splits.name_at(parent), _LETTERS - 3),
             int(nodes.right[parent] == node),
         )
-        # As many levels as two lines hold.
-        options = (f"{name} {questions.answers_at(parent, most)[side]}" for most in (6, 4, 3, 2, 1))
+        # As many categories as two lines hold.
+        options = (f"{name} {splits.conditions_at(parent, most)[side]}" for most in (6, 4, 3, 2, 1))
         for rule in (option.replace(" <= ", " ≤ ") for option in options):
             if style.wrapped(rule, _LETTERS, 3).count("\n") < 2:
                 break
     rows = counted(nodes.size[node], "row")
-    verdict = style.text(questions.verdict_at(node), _LETTERS - len(rows) - 3)
+    prediction = style.text(splits.prediction_at(node), _LETTERS - len(rows) - 3)
     ax.text(x, y - 0.16, style.wrapped(rule, _LETTERS), va="center", size=font - 0.5, color=style.INK)
-    ax.text(x, y + 0.2, verdict, va="center", size=font - 0.5, color=style.INK, weight="bold")
+    ax.text(x, y + 0.2, prediction, va="center", size=font - 0.5, color=style.INK, weight="bold")
     ax.text(x + _BOX_WIDTH - 0.07, y + 0.2, rows, va="center", ha="right", size=font - 1, color=style.MUTED)
 
 

@@ -12,7 +12,7 @@ from weald import __version__
 from weald.errors import InputError
 from weald.model.file import PathLike
 from weald.reporting import column_summary, error_analysis, explanations, performance
-from weald.reporting.context import Study
+from weald.reporting.context import ReportContext
 from weald.runtime.atomic import check_writable, replacing
 from weald.runtime.results import printable
 
@@ -44,11 +44,25 @@ def report(
     title: str | None = None,
     checks: bool = True,
 ) -> Report:
-    """A page on a fitted model, written to `path` if there is one.
+    """A self-contained HTML page on a fitted model: its scores, leaks, important columns and errors.
 
-    `X` is held-out rows, or a forest's training table, which is scored out of bag. `y` is values or a
-    column's name, by default the fitted target's. Given the `train` table too, the audit compares the two.
-    `checks=False` skips the audit.
+    Parameters
+    ----------
+    model : estimator
+        A fitted weald model.
+    X : table
+        Held-out rows, or a forest's training table, which is scored out of bag.
+    path : str or Path, optional
+        Where to write the page.
+    y : str or array, optional
+        The target: a column's name or one value per row. By default it is the column that the model was
+        fitted on.
+    train : table, optional
+        The training table, which the audit then compares with `X`.
+    title : str, optional
+        The page's heading.
+    checks : bool, default True
+        False skips the audit.
     """
     if path is not None:
         if not isinstance(path, str) and not hasattr(path, "__fspath__"):
@@ -56,15 +70,15 @@ def report(
                 "The third argument is the page's path. Pass targets as y=, and a table as train=."
             )
         check_writable(Path(path))
-    study = Study.of(model, X, y, train)
-    title, importance = title or f"Predicting {study.target}", explanations.importance_of(study)
+    context = ReportContext.of(model, X, y, train)
+    title, importance = title or f"Predicting {context.target}", explanations.importance_of(context)
     html = _page().render(
         title=title,
         version=__version__,
-        verdict=performance.of(study, checks),
-        drivers=explanations.of(study, importance),
-        mistakes=error_analysis.of(study, importance),
-        inventory=column_summary.of(study, importance),
+        performance=performance.of(context, checks),
+        explanations=explanations.of(context, importance),
+        errors=error_analysis.of(context, importance),
+        columns=column_summary.of(context, importance),
     )
     result = Report(title, html)
     if path is not None:

@@ -1,9 +1,10 @@
-"""The columns that the model reads."""
+"""The report's table of the columns that the model reads."""
 
 from typing import NamedTuple
 
 from weald import explain
-from weald.reporting.context import Study, percent, table_from
+from weald.reporting.context import ReportContext, table_from
+from weald.reporting.formatting import precise_percent
 from weald.runtime.results import printable
 from weald.table.description import describe
 from weald.table.frames import Name
@@ -11,29 +12,29 @@ from weald.table.frames import Name
 _MOST_LISTED = 100
 
 
-class Entry(NamedTuple):
+class ColumnRow(NamedTuple):
     name: Name
     type: str
-    gaps: str
+    missing: str
     distinct: int
     values: str
 
 
-class Inventory(NamedTuple):
-    entries: list[Entry]
+class ColumnSummary(NamedTuple):
+    entries: list[ColumnRow]
     method: str
 
 
-def of(study: Study, importance: explain.Importance) -> Inventory:
-    table, ranked = study.train or study.table, importance.table.index
-    columns, names = study.columns_of(table), ranked[:_MOST_LISTED]
+def of(context: ReportContext, importance: explain.Importance) -> ColumnSummary:
+    table, ranked = context.train or context.table, importance.table.index
+    columns, names = context.columns_of(table), ranked[:_MOST_LISTED]
     listed = table_from({name: columns[name] for name in names}, table.n_rows)
-    rows = describe(listed, {name: study.column_types[name] for name in names}).table.itertuples()
+    rows = describe(listed, {name: context.column_types[name] for name in names}).table.itertuples()
     entries = [
-        Entry(
+        ColumnRow(
             row.Index,
             row.type,
-            percent(row.gaps) if row.gaps else "none",
+            precise_percent(row.gaps) if row.gaps else "none",
             row.distinct,
             printable(row.values, 70),
         )
@@ -44,5 +45,5 @@ def of(study: Study, importance: explain.Importance) -> Inventory:
         if len(ranked) > len(names)
         else "By importance"
     )
-    kind = "training" if study.train or study.is_training else "scored"
-    return Inventory(entries, f"{which}, as found in the {table.n_rows:,} {kind} rows.")
+    kind = "training" if context.train or context.is_training else "scored"
+    return ColumnSummary(entries, f"{which}, as found in the {table.n_rows:,} {kind} rows.")

@@ -1,4 +1,4 @@
-"""The model, the rows and the scores that every part of the report draws on."""
+"""The model, the rows and the scores that every section of the report uses."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +8,8 @@ import numpy as np
 
 from weald.dataset.targets import columns_of
 from weald.errors import InputError
-from weald.explain import subject
+from weald.explain.arguments import leaves_rows_out, model_of, table_of
 from weald.model.model import Model
-from weald.runtime.results import printable
 from weald.table.column import Column
 from weald.table.encode import match_columns
 from weald.table.frames import Name, Table
@@ -19,7 +18,7 @@ from weald.validation.evaluation import Evaluation
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class ReportContext:
     estimator: Any
     table: Table
     y: Any
@@ -33,20 +32,20 @@ class Study:
     """That table, if it is another one and was given."""
 
     @classmethod
-    def of(cls, estimator: Any, X: Any, y: Any, train: Any) -> "Study":
-        model, table = subject.fitted(estimator, "report"), subject.table_of(X)
+    def of(cls, estimator: Any, X: Any, y: Any, train: Any) -> "ReportContext":
+        model, table = model_of(estimator, "report"), table_of(X)
         if y is None and model.target is None:
             raise InputError("The report needs one target. Pass `y`: a column's name, or the values.")
         y = model.target if y is None else y
         names = [*columns_of(table, y, "target")[0], *model.outcome.names, "the target"]
         is_training = model.is_training_table(table)
-        out_of_bag = is_training and subject.leaves_rows_out(model, table)
+        out_of_bag = is_training and leaves_rows_out(model, table)
         evaluation = evaluate(estimator, table, y, rows="out-of-bag" if out_of_bag else None)
         scored = np.arange(table.n_rows)
         if len(evaluation.actual) < table.n_rows:
             predicted = estimator.out_of_bag(table, y)[1]
             scored = scored[~np.isnan(predicted.reshape(table.n_rows, -1)[:, 0])]
-        train = None if train is None or is_training else subject.table_of(train)
+        train = None if train is None or is_training else table_of(train)
         return cls(estimator, table, y, names[0], evaluation, scored, is_training, train)
 
     @property
@@ -65,26 +64,3 @@ class Study:
 
 def table_from(columns: dict[Name, Any], n_rows: int) -> Table:
     return Table(n_rows, list(columns), named=True, sources=list(columns.values()))
-
-
-def quoted(value: Any) -> str:
-    return f"“{printable(value, 60)}”" if isinstance(value, str) else subject.shown_value(value)
-
-
-def percent(share: float, /) -> str:
-    """With the digits that keep a share near 0 or 1 from reading as either."""
-    nearest = min(abs(share), abs(1 - share))
-    return f"{share:.{0 if not nearest else int(np.clip(1 - np.log10(nearest * 100), 1, 5))}%}"
-
-
-def amount(number: float, /) -> str:
-    """Three or four digits, which is all that an estimate has."""
-    if not 1e3 <= abs(number) < 1e15:
-        return (
-            f"{number:#.3g}"
-            if 0 < abs(number) < 99.9
-            else f"{number:.0f}"
-            if abs(number) < 1e3
-            else f"{number:.3g}"
-        )
-    return f"{float(f'{number:.4g}'):,.0f}"

@@ -1,4 +1,4 @@
-"""Where the model errs most."""
+"""The report's section on errors: the worst segments of rows, residuals and confused classes."""
 
 from functools import partial
 from typing import NamedTuple
@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from weald import explain, plot
-from weald.explain.subject import readable, rows_phrase, sample_rows
+from weald.explain.arguments import rows_to_explain
+from weald.explain.columns import typed_column
+from weald.explain.labels import rows_phrase
 from weald.plot.classification import MOST_CLASSES
-from weald.reporting.context import Study, amount, percent, quoted
+from weald.reporting.context import ReportContext
+from weald.reporting.formatting import amount, precise_percent, quoted
 from weald.reporting.pictures import WIDTH, Picture, picture
 from weald.table.frames import Name
 from weald.validation.evaluation import Evaluation
@@ -18,12 +21,12 @@ _MOST_ROWS = 100_000
 _MOST_COLUMNS = 30
 _MOST_LISTED = 6
 _FEWEST_ROWS = 20
-_BANDS = 10
-_SURE = 3  # Standard errors: many groups are tried, and some would stand out by chance at two.
+_QUANTILE_BINS = 10
+_STANDARD_ERRORS = 3  # Standard errors: many groups are tried, and some would stand out by chance at two.
 
 
-class Spot(NamedTuple):
-    excess: float  # The least that its error could plausibly be, over the error of all rows.
+class Segment(NamedTuple):
+    excess: float  # A lower confidence bound of its error, divided by the error of all rows.
     column: Name
     rule: str
     n_rows: int
@@ -31,45 +34,50 @@ class Spot(NamedTuple):
     ratio: float
 
 
-class Mistakes(NamedTuple):
+class ErrorAnalysis(NamedTuple):
     pictures: list[Picture]
     error_name: str
-    spots: list[Spot]
+    segments: list[Segment]
     method: str
     confusions: list[tuple[object, object, int, str]]
 
 
-def of(study: Study, importance: explain.Importance) -> Mistakes:
-    evaluation, rows = study.evaluation, sample_rows(len(study.scored), _MOST_ROWS, 0)
+def of(context: ReportContext, importance: explain.Importance) -> ErrorAnalysis:
+    evaluation, rows = context.evaluation, rows_to_explain(len(context.scored), _MOST_ROWS, 0)
     actual, predicted = evaluation.actual[rows], evaluation.predicted[rows]
     if evaluation.classes is not None:
-        name, errors, shown = "Wrong answers", (actual != predicted).astype(float), percent
+        name, errors, shown = "Error rate", (actual != predicted).astype(float), precise_percent
     elif evaluation.transform and actual.min() > 0:
-        name, errors, shown = "Average miss, as a share", np.abs(predicted / actual - 1), percent
+        name, errors, shown = "Average relative error", np.abs(predicted / actual - 1), precise_percent
     else:
-        name, errors, shown = "Average miss", np.abs(predicted - actual), amount
+        name, errors, shown = "Average error", np.abs(predicted - actual), amount
 
-    spots, columns, overall = [], study.columns_of(study.table), errors.mean()
+    segments, columns, overall = [], context.columns_of(context.table), errors.mean()
     for column in importance.table.index[:_MOST_COLUMNS] if overall > 0 else ():
-        cells = readable(study.column_types[column], columns[column].take(study.scored[rows]))
-        if worst := _worst_group(cells, errors):
+        cells = typed_column(context.column_types[column], columns[column].take(context.scored[rows]))
+        if worst := _worst_segment(cells, errors):
             least, rule, n_rows, error = worst
-            spots.append(Spot(least / overall, column, rule, n_rows, shown(error), error / overall))
-    spots = sorted(sorted(spots, key=lambda spot: -spot.excess)[:_MOST_LISTED], key=lambda spot: -spot.ratio)
-    method = f"Over {rows_phrase(len(rows), len(study.scored))}, the figure is {shown(overall)}."
-    return Mistakes(_pictures(evaluation), name, spots, method, _confusions(evaluation))
+            segments.append(Segment(least / overall, column, rule, n_rows, shown(error), error / overall))
+    segments = sorted(
+        sorted(segments, key=lambda segment: -segment.excess)[:_MOST_LISTED],
+        key=lambda segment: -segment.ratio,
+    )
+    method = f"Over {rows_phrase(len(rows), len(context.scored))}, the figure is {shown(overall)}."
+    return ErrorAnalysis(_pictures(evaluation), name, segments, method, _confusions(evaluation))
 
 
-def _worst_group(cells: pd.Series, errors: np.ndarray) -> tuple[float, str, int, float] | None:
-    """Of a column's levels or tenths, the one whose error is surely highest, if that is above the mean."""
+def _worst_segment(cells: pd.Series, errors: np.ndarray) -> tuple[float, str, int, float] | None:
+    """The category or decile with the highest lower bound on its error, if that is above the mean error."""
     codes, values = pd.factorize(cells, sort=True)
-    if cells.dtype.kind in "iufM" and len(values) > _BANDS:
+    if cells.dtype.kind in "iufM" and len(values) > _QUANTILE_BINS:
         counts = np.bincount(codes[codes >= 0])
-        band_of_code = (counts.cumsum() - counts / 2) * _BANDS // counts.sum()
-        codes = np.where(codes < 0, -1, band_of_code[codes])
+        bin_of_code = (counts.cumsum() - counts / 2) * _QUANTILE_BINS // counts.sum()
+        codes = np.where(codes < 0, -1, bin_of_code[codes])
     groups = pd.Series(errors).groupby(codes).agg(["mean", "std", "size"])
     groups = groups[groups["size"] >= _FEWEST_ROWS]
-    least = groups["mean"] - _SURE * np.maximum(groups["std"], errors.std()) / np.sqrt(groups["size"])
+    least = groups["mean"] - _STANDARD_ERRORS * np.maximum(groups["std"], errors.std()) / np.sqrt(
+        groups["size"]
+    )
     if not least.max() > errors.mean():
         return None
     members, worst = cells[codes == least.idxmax()], groups.loc[least.idxmax()]
@@ -80,7 +88,7 @@ def _worst_group(cells: pd.Series, errors: np.ndarray) -> tuple[float, str, int,
 
 
 def _confusions(evaluation: Evaluation) -> list[tuple[object, object, int, str]]:
-    """With many classes, the commonest pairs of a true class and the one it is taken for."""
+    """With many classes, the commonest pairs of an actual class and a wrongly predicted one."""
     table = evaluation.confusion
     if table is None or len(table) <= 5:
         return []
@@ -93,7 +101,7 @@ def _confusions(evaluation: Evaluation) -> list[tuple[object, object, int, str]]
             table.index[true],
             table.index[taken],
             counts[true, taken],
-            percent(counts[true, taken] / table.iloc[true].sum()),
+            precise_percent(counts[true, taken] / table.iloc[true].sum()),
         )
         for true, taken in pairs
         if counts[true, taken]
@@ -109,17 +117,17 @@ def _pictures(evaluation: Evaluation) -> list[Picture]:
                 partial(plot.predicted_vs_actual, evaluation),
             ),
             picture(
-                "The misses",
+                "Residuals",
                 "Above the line, the prediction was too low.",
                 partial(plot.residuals, evaluation),
             ),
         ]
     many = len(evaluation.classes) > 8
-    caption = "Each row is a true answer. Right predictions lie on the diagonal."
+    caption = "Each row is an actual class. Right predictions lie on the diagonal."
     if len(evaluation.classes) > MOST_CLASSES:
-        caption += f" These are the {MOST_CLASSES} answers with the most errors."
+        caption += f" These are the {MOST_CLASSES} classes with the most errors."
     size = (WIDTH + 0.9 * many, 3.6 + 1.1 * many)
-    pictures = [picture("What is taken for what", caption, partial(plot.confusion, evaluation), size)]
+    pictures = [picture("Confusion matrix", caption, partial(plot.confusion, evaluation), size)]
     if len(np.unique(evaluation.actual)) > 1:
         caption = "On the line, what is given a 70% chance happens 70% of the time."
         size = (WIDTH, WIDTH * size[1] / size[0])

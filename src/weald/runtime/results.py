@@ -1,14 +1,17 @@
-"""What every result object shares: a table, a readable `repr` and a notebook view."""
+"""What every result object shares: a table, a readable `repr`, a notebook view and, for some, a plot."""
 
+from functools import singledispatch
 from html import escape
-from typing import TYPE_CHECKING, ClassVar
+from importlib import import_module
+from math import ceil, log10
+from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 def printable(text: object, width: int | None = None) -> str:
-    """Users' text on one line, with nothing that a terminal would obey, cut to `width` characters."""
+    """Users' text on one line, with control characters escaped, and shortened to `width` characters."""
     shown = str(text)
     if width is not None and len(shown) > width:
         shown = shown[: width - 3] + "..."
@@ -17,6 +20,15 @@ def printable(text: object, width: int | None = None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float, /, decimals: int = 0) -> str:
+    """A share as a percentage. It gets more decimals where rounding would make it 0% or 100%."""
+    distance = min(abs(share), abs(1 - share))
+    if not distance > 0:
+        return f"{share:.0%}"
+    needed = ceil(-log10(100 * min(distance, 1)))
+    return f"{share:.{min(max(decimals, needed), 5)}%}"
 
 
 class Result:
@@ -80,6 +92,21 @@ class Result:
             f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(self.title())}</strong></p>'
             f"<table>{rows}</table>{below}</div>"
         )
+
+
+class PlottableResult(Result):
+    """A result with a `.plot()`. `weald/plot/dispatch.py` says which picture each kind gets."""
+
+    def plot(self, *arguments: Any, **options: Any) -> Any:
+        """Draws the result, and returns the axes. It takes the options of its function in `weald.plot`."""
+        import_module("weald.plot")  # Registers the pictures. Matplotlib is slow to load, so this waits.
+        return draw(self, *arguments, **options)
+
+
+@singledispatch
+def draw(result: PlottableResult, *arguments: Any, **options: Any) -> Any:
+    """`weald.plot` registers a function here for each kind of result, so that no result has to import it."""
+    raise TypeError(f"No picture is registered for {type(result).__name__}.")
 
 
 def _cell(value: object) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.errors import InputError
-from weald.runtime.results import Result, printable
+from weald.runtime.results import Result, percent, printable
 from weald.runtime.threads import thread_count, thread_map
 from weald.table.arrays import as_arrow
 from weald.table.as_read import learn_as_read
@@ -71,7 +71,7 @@ class Description(Result):
                 "flag", key=lambda flags: flags.isin(["", "constant", "empty"]), kind="stable"
             )
         return table.assign(
-            gaps=[_percent(share) for share in table["gaps"]],
+            gaps=[percent(share) if share > 0 else "" for share in table["gaps"]],
             values=[printable(values, 36) for values in table["values"]],
             why=[printable(why, 48) for why in table["why"]],
         ).rename(index=lambda name: printable(name, 28))
@@ -169,9 +169,3 @@ def _counts_rows(name: Name, different: pa.Array) -> bool:
     if not (np.isfinite(numbers).all() and (numbers == np.floor(numbers)).all()):
         return False
     return bool(_NAMED_LIKE_IDENTIFIER.search(str(name)) or np.ptp(numbers) < 2 * len(numbers))
-
-
-def _percent(share: float) -> str:
-    if not share > 0:
-        return ""
-    return "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"

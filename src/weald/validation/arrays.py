@@ -1,4 +1,4 @@
-"""A table's true answers and a model's, as the arrays that an `Evaluation` holds."""
+"""A table's targets and a model's predictions, as the arrays that an `Evaluation` holds."""
 
 from typing import Any
 
@@ -22,14 +22,14 @@ from weald.table.kinds import learn_column
 from weald.validation.splitting import is_name
 
 
-def is_ours(model: Any) -> bool:
+def is_weald_model(model: Any) -> bool:
     """Whether this is one of weald's estimators, which read raw tables and find their columns by name."""
     return isinstance(model, Estimator)
 
 
 def features_for(model: Any, X: Any, table: Table, y: Any) -> Any:
-    """`X` without the target's column, which any model but ours would take for a feature."""
-    if is_ours(model) or not is_name(y):
+    """`X` without the target's column, which another library's model would use as a feature."""
+    if is_weald_model(model) or not is_name(y):
         return X
     at = table.position(y)
     if not table.named:
@@ -46,14 +46,14 @@ def read_numbers(table: Table, name: Name) -> np.ndarray:
 def read_classes(table: Table, name: Name, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's position among the classes, and the classes, with any that the model lacks at the end.
 
-    Labels match as a text feature's levels do, so a file's "yes" or 1.0 is the model's True or 1.
+    Labels match as categories do, so a file's "yes" or 1.0 is the model's True or 1.
     """
     values = table.values(table.position(name))
     known = as_category_text(one_array(as_arrow(as_values(np.asarray(classes), name)))).to_pylist()
     codes = np.array(read_column(Column(name, "category", tuple(known)), values).expand(), np.intp)
-    if n_gaps := np.count_nonzero(codes == MISSING):
+    if n_missing := np.count_nonzero(codes == MISSING):
         raise InputError(
-            f"{name!r} has a gap in {n_gaps:,} of the rows. Fill those in, or leave the rows out."
+            f"{name!r} is missing in {n_missing:,} of the rows. Fill those in, or leave the rows out."
         )
     new = np.flatnonzero(codes == UNSEEN)
     if not len(new):
@@ -85,7 +85,7 @@ def predictions(model: Any, X: Any, classes: np.ndarray | None) -> tuple[np.ndar
     probabilities = None
     if hasattr(model, "predict_proba"):
         probabilities = widen(model.predict_proba(X), model.classes_, classes)
-    if probabilities is not None and is_ours(model):
+    if probabilities is not None and is_weald_model(model):
         return probabilities.argmax(axis=1), probabilities
     # Another library's classifier may have a threshold of its own.
     return positions(model.predict(X), classes), probabilities
@@ -96,7 +96,7 @@ def positions(labels: Any, classes: np.ndarray) -> np.ndarray:
 
 
 def widen(probabilities: Any, known: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Probabilities of the `known` classes as those of `classes`, of which the rest get none."""
+    """Probabilities with a column for each of `classes`. A class that is not `known` gets zero."""
     wide = np.zeros((len(probabilities), len(classes)))
     wide[:, positions(known, classes)] = probabilities
     return wide
@@ -110,7 +110,7 @@ def as_column(values: Any) -> Table:
 def best_constants(
     actual: np.ndarray, classes: np.ndarray | None, weights: np.ndarray | None, transform: str | None
 ) -> dict[str, Any]:
-    """The fields of an `Evaluation` that give its baselines."""
+    """The best constant prediction for each score, as fields of an `Evaluation`."""
     if classes is not None:
         counts = np.bincount(actual, weights, len(classes))
         return {"guess": counts / counts.sum()}

@@ -1,4 +1,4 @@
-"""`cross_validate`: held-out scores from every row of a table, since one split of a small one is noise."""
+"""`cross_validate`: held-out scores from every row of a table."""
 
 import numbers
 from typing import Any
@@ -34,9 +34,34 @@ def cross_validate(
 ) -> Evaluation:
     """Fit a copy of the model for each fold, and score all the held-out predictions together.
 
-    `time` and `group` default to the model's own. With `time`, each fold is a period that is predicted from
-    the earlier ones. With `group`, no group is on both sides. Otherwise folds are random, and keep the shares
-    of the classes. The other arguments are those of `evaluate`. The result's `by_fold` shows the spread.
+    Without `time` or `group`, the folds are random, and stratified for classes. The result's `by_fold` has
+    each fold's scores.
+
+    Parameters
+    ----------
+    model : estimator
+        Any scikit-learn regressor or classifier. It is not changed.
+    X : table
+        All the rows.
+    y : str or array
+        The target: a column's name or one value per row.
+    folds : int, default 5
+        The number of folds.
+    time : str or array, optional
+        Each fold is then a period that is predicted from the earlier ones. The default is the model's `time`.
+    group : str or array, optional
+        Each group then stays in one fold. The default is the model's `group`.
+    threshold : float, optional
+        The probability from which `positive` is predicted. By default the most probable class is predicted.
+    positive : class, optional
+        The class for precision, recall and the areas under curves. By default it is the last of two classes.
+        With more classes, these scores are means over all.
+    sample_weight : str or array, optional
+        The rows' weights: a column's name or one value per row.
+    confidence : float, default 0.95
+        The confidence level of the intervals.
+    random_state : int, default 0
+        The seed for the folds.
     """
     require_estimator(model)
     if not isinstance(folds, numbers.Integral) or folds < 2:
@@ -44,7 +69,7 @@ def cross_validate(
     table = as_table(X)
     table.require_cells()
     y = table.resolve(y)
-    settings = model.get_params() if arrays.is_ours(model) else {}
+    settings = model.get_params() if arrays.is_weald_model(model) else {}
     time = settings.get("time") if time is None else time
     group = settings.get("group") if group is None else group
     declared = (settings.get("column_types") or {}).get(time) if is_name(time) else None
@@ -66,25 +91,25 @@ def cross_validate(
     )
 
     features = arrays.features_for(model, X, table, y)
-    if arrays.is_ours(model) and is_name(sample_weight):
+    if arrays.is_weald_model(model) and is_name(sample_weight):
         features = table.without([sample_weight])
     values = actual if classes is None else classes[actual]
-    answered, guesses, transform = [], [], settings.get("target_transform")
-    if arrays.is_ours(model):
+    by_fold, baselines, transform = [], [], settings.get("target_transform")
+    if arrays.is_weald_model(model):
         features = noting_words(as_table(features))
     for train, held in splits:
         weighted = {} if weights is None else {"sample_weight": weights[train]}
-        by_name = arrays.is_ours(model) and is_name(y)
+        by_name = arrays.is_weald_model(model) and is_name(y)
         fitted = clone(model).fit(take_rows(features, train), y if by_name else values[train], **weighted)
-        answered.append(arrays.predictions(fitted, take_rows(features, held), classes))
-        guesses.append(
+        by_fold.append(arrays.predictions(fitted, take_rows(features, held), classes))
+        baselines.append(
             arrays.best_constants(actual[train], classes, weighted.get("sample_weight"), transform)
         )
 
     scored = np.concatenate([held for _, held in splits])
     order = scored.argsort()
     scored = scored[order]
-    predicted, probabilities = zip(*answered, strict=True)
+    predicted, probabilities = zip(*by_fold, strict=True)
     remark = (
         f"Each fold is predicted from earlier rows, so {table.n_rows - len(scored):,} rows are not scored."
     )
@@ -92,7 +117,7 @@ def cross_validate(
         "held-out",
         actual[scored],
         np.concatenate(predicted)[order],
-        **{name: np.array([one[name] for one in guesses]) for name in guesses[0]},
+        **{name: np.array([one[name] for one in baselines]) for name in baselines[0]},
         classes=classes,
         probabilities=None if probabilities[0] is None else np.concatenate(probabilities)[order],
         positive=1 if classes is not None and len(classes) == 2 else None,

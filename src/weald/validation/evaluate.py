@@ -1,4 +1,4 @@
-"""`evaluate`: a fitted model's scores, labelled by what the rows are to the model."""
+"""`evaluate`: a fitted model's scores, labelled as training, out-of-bag or held-out scores."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,7 @@ from weald.model.row_sketch import NEARLY_ALL, training_share
 from weald.table.frames import Table, as_table
 from weald.table.keys import group_codes
 from weald.validation import arrays, scores
-from weald.validation.evaluation import Evaluation, Rows
+from weald.validation.evaluation import Evaluation, RowKind
 from weald.validation.splitting import column_of
 
 
@@ -23,7 +23,7 @@ def evaluate(
     X: Any = None,
     y: Any = None,
     *,
-    rows: Rows | None = None,
+    rows: RowKind | None = None,
     threshold: float | None = None,
     positive: Any = None,
     group: Any = None,
@@ -33,21 +33,37 @@ def evaluate(
 ) -> Evaluation:
     """A fitted model's scores on `X` or, without it, its out-of-bag scores.
 
-    `y`, `group` and `sample_weight` are each a column's name or one value a row. The first two default to
-    the columns that the model was fitted with. Intervals count a group as one observation.
-
-    A weald model recognises its training rows and labels the scores to match; `rows="out-of-bag"` scores its
-    training table out of bag, as is needed after `load`. Any other scikit-learn estimator's rows are
-    "unchecked" unless `rows` says "train" or "held-out".
-
-    `positive` is the class that precision, recall and the areas are of: by default the last of two, or all
-    of many. It is predicted where its probability reaches `threshold`, or else where it is the likeliest.
-    `by_trees=True` also scores the first tree, the first two, and so on, in one pass.
+    Parameters
+    ----------
+    model : estimator
+        Any fitted scikit-learn regressor or classifier with one target.
+    X : table, optional
+        The rows to score.
+    y : str or array, optional
+        The target: a column's name or one value per row. By default it is the column that the model was
+        fitted on.
+    rows : {"train", "held-out", "out-of-bag"}, optional
+        A weald model recognises its training rows, and labels the scores itself. For another model the label
+        is "unchecked" unless this is given. "out-of-bag" scores a forest's training table out of bag, which
+        is needed after `load`.
+    threshold : float, optional
+        The probability from which `positive` is predicted. By default the most probable class is predicted.
+    positive : class, optional
+        The class for precision, recall and the areas under curves. By default it is the last of two classes.
+        With more classes, these scores are means over all.
+    group : str or array, optional
+        The intervals count each group as one observation. The default is the model's `group`.
+    sample_weight : str or array, optional
+        The rows' weights: a column's name or one value per row.
+    confidence : float, default 0.95
+        The confidence level of the intervals.
+    by_trees : bool, default False
+        Also score the first tree, the first two, and so on.
     """
     _require_usable(model, rows)
-    fitted = model.model_ if arrays.is_ours(model) else None
+    fitted = model.model_ if arrays.is_weald_model(model) else None
     classes = np.asarray(model.classes_) if is_classifier(model) else None
-    table = None if X is None else model._scored_table(X) if arrays.is_ours(model) else as_table(X)
+    table = None if X is None else model._scored_table(X) if arrays.is_weald_model(model) else as_table(X)
 
     if table is None or rows == "out-of-bag":
         if by_trees:
@@ -84,10 +100,10 @@ def require_estimator(model: Any) -> None:
         raise InputError(f"Expected a regressor or a classifier first, but got a {type(model).__name__}.")
 
 
-def _require_usable(model: Any, rows: Rows | None) -> None:
+def _require_usable(model: Any, rows: RowKind | None) -> None:
     require_estimator(model)
     check_is_fitted(model)
-    if arrays.is_ours(model):
+    if arrays.is_weald_model(model):
         arrays.require_one_target(
             len(model.model_.link.classes_per_target or model.model_.origin.baseline) == 1
         )
@@ -97,10 +113,10 @@ def _require_usable(model: Any, rows: Rows | None) -> None:
 
 
 def _on_table(
-    model: Any, X: Any, y: Any, table: Table, classes: np.ndarray | None, claimed: Rows | None
+    model: Any, X: Any, y: Any, table: Table, classes: np.ndarray | None, claimed: RowKind | None
 ) -> Evaluation:
     table.require_cells()
-    fitted = model.model_ if arrays.is_ours(model) else None
+    fitted = model.model_ if arrays.is_weald_model(model) else None
     if y is None and (not fitted or fitted.target is None):
         raise InputError(
             "The model does not know its target's name. Pass `y`: a column's name, or the values."
@@ -109,13 +125,17 @@ def _on_table(
     predicted, probabilities = arrays.predictions(model, arrays.features_for(model, X, table, y), classes)
     evaluation = Evaluation(claimed or "unchecked", actual, predicted, np.empty(0), classes, probabilities)
     if not fitted:
-        doubt = "Whether this model was fitted on these rows is unknown: say rows='held-out' or rows='train'."
+        remark = (
+            "Whether this model was fitted on these rows is unknown: say rows='held-out' or rows='train'."
+        )
         last = model[-1] if isinstance(model, Pipeline) else None
-        transform = last.model_.outcome.transform if last is not None and arrays.is_ours(last) else None
-        return replace(evaluation, transform=transform, remarks=() if claimed else (doubt,))
+        transform = (
+            last.model_.outcome.transform if last is not None and arrays.is_weald_model(last) else None
+        )
+        return replace(evaluation, transform=transform, remarks=() if claimed else (remark,))
 
     features, outcome = fitted.encode(table), fitted.outcome
-    with np.errstate(divide="ignore", invalid="ignore"):  # The sketch saw the targets after this round trip.
+    with np.errstate(divide="ignore", invalid="ignore"):  # Training hashed them after the same round trip.
         share = training_share(
             fitted.row_sketch, features, outcome.to_own_units(outcome.to_fitted_scale(actual))
         )
@@ -124,7 +144,7 @@ def _on_table(
         return _as_fitted(evaluation, fitted, "train", remark)
     if share:
         some = f"about {share:.0%}" if share >= 0.01 else "under 1%"
-        remark = f"The model was fitted on {some} of these rows, which flatters it."
+        remark = f"The model was fitted on {some} of these rows, so the scores are too good."
         return _as_fitted(evaluation, fitted, "partly train", remark)
     return _as_fitted(evaluation, fitted, "held-out")
 
@@ -138,8 +158,8 @@ def _out_of_bag(
             "weald.cross_validate."
         )
     values, predicted = model.out_of_bag(X, y)
-    answered = arrays.as_column(values)
-    actual, classes = _actual(answered, "y", classes)
+    target_table = arrays.as_column(values)
+    actual, classes = _actual(target_table, "y", classes)
     if classes is None:
         evaluation = Evaluation("out-of-bag", actual, predicted, np.empty(0))
     else:
@@ -149,7 +169,7 @@ def _out_of_bag(
     schema = model.model_.schema
     dates = [] if schema.is_identity else [column.name for column in schema.columns if column.kind == "date"]
     remarks = [
-        f"An out-of-bag score is no forecast: for one, hold out the latest rows by {name!r}."
+        f"An out-of-bag score does not test forecasts. For that, hold out the latest rows by {name!r}."
         for name in dates
     ]
     if table is None:
@@ -171,8 +191,8 @@ def _actual(table: Table, name: Any, classes: np.ndarray | None) -> tuple[np.nda
     return arrays.read_classes(table, name, classes)
 
 
-def _as_fitted(evaluation: Evaluation, fitted: Any, rows: Rows, *remarks: str) -> Evaluation:
-    """With what a weald model remembers of its training."""
+def _as_fitted(evaluation: Evaluation, fitted: Any, rows: RowKind, *remarks: str) -> Evaluation:
+    """Adds the label of the rows, and the baselines that a weald model stored in training."""
     guess = np.asarray(fitted.baseline, np.float64)
     if evaluation.classes is None:
         # A model of format 1 remembers only its mean, so the others come from these rows.

@@ -1,4 +1,4 @@
-"""What `evaluate` and `cross_validate` give back: the predictions, and the scores that follow from them."""
+"""The result of `evaluate` and `cross_validate`: predictions, and the scores computed from them."""
 
 import numbers
 from dataclasses import dataclass, replace
@@ -9,28 +9,29 @@ import numpy as np
 import pandas as pd
 
 from weald.errors import InputError, suggestion
-from weald.runtime.results import Result
+from weald.runtime.results import PlottableResult
 from weald.validation import scores
 from weald.validation.scores import Scores
 
-Rows = Literal["train", "partly train", "out-of-bag", "held-out", "unchecked"]
+RowKind = Literal["train", "partly train", "out-of-bag", "held-out", "unchecked"]
 
 _MOST_CLASSES_SHOWN = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Evaluation(Result):
+class Evaluation(PlottableResult):
     """Scores on one set of rows. `evaluation["rmse"]` is a score; `table` adds intervals and baselines.
 
-    For a classifier, `actual` and `predicted` are positions in `classes`.
+    For a classifier, `actual` and `predicted` are positions in `classes`. `plot()` draws the confusion matrix
+    or, for regression, the predictions beside their residuals.
     """
 
-    rows: Rows
-    """What these rows are to the model."""
+    rows: RowKind
+    """Whether these are training, out-of-bag or held-out rows."""
     actual: np.ndarray
     predicted: np.ndarray
     guess: np.ndarray
-    """What is predicted with no model: the mean, or the classes' shares; for all rows, or for each fold."""
+    """The baseline's prediction: the mean or the classes' shares. Cross-validation has one for each fold."""
     classes: np.ndarray | None = None
     probabilities: np.ndarray | None = None
     positive: int | None = None
@@ -79,7 +80,7 @@ class Evaluation(Result):
 
     @property
     def confusion(self) -> pd.DataFrame | None:
-        """The count (or weight) of rows for each actual class down, and each predicted class across."""
+        """The confusion matrix of counts or weights. Rows are actual classes, and columns predicted ones."""
         if self.classes is None:
             return None
         n_classes = len(self.classes)
@@ -97,7 +98,15 @@ class Evaluation(Result):
         return pd.DataFrame.from_dict(rows, "index").rename_axis("fold")
 
     def at(self, threshold: float | None = None, positive: Any = None) -> Self:
-        """The same rows, scored for the class `positive`, which is predicted from this probability up."""
+        """The same rows, scored with another threshold or another positive class.
+
+        Parameters
+        ----------
+        threshold : float, optional
+            The probability from which `positive` is predicted.
+        positive : class, optional
+            The class for precision, recall and the areas under curves.
+        """
         if threshold is None and positive is None:
             return self
         if self.classes is None:
@@ -152,16 +161,16 @@ class Evaluation(Result):
         )
 
     def only(self, kept: np.ndarray) -> Self:
-        """The evaluation of some of the rows, given as a mask or as positions."""
+        """The evaluation of some of the rows.
+
+        Parameters
+        ----------
+        kept : array
+            A boolean mask, or the positions of the rows.
+        """
         by_row = ("actual", "predicted", "probabilities", "weights", "groups", "folds")
         arrays = {name: getattr(self, name) for name in by_row}
         return replace(self, **{name: array[kept] for name, array in arrays.items() if array is not None})
-
-    def plot(self, **options: Any) -> Any:
-        """The confusion matrix or, for regression, the predictions beside their residuals."""
-        from weald import plot
-
-        return (plot.diagnostics if self.classes is None else plot.confusion)(self, **options)
 
     def title(self) -> str:
         folds = "" if self.folds is None else f", from {self.folds.max() + 1} folds"
@@ -169,9 +178,9 @@ class Evaluation(Result):
 
     def notes(self) -> list[str]:
         whole = "" if self.groups is None else ", counting each group as one"
-        guess = "the commonest class" if self.classes is not None else "the best constant for each score"
         notes = [
-            f"low to high is a {100 * self.confidence:g}% interval{whole}. The baseline predicts {guess}."
+            f"low to high is a {100 * self.confidence:g}% interval{whole}. "
+            "The baseline is the best constant for each score."
         ]
         if self.classes is not None:
             notes += self._notes_on_classes(self.classes.tolist())

@@ -16,9 +16,9 @@ class Estimate(NamedTuple):
     value: float
     influence: np.ndarray
     scale: Literal["share", "size", "explained"] = "share"
-    """A share lies in [0, 1], a size is positive, and what is explained is one minus a size."""
+    """A "share" is in [0, 1], as accuracy is. A "size" is positive, as RMSE is. "explained" is like R²."""
     n_rows: float = np.inf
-    """The rows that a share rests on, which set its interval when they all agree."""
+    """The number of rows in a share's denominator. It sets the interval when the variance is zero."""
 
 
 Scores = Iterator[tuple[str, Estimate]]
@@ -40,7 +40,7 @@ def of_regression(
 def of_decisions(
     actual: np.ndarray, decided: np.ndarray, weights: np.ndarray, positive: int | None
 ) -> Scores:
-    """Precision and recall are those of the `positive` class or, lacking one, means over the classes."""
+    """Precision and recall are those of the `positive` class or, without one, means over the classes."""
     hits = weights * (actual == decided)
     yield "accuracy", _ratio(hits, weights)
     balanced = _mean_by_class(hits, weights, actual, np.bincount(actual, weights) > 0)
@@ -98,9 +98,8 @@ def interval(estimate: Estimate, groups: np.ndarray | None, confidence: float) -
         n_rows = spread / variance if variance > 1e-20 and spread else min(estimate.n_rows, n_units)
         pull = reach**2 / n_rows
         half = np.sqrt(pull * spread + pull**2 / 4)
-        return max(0.0, (value + pull / 2 - half) / (1 + pull)), min(
-            1.0, (value + pull / 2 + half) / (1 + pull)
-        )
+        centre = value + pull / 2
+        return max(0.0, (centre - half) / (1 + pull)), min(1.0, (centre + half) / (1 + pull))
     size = value if estimate.scale == "size" else 1 - value
     factor = float(np.exp(min(reach * np.sqrt(variance) / size, 700))) if size > 0 else 1.0
     return (
@@ -123,7 +122,7 @@ def _of_squares(
     mean = _ratio(squares, weights)
     root = float(np.sqrt(mean.value))
     yield root_name, Estimate(root, mean.influence / (2 * root or 1), "size")
-    centred = actual - actual[0]  # Exactly zero for a constant target, whose mean may be off by a bit.
+    centred = actual - actual[0]  # Exactly zero for a constant target, whose mean may have a rounding error.
     left = _ratio(squares, weights * (centred - np.average(centred, weights=weights)) ** 2)
     yield explained_name, Estimate(1 - left.value, -left.influence, "explained")
 
@@ -142,27 +141,27 @@ def _mean_by_class(
 
 
 def _areas(is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[Estimate, Estimate]:
-    """ROC AUC and average precision from one sort. Equal scores share a level, the highest first."""
-    level = np.unique(-scores, return_inverse=True)[1]
-    positives = np.bincount(level, weights * is_positive)
-    negatives = np.bincount(level, weights * ~is_positive)
-    found, false_alarms = positives.cumsum(), negatives.cumsum()
-    n_positive, n_negative = found[-1], false_alarms[-1]
+    """ROC AUC and average precision from one sort. Equal scores share a rank, the highest first."""
+    rank = np.unique(-scores, return_inverse=True)[1]
+    positives = np.bincount(rank, weights * is_positive)
+    negatives = np.bincount(rank, weights * ~is_positive)
+    found, false_positives = positives.cumsum(), negatives.cumsum()
+    n_positive, n_negative = found[-1], false_positives[-1]
     n_rows = int(min(np.count_nonzero(is_positive), np.count_nonzero(~is_positive)))
 
     def estimate(value: float, of_negative: np.ndarray, of_positive: np.ndarray) -> Estimate:
-        influence = np.concatenate([of_negative, of_positive])[level + is_positive * len(positives)]
+        influence = np.concatenate([of_negative, of_positive])[rank + is_positive * len(positives)]
         return Estimate(value, weights * influence, n_rows=n_rows)
 
-    negatives_below = 1 - (false_alarms - negatives / 2) / n_negative
+    negatives_below = 1 - (false_positives - negatives / 2) / n_negative
     positives_above = (found - positives / 2) / n_positive
     roc = float(np.sum(positives * negatives_below) / n_positive)
 
-    flagged = found + false_alarms
+    flagged = found + false_positives
     flagged[flagged == 0] = 1  # The highest scores may be those of rows with no weight.
     precision = found / flagged
     average = float(np.sum(positives * precision) / n_positive)
-    # A row also moves the precision at its own level and at every lower one.
+    # A row also moves the precision at its own rank and at every lower one.
     pull = positives / flagged / n_positive
     raises, lowers = (np.cumsum((pull * share)[::-1])[::-1] for share in (1 - precision, precision))
     return (

@@ -1,4 +1,4 @@
-"""`split`: a table in two, so that a score on the second part can be believed."""
+"""`split`: divides a table into training rows and validation rows."""
 
 import numbers
 import warnings
@@ -16,8 +16,8 @@ from weald.table.arrays import take_arrow
 from weald.table.frames import Name, Table, as_table
 from weald.table.keys import group_codes, time_key
 
-_MOST_NUMBERED_CLASSES = 100
-_BANDS = 20
+_MOST_INTEGER_STRATA = 100
+_QUANTILE_BINS = 20
 
 
 def split(
@@ -29,22 +29,29 @@ def split(
     stratify: Any = None,
     random_state: int | None = 0,
 ) -> tuple[Any, Any]:
-    """Training rows and validation rows, as two tables of the caller's kind, each in the original order.
+    """Training rows and validation rows, as two tables of the same type as `table`, in the original order.
 
-    `size` is the validation rows' share or, as an integer, their number. `time`, `group` and `stratify` are
-    each a column's name or one value a row.
+    With both `time` and `group`, validation rows are later than every training row and belong to other
+    groups. Rows that fit neither side are left out, with a warning.
 
-    - `time` holds out the latest rows, and never cuts through an instant.
-    - `group` keeps the rows of each group on one side.
-    - With both, validation rows are later than every training row and belong to other groups. Rows that
-      fit neither side are left out, and a warning counts them.
-    - `stratify` gives both sides the same share of each class, or of each band of a measurement.
+    Parameters
+    ----------
+    table : table
+        The rows to divide.
+    size : float or int, default 0.2
+        The share or number of validation rows.
+    time : str or array, optional
+        A column's name or one time per row. The latest rows are held out, and equal times stay together.
+    group : str or array, optional
+        A column's name or one group per row. Each group stays on one side.
+    stratify : str or array, optional
+        A column's name or one value per row. Both sides get the same share of each class or quantile bin.
+    random_state : int, default 0
+        The seed for the choice of rows.
     """
     source = as_table(table)
     if time is not None and stratify is not None:
-        raise InputError(
-            "The latest rows have whatever classes they have: give `time` or `stratify`, not both."
-        )
+        raise InputError("A split by time cannot be stratified: give `time` or `stratify`, not both.")
     train, valid = hold_out(
         source.n_rows,
         _rows_asked(size, source.n_rows),
@@ -76,7 +83,7 @@ def is_name(given: Any) -> bool:
 
 
 def column_of(table: Table, given: Any, role: str) -> tuple[Table, Name]:
-    """A table and a name in it, for an argument that is either a column's name or one value a row."""
+    """A table and a name in it, for an argument that is either a column's name or one value per row."""
     if is_name(given := table.resolve(given)):
         return table, table.labels[table.position(given)]
     columns = columns_of(table, given, role)[1]
@@ -101,8 +108,8 @@ def _strata(table: Table, name: Name) -> np.ndarray:
     values = table.column(name)
     numeric = pa.types.is_floating(values.type) or pa.types.is_integer(values.type)
     distinct = pc.unique(values).drop_null().to_numpy() if numeric else np.empty(0)
-    if len(distinct) > (_MOST_NUMBERED_CLASSES if (distinct == np.floor(distinct)).all() else _BANDS):
+    if len(distinct) > (_MOST_INTEGER_STRATA if (distinct == np.floor(distinct)).all() else _QUANTILE_BINS):
         measured = values.to_numpy(zero_copy_only=False)
-        edges = np.nanquantile(measured, np.arange(1, _BANDS + 1) / _BANDS, method="lower")
+        edges = np.nanquantile(measured, np.arange(1, _QUANTILE_BINS + 1) / _QUANTILE_BINS, method="lower")
         return np.searchsorted(edges, measured)
     return group_codes(table, name)

@@ -1,4 +1,4 @@
-"""What an audit gives back."""
+"""The result of `audit`."""
 
 import textwrap
 from dataclasses import asdict, dataclass, fields
@@ -11,6 +11,7 @@ from weald.runtime.results import Result, printable
 from weald.table.frames import Name
 
 Kind = Literal["leak", "caution", "drift"]
+# In order: temporal leakage, duplicate rows, group leakage, target leakage and drift.
 Check = Literal["time", "rows", "entities", "giveaway", "drift"]
 
 _MOST_SHOWN = 8
@@ -18,7 +19,7 @@ _MOST_SHOWN = 8
 
 @dataclass(frozen=True)
 class Finding:
-    """A leak flatters a score. A caution limits what a score means. Drift is a change between the tables."""
+    """A leak makes a score too good. A caution limits what it means. Drift is a change between tables."""
 
     kind: Kind
     check: Check
@@ -62,9 +63,9 @@ class Audit(Result):
     def _sections(self) -> dict[str, list[str]]:
         """Findings are sentences, so they are shown as lists and not as a table."""
         sections = {
-            "Leaks, which flatter a score": self.leaks,
+            "Leaks, which make a score too good": self.leaks,
             "Cautions, on what a score means": self.cautions,
-            "Drift, which is no leak; compare the score with such columns ignored": self.drift,
+            "Drift, which is not a leak; compare the score with such columns ignored": self.drift,
         }
         return {
             heading: [printable(one.message if one.kind == "drift" else one) for one in found[:_MOST_SHOWN]]
@@ -88,10 +89,3 @@ class Audit(Result):
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{self.title()}</strong></p>{lists}</div>'
         )
-
-
-def percent(share: float) -> str:
-    """A share that reads as 0% or 100% only if it is."""
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "under 0.1%" if share < 0.5 else "over 99.9%"
-    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"

@@ -1,4 +1,4 @@
-"""The two tables as every check reads them: one number for each cell, and a random sample of the rows."""
+"""The training and validation tables as the checks read them: encoded as numbers, with a random sample."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,14 +22,14 @@ from weald.table.schema import Schema
 
 NEW = -1
 
-_MOST_NUMBERED_CLASSES = 20
+_MOST_INTEGER_CLASSES = 20
 _SAMPLE_CELLS = 2**18
 _SAMPLE_ROWS = (200, 2_000)
 
 
 @dataclass(frozen=True)
-class Side:
-    """`X` has one column for each of the table's. A gap is NaN, and a level that training lacks is NEW."""
+class EncodedTable:
+    """`X` has one column for each of the table's. A missing value is NaN, and an unseen category is NEW."""
 
     table: Table
     X: np.ndarray
@@ -40,13 +40,13 @@ class Side:
         return np.random.default_rng(0).choice(len(self.X), min(most, len(self.X)), replace=False)
 
     @cached_property
-    def sample_rows(self) -> np.ndarray:
+    def sampled_rows(self) -> np.ndarray:
         return self.rows(int(np.clip(_SAMPLE_CELLS // self.X.shape[1], *_SAMPLE_ROWS)))
 
     @cached_property
     def sample(self) -> np.ndarray:
-        """Columns by rows."""
-        return np.ascontiguousarray(self.X[self.sample_rows].T)
+        """Shape (columns, rows)."""
+        return np.ascontiguousarray(self.X[self.sampled_rows].T)
 
     @cached_property
     def sorted_sample(self) -> np.ndarray:
@@ -58,14 +58,14 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    train: Side
-    valid: Side | None
+class AuditTables:
+    train: EncodedTable
+    valid: EncodedTable | None
     columns: list[Column]
     features: list[Feature]
     target: Column
     time: int | None
-    """The position of the time column, which like the group's may be in `columns`."""
+    """The position in `columns` of the time column. `group` is that of the group column."""
     group: int | None
 
     @cached_property
@@ -80,7 +80,7 @@ class Evidence:
     @cached_property
     def classify(self) -> bool:
         values = np.unique(self._sampled_targets)
-        few = len(values) <= _MOST_NUMBERED_CLASSES and (values == np.floor(values)).all()
+        few = len(values) <= _MOST_INTEGER_CLASSES and (values == np.floor(values)).all()
         return self.target.kind == "category" or bool(few)
 
     def comparable(self, y: np.ndarray) -> np.ndarray:
@@ -90,12 +90,12 @@ class Evidence:
         known = np.unique(self._sampled_targets)
         return np.interp(y, known, np.searchsorted(self._sampled_targets, known))
 
-    def unlike(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    def dissimilarity(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """How far apart `comparable` targets are."""
         return first != second if self.classify else (first - second) ** 2
 
-    def unlike_by_chance(self, y: np.ndarray) -> float:
-        """The mean of `unlike` over all pairs."""
+    def chance_dissimilarity(self, y: np.ndarray) -> float:
+        """The mean of `dissimilarity` over all pairs."""
         if self.classify:
             return 1 - float(np.sum((np.unique_counts(y).counts / len(y)) ** 2))
         return 2 * float(y.var())
@@ -103,17 +103,17 @@ class Evidence:
     def is_date(self, at: int) -> bool:
         return self.columns[at].kind == "date"
 
-    def spell(self, at: int, value: float) -> str:
+    def value_text(self, at: int, value: float) -> str:
         """A number of `X` as the user's table has it."""
         if self.is_date(at):
             seconds = self.features[at].origin + round(float(value) * self.features[at].step)
             return str(np.datetime64(seconds, "s")).replace("T", " ").removesuffix(" 00:00:00")
-        return spell(self.columns[at], float(value) + self.features[at].origin)
+        return value_text(self.columns[at], float(value) + self.features[at].origin)
 
 
-def spell(column: Column, value: float) -> str:
+def value_text(column: Column, value: float) -> str:
     if np.isnan(value):
-        return "a gap"
+        return "missing"
     if column.kind == "category":
         return repr(printable(column.categories[int(value)], 40))
     if column.kind == "boolean":
@@ -121,8 +121,8 @@ def spell(column: Column, value: float) -> str:
     return f"{value:.0f}" if 1e3 <= abs(value) < 1e18 else f"{value:.4g}"
 
 
-def _encode_marking_new(schema: Schema, table: Table) -> np.ndarray:
-    """A model takes a level that it never saw for a gap, but here the two must not match."""
+def _encode_marking_unseen(schema: Schema, table: Table) -> np.ndarray:
+    """Without a fitted model, unseen categories and missing values are both NaN. Here they must differ."""
     X, positions = encode(schema, table, thread_count()), match_columns(schema, table)
     for slot, feature in enumerate(schema.features):
         if feature.operation == "code" and len(rows := np.flatnonzero(np.isnan(X[:, slot]))):
@@ -133,7 +133,7 @@ def _encode_marking_new(schema: Schema, table: Table) -> np.ndarray:
     return X
 
 
-def gather(
+def encode_tables(
     train: Any,
     valid: Any,
     target: Name,
@@ -141,7 +141,7 @@ def gather(
     group: Name | None,
     ignored: list[Name],
     column_types: ColumnTypes | None,
-) -> Evidence:
+) -> AuditTables:
     train = as_table(train)
     if train.matrix is not None and not isinstance(train.matrix, np.ndarray):
         raise InputError("audit needs a frame or a dense array, but the table is a sparse matrix.")
@@ -158,7 +158,7 @@ def gather(
 
     inputs = train.without([target, *(name for name in ignored if name not in (time, group))])
     schema, X = learn(inputs, column_types, thread_count())
-    # A date gives several features, of which the elapsed time says everything.
+    # A date gives several features, and the elapsed time alone determines the others.
     slots = [
         slot
         for slot, feature in enumerate(schema.features)
@@ -166,10 +166,10 @@ def gather(
     ]
     kept = slice(None) if len(slots) == X.shape[1] else slots
 
-    def side(table: Table, X: np.ndarray, y: np.ndarray | None) -> Side:
+    def side(table: Table, X: np.ndarray, y: np.ndarray | None) -> EncodedTable:
         if time is not None:
-            time_key(table, time, schema.columns[inputs.position(time)])  # Refuses what can give no time.
-        return Side(table, X[:, kept], None if y is None else y[:, -1].astype(np.float64))
+            time_key(table, time, schema.columns[inputs.position(time)])  # Raises if these are not times.
+        return EncodedTable(table, X[:, kept], None if y is None else y[:, -1].astype(np.float64))
 
     other = None
     if valid is not None:
@@ -181,10 +181,10 @@ def gather(
         has_target = valid.find(target) is not None if valid.named else valid.n_columns == train.n_columns
         y_valid = encode(target_schema, valid) if has_target else None
         has_target = y_valid is not None and not np.isnan(y_valid).all()
-        other = side(valid, _encode_marking_new(schema, valid), y_valid if has_target else None)
+        other = side(valid, _encode_marking_unseen(schema, valid), y_valid if has_target else None)
     if not labelled.all():
         train, X, y = train.take(labelled), X[labelled], y[labelled]
-    return Evidence(
+    return AuditTables(
         side(train, X, y),
         other,
         list(schema.columns),

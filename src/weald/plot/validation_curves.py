@@ -1,4 +1,4 @@
-"""A score against the number of trees, any parameter, or the kind of model."""
+"""Validation curves: a score against the number of trees, or against any parameter."""
 
 from collections.abc import Iterable
 from numbers import Real
@@ -12,8 +12,7 @@ from weald.errors import InputError, suggestion
 from weald.plot import style
 from weald.plot.inputs import metric_name, result_of, rows_of
 from weald.table.frames import as_table
-from weald.validation.arrays import features_for, is_ours
-from weald.validation.comparison import Comparison
+from weald.validation.arrays import features_for, is_weald_model
 from weald.validation.evaluate import evaluate, require_estimator
 from weald.validation.evaluation import Evaluation
 from weald.validation.splitting import is_name, split
@@ -22,9 +21,21 @@ from weald.validation.splitting import is_name, split
 def score_by_trees(
     source: Any, X: Any = None, y: Any = None, *, metric: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The score of the first tree, the first two, and so on: R² or accuracy, unless `metric` names another.
+    """The score of the first tree, the first two, and so on.
 
-    Takes a model and a table, or the result of `evaluate(..., by_trees=True)`.
+    Parameters
+    ----------
+    source : result or estimator
+        The result of `evaluate(..., by_trees=True)`, or a fitted model.
+    X : table, optional
+        The rows, if `source` is a model.
+    y : str or array, optional
+        The target: a column's name or one value per row. By default it is the column that the model was
+        fitted on.
+    metric : str, optional
+        The name of a score of `evaluate`. The default is R² or accuracy.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
     """
     if hasattr(source, "predict"):
         source = evaluate(source, X, y, by_trees=True)
@@ -52,9 +63,29 @@ def score_by_parameter(
     metric: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Fits a copy of `model` on `X` for each value, and draws its scores on those rows and on `valid`.
+    """Fits a copy of `model` for each value of a parameter, and draws its training and held-out scores.
 
-    Without `valid`, rows are held out as `weald.split` would, by the model's `time` and `group`.
+    Parameters
+    ----------
+    model : estimator
+        Any scikit-learn regressor or classifier. It is not changed.
+    parameter : str
+        The name of the parameter.
+    values : list
+        The values to try.
+    X : table
+        The training rows.
+    y : str or array
+        The target: a column's name or one value per row.
+    valid : table, optional
+        The rows to score on. Without it, rows are held out as by `weald.split`, with the model's `time` and
+        `group`.
+    y_valid : array, optional
+        The target of `valid`, if `y` is not a name.
+    metric : str, optional
+        The name of a score of `evaluate`. The default is R² or accuracy.
+    ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
     """
     require_estimator(model)
     values, known = list(values), model.get_params()
@@ -63,7 +94,7 @@ def score_by_parameter(
     if not values:
         raise InputError(f"Give at least one value of {parameter!r} to try.")
     if valid is None:
-        named = [role for role in ("time", "group") if is_ours(model) and known[role] is not None]
+        named = [role for role in ("time", "group") if is_weald_model(model) and known[role] is not None]
         roles: dict[str, Any] = {role: as_table(X).column(known[role]) for role in named}
         X, valid = split(X, **roles)
         if not is_name(y):  # The same seed and roles choose the same rows.
@@ -73,7 +104,7 @@ def score_by_parameter(
 
     scores, table = [], as_table(X)
     features = features_for(model, X, table, y)
-    targets = np.asarray(table.column(y)) if is_name(y) and not is_ours(model) else y
+    targets = np.asarray(table.column(y)) if is_name(y) and not is_weald_model(model) else y
     for value in values:
         fitted = clone(model).set_params(**{parameter: value}).fit(features, targets)
         held_out = evaluate(fitted, valid, y if y_valid is None else y_valid, rows="held-out")
@@ -101,18 +132,6 @@ def score_by_parameter(
         ax.set_xticks(places, [style.text(value, 14) for value in values])
     style.legend(ax, handles, ["training rows", f"{held_out.rows} rows, with interval"])
     return style.label(ax, f"Score by {parameter}", parameter, metric_name(str(metric)))
-
-
-def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
-    """Each model's score and interval, from `weald.compare`. The best is in orange."""
-    if not isinstance(result, Comparison):
-        raise InputError(f"This picture takes the result of compare(), but got a {type(result).__name__}.")
-    table = result.table
-    ax, places = style.rows_axes(ax, table.index), range(len(table))
-    colours = [style.ORANGE if name == result.best else style.BLUE for name in table.index]
-    ax.hlines(places, table["low"], table["high"], colors=colours, linewidth=1.4)
-    ax.scatter(table[result.metric], places, color=colours, zorder=3)
-    return style.label(ax, result.title(), f"{metric_name(result.metric)}, with its 95% interval")
 
 
 def _choose(metric: str | None, known: Iterable[str]) -> str:
