@@ -7,7 +7,7 @@ from weald.errors import InputError
 
 
 def information(probability: ArrayLike) -> np.ndarray:
-    """The bits that one learns on seeing an event of this probability: 1 for a half, 3 for an eighth."""
+    """The bits that one learns on seeing an event of this `probability`: 1 for a half, 3 for an eighth."""
     chance = np.asarray(probability, np.float64)
     if not ((chance >= 0) & (chance <= 1)).all():
         raise InputError("A probability must be from 0 to 1.")
@@ -24,12 +24,12 @@ def cross_entropy(actual: ArrayLike, believed: ArrayLike) -> float:
 
 
 def entropy(shares: ArrayLike) -> float:
-    """The mean bits that one learns from a row's class: 0 if there is one class, 1 for two equal ones."""
+    """The entropy, in bits, of classes with these `shares` or counts: 0 for one class, 1 for two equal ones."""
     return cross_entropy(shares, shares)
 
 
 def gini_impurity(shares: ArrayLike) -> float:
-    """The chance that two rows drawn at random differ in class."""
+    """The chance that two random rows differ in class, given the classes' `shares` or counts."""
     return float(1 - np.sum(_shares(shares) ** 2))
 
 

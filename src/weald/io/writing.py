@@ -33,7 +33,7 @@ _MAY_NEED_CARE = np.array([re.match(f"{SIGNS}|{_QUOTED}", chr(byte)) is not None
 
 
 def write_table(table: Any, path: Source) -> None:
-    """Save a table as Parquet, Feather, CSV or TSV (also gzipped), as the path's ending says.
+    """Saves `table` as Parquet, Feather, CSV or TSV (also gzipped), as the ending of `path` says.
 
     Parquet and Feather keep every type, and the order of categories. In CSV, text that a spreadsheet would run as
     a formula is written after an apostrophe, which `read_table` takes off. A pandas index is not written.
