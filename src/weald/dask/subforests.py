@@ -16,7 +16,7 @@ from weald.dataset.steps import choose_encoder
 from weald.dataset.validation_sample import ValidationSample
 from weald.forest.fit import choose_params, grow_forest
 from weald.forest.folds import encode_and_rank
-from weald.forest.members import residual_weight
+from weald.forest.members import OUT_OF_BAG_SHORTFALL, residual_weight
 from weald.forest.params import ForestParams
 from weald.forest.time_validation import Calibration
 from weald.model.ensemble import Ensemble
@@ -141,5 +141,7 @@ def _weighted(
             mean_raw(one, rows.features, unseen, n_threads)[0]
             for one in (forest.only("main"), forest.only("residual"))
         )
-        weight = residual_weight(rows.capped_targets, raw, residuals, rows.weights, model.link)
+        weight = residual_weight(
+            rows.capped_targets, raw, residuals, rows.weights, model.link, OUT_OF_BAG_SHORTFALL
+        )
     return forest.with_weight("residual", weight) if weight or params.has_extra_trees else forest.only("main")

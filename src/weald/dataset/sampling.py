@@ -6,14 +6,10 @@ import numpy as np
 
 
 def sample_rows(n_rows: int, most: int, seed: int = 0) -> np.ndarray:
-    """Up to `most` positions in rising order: one at random from each of as many equal stretches.
-
-    Every k-th row would not do, since in interleaved series those all belong to one.
-    """
+    """Up to `most` random positions, in rising order. Every k-th row would take just one of k interleaved series."""
     if n_rows <= most:
         return np.arange(n_rows)
-    ends = np.arange(most + 1) * n_rows // most
-    return np.random.default_rng(seed).integers(ends[:-1], ends[1:])
+    return np.sort(np.random.default_rng(seed).choice(n_rows, most, replace=False, shuffle=False))
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray | None) -> float:

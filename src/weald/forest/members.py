@@ -18,6 +18,11 @@ from weald.runtime.progress import Progress
 from weald.trees.buffer import TreeBuffer
 from weald.trees.prediction import add_trees
 
+# A row's target reaches its neighbours' residuals with the opposite sign. So out of bag the residual trees look
+# worth less than they are on new rows, and this is added to their fitted weight. Without it, tables with little
+# noise err 0.5% to 3% more.
+OUT_OF_BAG_SHORTFALL = 0.4
+_MOST_WEIGHT = 1.2  # A weight fitted far above 1 overshoots on new rows.
 _ROWS_CHECKED_FOR_HARM = 20_000
 
 
@@ -78,7 +83,7 @@ def grow_members(
             at_rows(dataset.capped_weights, rows),
             params.link(dataset),
         )
-        weight = residual_weight(actual, raw[rows], residuals[rows], weights, link)
+        weight = residual_weight(actual, raw[rows], residuals[rows], weights, link, OUT_OF_BAG_SHORTFALL)
         if not (weight or params.has_extra_trees):
             return main, raw
     places = np.split(np.arange(n_grown), len(roles))
@@ -106,12 +111,13 @@ def residual_weight(
     residuals: np.ndarray,
     weights: np.ndarray | None,
     link: Link,
+    bonus: float,
 ) -> float:
-    """The least-squares weight of the predicted `residuals`, or half of that, or 0, if it does harm."""
+    """The least-squares weight of the predicted `residuals`, plus `bonus`; or half of that, or 0, if it does harm."""
     weighted = residuals if weights is None else residuals * weights[:, None]
     if not (size := np.vdot(weighted, residuals)):
         return 0.0
-    best = max(0.0, float(np.vdot(weighted, targets - raw) / size))
+    best = float(np.clip(np.vdot(weighted, targets - raw) / size + bonus, 0, _MOST_WEIGHT))
     rows = sample_rows(len(targets), _ROWS_CHECKED_FOR_HARM)
     for weight in (best, best / 2):
         outputs = zip(

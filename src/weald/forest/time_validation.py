@@ -81,7 +81,7 @@ def validate_on_latest(
     if params.residual_leaf is not None:
         residuals = predict(forest.only("residual"))
         weight = residual_weight(
-            latest.capped_targets, predict(forest) - residuals, residuals, latest.weights, link
+            latest.capped_targets, predict(forest) - residuals, residuals, latest.weights, link, 0
         )
         leaf = params.residual_leaf if weight or params.has_extra_trees else None
         forest, params = (
