@@ -205,3 +205,11 @@ def test_a_file_whose_parts_do_not_fit_is_refused(network, tmp_path, part):
     save_model(replace(network.model_, core=replace(core, members=(member,))), tmp_path / "model.weald")
     with pytest.raises(InputError, match=r"damaged \((an embedding|a layer)"):
         weald.load(tmp_path / "model.weald")
+
+
+def test_an_outlier_does_not_spoil_a_network(quick):
+    X = np.random.default_rng(0).normal(size=(1500, 3))
+    y = 10 * X[:, 0]
+    y[7] = 1e6
+    model = NetworkRegressor(**quick).fit(X[:1000], y[:1000])
+    assert np.median(np.abs(model.predict(X[1000:]) - y[1000:])) < 3

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 
-def sample_rows(n_rows: int, most: int, seed: int = 0) -> np.ndarray:
+def sample_rows(n_rows: int, most: int, seed: Any = 0) -> np.ndarray:
     """Up to `most` random positions, in rising order. Every k-th row would take just one of k interleaved series."""
     if n_rows <= most:
         return np.arange(n_rows)

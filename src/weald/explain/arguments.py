@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from weald.dataset.sampling import sample_rows
 from weald.errors import InputError, suggestion
 from weald.estimators.base import Estimator
 from weald.forest.out_of_bag_scores import bags_of_model
@@ -61,9 +62,7 @@ def rows_to_explain(n_rows: int, most: int | None, seed: Any) -> np.ndarray:
     """The sorted positions of all the rows, or of a simple random sample of `most` of them."""
     if most is not None:
         require_count(most, "max_rows")
-    if most is None or n_rows <= most:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(seed).choice(n_rows, most, replace=False))
+    return sample_rows(n_rows, n_rows if most is None else most, seed)
 
 
 def require_count(count: Any, name: str, least: int = 1) -> None:

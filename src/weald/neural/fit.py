@@ -42,7 +42,9 @@ class NetworkFitter:
     def __init__(self, training: Dataset, params: NetworkParams, seed: int) -> None:
         require_dense(training.features)
         self.table = _with_unseen_flags(training)
-        self.training = _canonical(self.table) if training.n_rows < FEWEST_ROWS_TO_HOLD_OUT else self.table
+        # One outlier would set the scale of the loss, and so spoil every prediction.
+        capped = replace(self.table, targets=self.table.capped_targets)
+        self.training = _canonical(capped) if training.n_rows < FEWEST_ROWS_TO_HOLD_OUT else capped
         self.params = params.settled(self.training.n_rows)
         self.must_stop = not is_auto(params.early_stopping)
         self.objective = Objective.of(self.training, params.y_range)
