@@ -90,21 +90,11 @@ def callables_of(shown):
     return [shown] if inspect.isfunction(shown) else []
 
 
-# Functions whose docstrings do not name all their parameters yet. Add none.
-INCOMPLETE = {
-    "weald.describe": {"describe"},
-    "weald.sample_table": {"sample_table"},
-    "weald.export": {"onnx_inputs", "to_onnx", "to_sql"},
-    "weald.dask": {"fit", "predict"},
-}
-
-
 @pytest.mark.parametrize("entry", reference_entries())
 def test_every_public_parameter_is_in_the_reference(entry):
     with skipping_without_extras():
         shown = callables_of(resolve_name(entry))
-    checked = [one for one in shown if one.__name__ not in INCOMPLETE.get(entry, ())]
-    assert not [omission for one in checked for omission in undocumented(one)]
+    assert not [omission for one in shown for omission in undocumented(one)]
 
 
 @pytest.mark.parametrize("page", ["architecture.md", "engine.md", "model-file.md"])

@@ -37,14 +37,12 @@ def random_table(seed, criterion, n_rows):
         ]
     )
     signal = np.nan_to_num(X[:, seed % 4], nan=30) + random.normal(size=n_rows)
-    y = np.exp(signal / 20) if criterion in ("squared_error", "poisson") else np.digitize(signal, [0, 1, 20])
+    y = np.digitize(signal, [0, 1, 20]) if CRITERIA[criterion].for_classes else np.exp(signal / 20)
     return X, y, random.integers(1, 5, n_rows)
 
 
 def kind(family, criterion):
-    return getattr(
-        weald, family + ("Regressor" if criterion in ("squared_error", "poisson") else "Classifier")
-    )
+    return getattr(weald, family + ("Classifier" if CRITERIA[criterion].for_classes else "Regressor"))
 
 
 def least_impurity(X, y, w, criterion, min_leaf):

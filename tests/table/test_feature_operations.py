@@ -32,6 +32,13 @@ class Square(NumberFormula):
         return value * value
 
 
+class ConstantsFirst(NumberFormula):
+    operation = "test constants first"
+
+    def compute(self, value):
+        return -(1 - 2 * (3 + 100 / value))
+
+
 @dataclass(frozen=True)
 class LengthScore(TextFunction):
     operation = "test length score"
@@ -78,7 +85,7 @@ def test_it_is_saved_with_the_model(feature, tmp_path):
     assert_array_equal(load_model(tmp_path / "model.weald").predict(TABLE), model.predict(TABLE))
 
 
-@pytest.mark.parametrize("feature", [RATIO, SQUARE])
+@pytest.mark.parametrize("feature", [RATIO, SQUARE, ConstantsFirst(0, "constants first")])
 def test_exports_compute_formulas(feature, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     from weald.export import onnx_inputs, to_onnx, to_sql

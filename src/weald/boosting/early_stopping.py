@@ -9,7 +9,7 @@ import numpy as np
 
 from weald.boosting.binned_dataset import BinnedDataset
 from weald.boosting.booster import Booster
-from weald.boosting.params import FEWEST_ROWS_TO_SPLIT, WIDE_TABLE_FEATURES, BoostingParams
+from weald.boosting.params import FEWEST_ROWS_TO_HOLD_OUT, WIDE_TABLE_FEATURES, BoostingParams
 from weald.dataset.dataset import Dataset
 from weald.dataset.params import count_rows, is_auto
 from weald.dataset.sampling import first_rows, sample_rows
@@ -42,7 +42,7 @@ class EarlyStopping:
 def validation_splits(params: BoostingParams, dataset: Dataset, seed: int) -> list[Split]:
     """The rows to stop on: none if they are too few, or if times and groups allow no split."""
     n_rows, size = dataset.n_rows, params.validation_fraction
-    if not params.early_stopping or (is_auto(size) and n_rows < FEWEST_ROWS_TO_SPLIT):
+    if not params.early_stopping or (is_auto(size) and n_rows < FEWEST_ROWS_TO_HOLD_OUT):
         return []
     keys: dict[str, Any] = dataset.split_keys | {"seed": seed}
     if dataset.classes_per_target:

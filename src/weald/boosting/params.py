@@ -11,7 +11,7 @@ from weald.dataset.dataset import Dataset
 from weald.dataset.params import AUTO, count_features, count_rows, is_auto
 
 MOST_LEAVES = 16_384
-FEWEST_ROWS_TO_SPLIT = 40
+FEWEST_ROWS_TO_HOLD_OUT = 40  # A smaller table spares no rows, for validation or by subsampling.
 _LARGE_TABLE_ROWS = 100_000
 WIDE_TABLE_FEATURES = 500
 _WIDE_TABLE_BINS = 64_000  # In all. With more, a tree's histograms fall out of the cache.
@@ -65,7 +65,7 @@ def resolve_params(params: BoostingParams, dataset: Dataset, *, stops: bool) -> 
         may_isolate_outliers=chooses_stages and LOSSES[params.loss].isolates_outliers,
         max_leaf_nodes=_chosen(params.max_leaf_nodes, leaves if params.max_depth is None else None),
         min_samples_leaf=min(count_rows(leaf, n_rows), n_rows),
-        subsample=_chosen(params.subsample, 0.8 if n_rows >= FEWEST_ROWS_TO_SPLIT else 1.0),
+        subsample=_chosen(params.subsample, 0.8 if n_rows >= FEWEST_ROWS_TO_HOLD_OUT else 1.0),
         max_features=_chosen(params.max_features, 0.8 if large or dataset.n_features < 5 else 0.5),
         # With many classes most hessians are tiny, and a penalty of any size would stall the fit.
         l2_regularization=_chosen(params.l2_regularization, 1.0 if n_classes == 2 else 0.0),

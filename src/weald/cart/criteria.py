@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.cart.inputs import Classes, Means, NodeRows
-from weald.dataset.targets import require_counts
+from weald.dataset.targets import require_non_negative
 from weald.runtime.jit import generic
 from weald.runtime.pointers import Buffer
 from weald.runtime.simd import Lanes, maximum, minimum
@@ -86,9 +86,12 @@ class Criterion:
     formula: Formula
     divergence: Divergence  # From which a stored tree computes the gains of its nodes.
     for_classes: bool
-    simd_targets: tuple[type, ...]  # The targets that the SIMD search can score. The histograms score any.
+    # The targets that the SIMD search can score. It scores `Means` by squared error whatever the formula, so
+    # list them only for a quadratic one. The histogram search scores any targets.
+    simd_targets: tuple[type, ...]
     unit: float = 1.0  # The factor by which impurities are reported.
-    check_targets: Callable[[np.ndarray], None] | None = None  # None if any numbers will do.
+    # None if any numbers will do. Only then does a forest get residual, trend and outlier trees.
+    check_targets: Callable[[np.ndarray], None] | None = None
 
 
 _SQUARED_ERROR = Criterion(Quadratic(), "squared", for_classes=False, simd_targets=(Means, Classes))
@@ -100,7 +103,11 @@ CRITERIA = {
     "squared_error": _SQUARED_ERROR,
     "friedman_mse": _SQUARED_ERROR,
     "poisson": Criterion(
-        Logarithmic(), "kullback_leibler", for_classes=False, simd_targets=(), check_targets=require_counts
+        Logarithmic(),
+        "kullback_leibler",
+        for_classes=False,
+        simd_targets=(),
+        check_targets=require_non_negative,
     ),
     "gini": Criterion(Quadratic(), "squared", for_classes=True, simd_targets=(Means, Classes)),
     "entropy": _ENTROPY,
@@ -149,5 +156,8 @@ def class_impurity(formula: Formula, share: float) -> float:
 def output_impurity(
     formula: Formula, values: Buffer, step: int, rows: NodeRows, size: int, mean: float, squared_error: float
 ) -> float:
-    """What an output adds to a leaf's impurity, times the leaf's weight. Row `i` has `values[i * step]`."""
+    """What an output adds to a leaf's impurity, times the leaf's weight.
+
+    The leaf's i-th row has the target `values[rows.ids[i] * step]`.
+    """
     raise NotImplementedError

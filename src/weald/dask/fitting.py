@@ -33,10 +33,10 @@ _FEWEST_MEMBERS_FOR_RESIDUALS = 8  # In a sub-forest. Fewer leave too few out of
 
 
 def fit(model: AnyForest, frame: Any, target: Name, *, sample_rows: int | None = None) -> AnyForest:
-    """Fits a forest to a Dask frame on the current client's cluster, and returns it as an ordinary model.
+    """Fits a forest to a Dask `frame` on the current client's cluster, and returns it as an ordinary model.
 
-    Each worker grows members on a fair sample of at most `sample_rows` encoded rows. By default that is what
-    its memory allows.
+    `target` names a column. Each worker grows members on a fair sample of at most `sample_rows` encoded rows.
+    By default that is what its memory allows.
     """
     _check(model, frame, sample_rows)
     table = as_table(frame._meta)

@@ -12,7 +12,7 @@ from weald.estimators.base import Estimator
 
 
 def predict(model: Any, frame: Any, *, probabilities: bool = False) -> Any:
-    """A lazy series of predictions with the frame's index, or a frame for several targets or probabilities.
+    """A lazy series of predictions with the index of `frame`, or a frame for several targets or `probabilities`.
 
     `model` is any fitted estimator that predicts from a pandas frame.
     """

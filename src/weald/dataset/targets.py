@@ -173,7 +173,7 @@ def _require_complete(n_bad: int | np.integer, name: Name) -> None:
         )
 
 
-def require_counts(targets: np.ndarray) -> None:
+def require_non_negative(targets: np.ndarray) -> None:
     if n_negative := np.count_nonzero(targets < 0):
         raise InputError(
             f"Some value(s) of y are negative ({n_negative:,} of the rows), which is not allowed for Poisson "

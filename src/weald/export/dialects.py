@@ -1,4 +1,4 @@
-"""What differs between databases. SQLGlot writes names, texts, types and common functions."""
+"""What differs between databases. SQLGlot writes names, literals, types, GREATEST and CHR; the rest is plain SQL."""
 
 import math
 from dataclasses import dataclass

@@ -37,7 +37,7 @@ _DESCRIPTIONS = {
 
 
 def to_onnx(model: Any, path: PathLike, *, dtype: Any = "float64") -> None:
-    """Writes a graph whose outputs are `prediction` and, for classes, `probabilities`.
+    """Writes to `path` a graph whose outputs are `prediction` and, for classes, `probabilities`.
 
     A model fitted on an array takes the matrix `X`, of `dtype` float64 or float32. One fitted on a frame
     takes each column by name, as `onnx_inputs` gives them.
@@ -64,7 +64,7 @@ def to_onnx(model: Any, path: PathLike, *, dtype: Any = "float64") -> None:
 
 
 def onnx_inputs(model: Any, table: Any) -> dict[str, np.ndarray]:
-    """A table, in any form that `predict` takes, as the inputs of the model's ONNX graph."""
+    """A `table`, in any form that `predict` takes, as the inputs of the model's ONNX graph."""
     schema, table = model_of_trees(model).schema, as_table(table)
     names, inputs = _input_names(schema), {}
     for column, at in zip(schema.columns, match_columns(schema, table), strict=True):

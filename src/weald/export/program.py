@@ -58,6 +58,10 @@ def _operator(symbol: str) -> Callable[["Value", Any], "Value"]:
     return lambda value, other: value.engine.apply(symbol, value, other)
 
 
+def _reflected(symbol: str) -> Callable[["Value", Any], "Value"]:
+    return lambda value, other: value.engine.apply(symbol, other, value)
+
+
 @dataclass(frozen=True, eq=False)
 class Value:
     engine: Arithmetic
@@ -65,7 +69,12 @@ class Value:
 
     __add__, __sub__, __mul__ = _operator("+"), _operator("-"), _operator("*")
     __truediv__, __floordiv__, __mod__ = _operator("/"), _operator("//"), _operator("%")
+    __radd__, __rsub__, __rmul__ = _reflected("+"), _reflected("-"), _reflected("*")
+    __rtruediv__, __rfloordiv__, __rmod__ = _reflected("/"), _reflected("//"), _reflected("%")
     null_if = _operator("null_if")
+
+    def __neg__(self) -> "Value":
+        return self * -1
 
 
 def model_of_trees(given: Any) -> Model:

@@ -25,10 +25,11 @@ def to_sql(
     keep: Name | Iterable[Name] = (),
     probabilities: bool = False,
 ) -> str:
-    """A SELECT over the raw table whose last column is the prediction, for "duckdb", "postgres" or "sqlite".
+    """A SELECT over the raw table whose last column is the prediction.
 
+    `dialect` is "duckdb", "postgres" or "sqlite".
     `table` is "name" or "schema.name", or a list of such parts if one holds a dot. The columns to `keep`,
-    such as identifiers, come first, and then each class's probability if asked for.
+    such as identifiers, come first, and then with `probabilities` each class's probability.
     """
     model = model_of_trees(model)
     key = str(dialect).lower().replace("postgresql", "postgres")

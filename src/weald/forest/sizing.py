@@ -33,7 +33,7 @@ class TuningScore(NamedTuple):
 
 
 def starting_params(asked: ForestParams, dataset: Dataset) -> ForestParams:
-    """Where tuning starts, which is also what a tiny table gets."""
+    """Where tuning starts, and what a forest gets untuned: on a tiny table, or in `Auto` when time is short."""
     n_features, tiny = dataset.n_features, dataset.n_rows < FEWEST_ROWS_TO_TUNE
     tried = ceil(sqrt(n_features) if n_features >= WIDE else n_features / (2 if tiny else 3))
     usual: dict[str, Any] = {

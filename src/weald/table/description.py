@@ -91,7 +91,8 @@ def describe(
     """Each column's type and the reason for it, its missing values, and its categories or range.
 
     Constants, identifiers and placeholders such as -9999 are flagged. So is a column that fitting would
-    refuse, with the remedy.
+    refuse, with the remedy. `table` is any that `fit` takes, and `column_types` and `missing_values` are as for
+    the estimators.
     """
     import pandas as pd
 

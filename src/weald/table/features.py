@@ -72,7 +72,10 @@ class NumberFormula(Feature):
         return False
 
     def compute(self, value: Any) -> Any:
-        """Use only `+ - * / // %` and `null_if`: the value may be a number, an array, SQL or an ONNX tensor."""
+        """Use only `+ - * / // %` and `null_if`: the value may be a number, an array, SQL or an ONNX tensor.
+
+        The operands of `//` and `%` must be whole and not negative, because SQL rounds towards zero.
+        """
         raise NotImplementedError
 
     def compute_array(self, values: np.ndarray) -> np.ndarray:

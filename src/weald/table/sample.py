@@ -13,7 +13,8 @@ def sample_table(rows: int = 2_000, seed: int = 0) -> pd.DataFrame:
     """Generated auctions of used machines in order of date, with text, dates and missing values.
 
     `price` (positive, skewed) is a target for regression, and `buyer` (three classes) for classification.
-    `hours` and `condition` have missing values, and `region` affects neither target.
+    `hours` and `condition` have missing values, and `region` affects neither target. The same `rows`
+    and `seed` give the same table.
     """
     random = np.random.default_rng(seed)
     day = np.sort(random.integers(0, 4 * 365, rows))

@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from weald.dataset.sampling import first_rows
-from weald.dataset.targets import require_counts
+from weald.dataset.targets import require_non_negative
 from weald.model.link import Link
 from weald.runtime.jit import inner
 from weald.runtime.pointers import Buffer
@@ -157,7 +157,7 @@ class Poisson(Loss):
 
     link = Link("exp")
     max_step = 1.0
-    check_targets = staticmethod(require_counts)
+    check_targets = staticmethod(require_non_negative)
 
     def scale(
         self, targets: np.ndarray, weights: np.ndarray | None, rows: slice | np.ndarray
