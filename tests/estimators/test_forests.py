@@ -168,7 +168,7 @@ def test_breast_cancer_has_about_its_published_accuracy():
         ({"bootstrap": False, "oob_score": True}, "bootstrap=True"),
         ({"bootstrap": False, "max_samples": 9999}, "at most"),
         ({"monotonic_cst": {"hour": 1}}, "Did you mean 'hours'"),
-        ({"monotonic_cst": {"kind": 1}}, "'kind'.*ordered levels"),
+        ({"monotonic_cst": {"kind": 1}}, "'kind'.*ordered categories"),
         ({"ignore": "regio"}, "Did you mean 'region'"),
     ],
 )
