@@ -202,7 +202,10 @@ def test_a_forked_child_and_many_threads_can_predict(sales):
         assert (pool.apply_async(forest.predict, [sales]).get(60) == expected).all()
 
 
-def test_ctrl_c_stops_a_long_fit_and_keeps_the_earlier_one():
+def test_ctrl_c_stops_a_long_fit_and_keeps_the_earlier_one(request):
+    # A process that a shell starts in the background ignores Ctrl-C.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     X = np.random.default_rng(0).random((400_000, 8), np.float32)
     forest = weald.RandomForestRegressor(2, max_features=4, min_samples_leaf=20, refine=False).fit(X, X[:, 0])
     pressed = []
