@@ -145,7 +145,7 @@ def test_a_classifier_without_probabilities_gets_the_scores_that_need_none():
     [
         (lambda prices, cabs, rows: weald.evaluate(rows, prices), "regressor or a classifier first"),
         (lambda prices, cabs, rows: weald.evaluate(prices, rows.drop(columns="price")), "no column 'price'"),
-        (lambda prices, cabs, rows: weald.evaluate(prices, rows, "hours"), "'hours' has a gap"),
+        (lambda prices, cabs, rows: weald.evaluate(prices, rows, "hours"), "'hours' has a missing value"),
         (lambda prices, cabs, rows: weald.evaluate(prices, rows, [1, 2]), "2 values"),
         (lambda prices, cabs, rows: weald.evaluate(prices, rows[:0]), "no rows"),
         (lambda prices, cabs, rows: weald.evaluate(prices, rows, threshold=0.5), "for classifiers"),
