@@ -14,8 +14,8 @@ PEER_STYLES = [("#0072b2", "o"), ("#e69f00", "s"), ("#cc79a7", "D"), ("#555555",
 ERROR_RANGE = (0.8, 1.25)
 
 
-def draw(race: Race, figures: dict[str, pd.DataFrame], path: Path) -> None:
-    ours = figures[OURS]
+def draw(race: Race, figures: dict[str, pd.DataFrame], order: list[str], path: Path) -> None:
+    ours = figures[OURS].reindex(order)
     peers = [name for name, entrant in race.entrants.items() if name in figures and not entrant.ours]
     rows = np.append(np.arange(len(ours)), len(ours) + 0.5)
 
@@ -24,8 +24,8 @@ def draw(race: Race, figures: dict[str, pd.DataFrame], path: Path) -> None:
     for axes, column, limits in [(speed, "fit_seconds", (0, np.inf)), (error, "error", ERROR_RANGE)]:
         axes.axvline(1, color=GREEN, linewidth=2, label=OURS)
         for name, (colour, marker) in zip(peers, PEER_STYLES, strict=False):
-            ratios = figures[name][column] / ours[column]
-            ratios = np.append(ratios, np.exp(np.log(ratios).mean()))
+            ratios = figures[name][column].reindex(order) / ours[column]
+            ratios = np.append(ratios, ratios.median())
             shown = np.clip(ratios, *limits)
             axes.scatter(shown, rows, 28, colour, marker, alpha=0.85, linewidths=0, label=name, zorder=3)
             # A point beyond the axis is drawn at the edge, in a ring.
@@ -42,7 +42,7 @@ def draw(race: Race, figures: dict[str, pd.DataFrame], path: Path) -> None:
     error.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     error.xaxis.set_major_formatter(lambda ratio, _: f"{round(100 * (ratio - 1), 3):+g}%".replace("+0%", "0"))
     error.set_xlabel("Error against weald's (right: weald is better;\na ring marks a point beyond the axis)")
-    speed.set_yticks(rows, [*ours.index, "geometric mean"], parse_math=False)
+    speed.set_yticks(rows, [*ours.index, "median"], parse_math=False)
     speed.get_yticklabels()[-1].set_fontweight("bold")
     speed.set_ylim(rows[-1] + 0.7, -0.7)
     figure.suptitle(race.title, fontsize=10)

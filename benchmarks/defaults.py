@@ -92,7 +92,7 @@ def intervals(table: tables.Table) -> list[str]:
 
 
 STUDIES = {
-    "levers": (levers, ["Settings chosen", "and refined", "and level scores", "and `time`"]),
+    "levers": (levers, ["Tuning", "and `refine`", "and target encoding", "and `time`"]),
     "honesty": (
         honesty,
         ["Split", "Test rows", "Out-of-bag / held-out error", "Coverage", "Accuracy", "File MB"],

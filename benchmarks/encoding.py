@@ -81,9 +81,9 @@ def race_peers(table: tables.Table) -> dict[str, Any]:
     times = dict(
         zip(jobs, least_times(*(partial(job, table.features) for job in jobs.values())), strict=True)
     )
-    rival = min(times["skrub"], times["skrub, threads"], times["fastai"])
+    fastest_peer = min(times["skrub"], times["skrub, threads"], times["fastai"])
     return times | {
-        "ratio": rival / times["weald"],
+        "ratio": fastest_peer / times["weald"],
         "filled ratio": times["fastai, filled"] / times["weald, filled"],
     }
 

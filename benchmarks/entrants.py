@@ -1,12 +1,9 @@
 """Who runs in each race, with which settings. A library is imported only in its entrant's process."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, Literal
-
-import numpy as np
-import pandas as pd
 
 from benchmarks.tables import Table
 
@@ -28,19 +25,21 @@ def fastforest_equal_work(table: Table) -> Settings:
     return {"n_trees": 50, "max_features": equal_work(table)["max_features"]}
 
 
-def catboost_text(table: Table) -> Settings:
-    return {"cat_features": list(table.categories.select_dtypes("category"))}
+def _validation_rows(table: Table) -> Settings:
+    return {"times": table.train[table.time].to_numpy() if table.time else None}
 
 
 @dataclass(frozen=True)
 class Entrant:
-    """`family` is a dotted path, to which `Regressor` or `Classifier` is added."""
+    """`family` is a dotted path, to which `Regressor` or `Classifier` is added.
+
+    `reads` names the attribute of `Table` that is its input.
+    """
 
     family: str
     settings: Settings = field(default_factory=dict)
     for_table: Callable[[Table], Settings] = lambda table: {}
-    reads: Literal["matrix", "raw", "categories", "filled categories"] = "matrix"
-    rival: bool = True
+    reads: Literal["matrix", "features", "typed", "categories", "with_identifiers"] = "matrix"
     threads: int = THREADS
 
     @property
@@ -55,64 +54,23 @@ class Entrant:
         return kind(**common | self.for_table(table) | self.settings)
 
     def inputs(self, table: Table) -> tuple[Any, Any]:
-        if self.reads == "matrix":
-            return table.X_train, table.X_test
-        if self.reads == "raw":
-            return table.train, table.test
-        frame = table.categories
-        if self.reads == "filled categories":  # CatBoost refuses a gap in text.
-            frame = frame.assign(**{name: frame[name].cat.codes for name in frame.select_dtypes("category")})
-        return frame.iloc[: table.train_rows], frame.iloc[table.train_rows :]
+        rows = getattr(table, self.reads)
+        return rows[: table.train_rows], rows[table.train_rows :]
 
 
 # The regressor's suffix, and the parameters for the seed and the threads, where they are not the usual ones.
 _SPELLINGS = {
     "FastForest": ("", "seed", None),
-    "CatBoost": ("Regressor", "random_seed", "thread_count"),
     "DecisionTree": ("Regressor", "random_state", None),
 }
 
 
-class YggdrasilRegressor:
-    """Yggdrasil's forest behind `fit` and `predict`."""
-
-    task = "REGRESSION"
-    label = "the target"
-
-    def __init__(self, random_state: int, n_jobs: int, **settings: Any) -> None:
-        self.settings = settings | {"random_seed": random_state, "num_threads": n_jobs}
-
-    def fit(self, X: pd.DataFrame, y: np.ndarray) -> None:
-        import ydf
-
-        learner = ydf.RandomForestLearner(label=self.label, task=ydf.Task[self.task], **self.settings)
-        self.model = learner.train(X.assign(**{self.label: y}), verbose=0)
-
-    def predict(self, X: pd.DataFrame) -> np.ndarray:
-        return self.model.predict(X, num_threads=self.settings["num_threads"])
-
-
-class YggdrasilClassifier(YggdrasilRegressor):
-    task = "CLASSIFICATION"
-
-    def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
-        shares = self.predict(X)
-        if shares.ndim == 1:
-            shares = np.column_stack([1 - shares, shares])
-        return shares[:, np.argsort([int(label) for label in self.model.label_classes()])]
-
-
 @dataclass(frozen=True)
 class Race:
-    """The rival on a table is the fastest peer whose error is within `tolerance` of the reference's.
-
-    Without a `reference`, errors are set against the best rival's.
-    """
+    """An entrant named `peer+variant` is the same peer on another input. The lower error of the two counts."""
 
     title: str
     entrants: dict[str, Entrant]
-    reference: str | None = None
-    tolerance: float | None = None
     classes_only: bool = False
 
 
@@ -124,18 +82,22 @@ def _forests(family: str, **settings: Any) -> dict[str, Entrant]:
     }
 
 
+def _both_typings(name: str, entrant: Entrant) -> dict[str, Entrant]:
+    return {
+        name: replace(entrant, reads="categories"),
+        f"{name}+ids": replace(entrant, reads="with_identifiers"),
+    }
+
+
 def _from_raw(family: str) -> Entrant:
-    return Entrant(f"weald.{family}", for_table=lambda table: {"time": table.time}, reads="raw")
+    return Entrant(f"weald.{family}", for_table=lambda table: {"time": table.time}, reads="features")
 
 
 _FOREST = "50 trees, half the columns a split (the square root from 200), leaves of 3 or, for classes, 1"
 _BOOST = {"n_estimators": 300, "learning_rate": 0.1}
-_CATBOOST = Entrant(
-    "catboost.CatBoost",
-    {"verbose": 0, "allow_writing_files": False},
-    catboost_text,
-    "filled categories",
-)
+# Without an L2 penalty, which XGBoost has by default, LightGBM diverges on rare classes.
+_LIGHTGBM = {"reg_lambda": 1.0, "verbose": -1}
+_CATBOOST = {"verbose": 0, "allow_writing_files": False}
 
 RACES = {
     "forest": Race(
@@ -143,11 +105,9 @@ RACES = {
         _forests("RandomForest")
         | {
             "fastforest": Entrant("fastforest.FastForest", for_table=fastforest_equal_work),
-            "weald-raw": Entrant("weald.RandomForest", {"refine": False}, equal_work, "raw"),
+            "weald-raw": Entrant("weald.RandomForest", {"refine": False}, equal_work, "features"),
             "weald-1": Entrant("weald.RandomForest", {"refine": False}, equal_work, threads=1),
         },
-        reference="onedal",
-        tolerance=0.03,
     ),
     "tree": Race(
         "One exact tree of unlimited depth",
@@ -176,7 +136,7 @@ RACES = {
                 | {"subsample": 1.0, "max_features": 1.0},
             ),
             "lightgbm": Entrant(
-                "lightgbm.LGBM", _BOOST | {"num_leaves": 31, "min_child_samples": 20, "verbose": -1}
+                "lightgbm.LGBM", _BOOST | _LIGHTGBM | {"num_leaves": 31, "min_child_samples": 20}
             ),
             # XGBoost limits a leaf by its hessian, which counts rows only under squared error.
             "xgboost": Entrant(
@@ -194,31 +154,21 @@ RACES = {
                 "fastforest.FastForest",
                 {"allow_new_missing": True},
                 lambda table: {"order": table.time},
-                "raw",
+                "typed",
             ),
             "onedal": Entrant("sklearnex.ensemble.RandomForest"),
             "sklearn": Entrant("sklearn.ensemble.RandomForest"),
             "ydf": Entrant(
-                "benchmarks.entrants.Yggdrasil",
-                {"num_trees": 100, "winner_take_all": False},
+                "benchmarks.peers.Yggdrasil",
+                {"num_trees": 100, "winner_take_all": False, "compute_oob_performances": False},
                 reads="categories",
             ),
         },
     ),
-    "boosting-defaults": Race(
-        "Gradient boosting at its defaults",
-        {OURS: _from_raw("GradientBoosting"), "catboost": _CATBOOST},
-        reference="catboost",
-    ),
     "auto": Race(
         "Auto and gradient boosting at their defaults",
-        {
-            OURS: _from_raw("Auto"),
-            "catboost": _CATBOOST,
-            "lightgbm": Entrant("lightgbm.LGBM", {"verbose": -1}, reads="categories", rival=False),
-            "weald-boosting": _from_raw("GradientBoosting"),
-            "weald-forest": _from_raw("RandomForest"),
-        },
-        reference="catboost",
+        {OURS: _from_raw("Auto"), "weald-boosting": _from_raw("GradientBoosting")}
+        | _both_typings("catboost", Entrant("benchmarks.peers.CatBoost", _CATBOOST))
+        | _both_typings("lightgbm", Entrant("benchmarks.peers.LightGBM", _LIGHTGBM, _validation_rows)),
     ),
 }

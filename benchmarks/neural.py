@@ -120,7 +120,7 @@ def embeddings(table: Table, options: Any) -> dict[str, float]:
 
 
 def honesty(table: Table, options: Any) -> dict[str, float]:
-    """Every row is held out once, since one test set's luck is larger than the gap to be measured."""
+    """Every row is held out once, since one test set's luck is larger than the difference to be measured."""
     kind = weald.RandomForestClassifier if table.classify else weald.RandomForestRegressor
     actual = np.eye(table.y.max() + 1)[table.y] if table.classify else table.y
     squares = []

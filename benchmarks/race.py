@@ -2,6 +2,7 @@
 
     python -m benchmarks.race FOLDER --race forest --out results
 
+It runs the `report` tables, or with `--use develop` those that weald was tuned on. A page never mixes the two.
 A later run into the same folder replaces only the rows that it measures.
 """
 
@@ -78,7 +79,10 @@ def serve(parent: Connection, options: argparse.Namespace, name: str, todo: list
             rows = slice(None, table.train_rows, -(-table.train_rows // 300))
             entrant.build(table, 0).fit(entrant.inputs(table)[0][rows], table.y_train[rows])
         parent.send("starting")
-        parent.send(measure(entrant, table, options.seeds))
+        if entrant.reads == "with_identifiers" and not table.identifiers:
+            parent.send({"status": "no identifiers"})
+        else:
+            parent.send(measure(entrant, table, options.seeds))
 
 
 def run(options: argparse.Namespace, name: str, todo: list[str]) -> Iterator[dict[str, Any]]:
@@ -94,7 +98,7 @@ def run(options: argparse.Namespace, name: str, todo: list[str]) -> Iterator[dic
         sender.close()
         try:
             figures = {"status": "ok"}
-            while todo and figures["status"] == "ok":
+            while todo and figures["status"] in ("ok", "no identifiers"):
                 try:
                     receiver.recv()
                 except EOFError:
@@ -118,25 +122,25 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help="holds catalog.json and a Parquet file for each table")
     parser.add_argument("--race", choices=RACES, default="forest")
-    parser.add_argument("--tables", type=names, help="names with commas between (default: all)")
-    parser.add_argument("--use", choices=["develop", "report"], help="only tables with this use")
+    parser.add_argument("--tables", type=names, help="names with commas between (default: all of that use)")
+    parser.add_argument("--use", choices=["report", "develop"], default="report", help="which tables to run")
     parser.add_argument("--entrants", type=names, help='likewise; "" only redraws the page and the chart')
     parser.add_argument("--seeds", type=int, default=5, help="to average the error over, on small tables")
     parser.add_argument("--cap", type=float, default=200, help="seconds for one entrant on one table")
     parser.add_argument("--out", type=Path, required=True, help="folder for the results")
     options = parser.parse_args()
 
-    race, catalog = RACES[options.race], tables.catalog(options.folder)
+    race = RACES[options.race]
+    catalog = {
+        name: entry for name, entry in tables.catalog(options.folder).items() if entry["use"] == options.use
+    }
     for option, known in [("tables", catalog), ("entrants", race.entrants)]:
         if getattr(options, option) is None:
             setattr(options, option, list(known))
         if unknown := [name for name in getattr(options, option) if name not in known]:
             parser.error(f"--{option} has no {', '.join(unknown)}; choose from {', '.join(known)}")
     options.tables = [
-        name
-        for name in options.tables
-        if options.use in (None, catalog[name]["use"])
-        and (catalog[name]["task"] == "classification" or not race.classes_only)
+        name for name in options.tables if catalog[name]["task"] == "classification" or not race.classes_only
     ]
     return options
 
@@ -158,7 +162,9 @@ def main() -> None:
                 outcome = "fit {fit_seconds:.4f} s  predict {predict_seconds:.4f} s  error {error:.6g}"
             print(f"{name:<15}{row['table']:<19}{outcome.format(**row)}", flush=True)
     if rows:
-        summary.write(options.race, pd.read_csv(path), tables.catalog(options.folder), options.out)
+        summary.write(
+            options.race, pd.read_csv(path), tables.catalog(options.folder), options.use, options.out
+        )
 
 
 if __name__ == "__main__":

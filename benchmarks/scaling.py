@@ -128,8 +128,8 @@ def overhead() -> None:
     for load in (datasets.load_iris, datasets.load_breast_cancer):
         X, y = load(return_X_y=True)
         ours = best_time(forest("weald", "Classifier", **settings), X, y, 5)
-        rivals = (forest("sklearn.ensemble", "Classifier", **settings, n_jobs=n) for n in (1, 2))
-        theirs = min(best_time(rival, X, y, 2) for rival in rivals)
+        peers = (forest("sklearn.ensemble", "Classifier", **settings, n_jobs=n) for n in (1, 2))
+        theirs = min(best_time(peer, X, y, 2) for peer in peers)
         print(
             f"{load.__name__}: weald {ours:.4f} s, scikit-learn {theirs:.3f} s, {theirs / ours:.0f} times as fast"
         )

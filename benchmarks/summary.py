@@ -13,6 +13,7 @@ from benchmarks import chart
 from benchmarks.entrants import OURS, RACES, THREADS, Race
 
 FIGURES = ["fit_seconds", "predict_seconds", "error"]
+MOST_ACCURATE = "the most accurate peer"
 Catalog = dict[str, dict[str, Any]]
 
 
@@ -27,25 +28,24 @@ def hardware() -> str:
     )
 
 
-def by_entrant(race: Race, results: pd.DataFrame, order: list[str]) -> dict[str, pd.DataFrame]:
-    """Each entrant's figures by table, and those of the `rival` and the `reference` that the rules pick."""
-    figures = {
-        name: results[results["entrant"] == name].set_index("table").reindex(order)
-        for name in race.entrants
-        if name in set(results["entrant"])
-    }
-    rivals = [name for name, entrant in race.entrants.items() if entrant.rival and not entrant.ours]
-    peers = results[results["entrant"].isin(rivals) & (results["status"] == "ok")]
+def _least(rows: pd.DataFrame, figure: str) -> pd.DataFrame:
+    """For each table, the row with the least `figure`."""
+    return rows.dropna(subset=figure).sort_values(figure).drop_duplicates("table").set_index("table")
 
-    def least(rows: pd.DataFrame, figure: str) -> pd.DataFrame:
-        return rows.sort_values(figure).drop_duplicates("table").set_index("table").reindex(order)
 
-    reference = least(peers[peers["entrant"] == race.reference] if race.reference else peers, "error")
-    if race.tolerance is not None:
-        peers = peers[
-            ~(peers["error"] > peers["table"].map(reference["error"]).astype(float) * (1 + race.tolerance))
-        ]
-    return figures | {"rival": least(peers, "fit_seconds"), "reference": reference}
+def by_library(race: Race, results: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Figures by table for each of weald's entrants, and for each peer in its more accurate variant."""
+    names = results["entrant"].str.partition("+")[0]
+    return {name: _least(results[names == name], "error") for name in race.entrants if name in set(names)}
+
+
+def opponents(race: Race, figures: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Each peer and, if there are several, the fastest to fit and the most accurate on each table."""
+    peers = {name: rows for name, rows in figures.items() if not race.entrants[name].ours}
+    if len(peers) < 2:
+        return peers
+    rows = pd.concat(peers.values()).reset_index()
+    return peers | {"the fastest peer": _least(rows, "fit_seconds"), MOST_ACCURATE: _least(rows, "error")}
 
 
 def _markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -72,46 +72,57 @@ def _error(ratio: float) -> str:
     return _ratio(ratio, "{:.3f}", round(ratio, 3) > 1)
 
 
-def _means(race: Race, figures: dict[str, pd.DataFrame], catalog: Catalog) -> str:
-    ours = [name for name in figures if name in race.entrants and race.entrants[name].ours]
-    pairs = [(OURS, other) for other in ["rival", *race.entrants] if other in figures and other != OURS]
-    if race.reference is None:
-        pairs.insert(1, (OURS, "reference"))
-    pairs += [(name, "rival") for name in ours if name != OURS]
-    rows = []
-    for name, other in pairs:
-        ratios = (figures[other][FIGURES] / figures[name][FIGURES]).dropna()
-        uses = ratios.index.map(lambda table: catalog[table]["use"])
-        for use, part in [("all", ratios), *(ratios.groupby(uses) if uses.nunique() > 1 else [])]:
-            if len(part):
-                fit, predict, error = np.exp(np.log(part).mean())
-                cells = [_speed(fit), _speed(part["fit_seconds"].min()), _speed(predict)]
-                cells += [_error(1 / error), _error(1 / part["error"].min())]
-                rows.append([f"{name} against {other}", f"{use} ({len(part)})", *cells])
-    return _markdown(["", "Tables", "Fit", "Worst fit", "Predict", "Error", "Worst error"], rows)
+def _ratios(ours: pd.DataFrame, theirs: pd.DataFrame, figure: str) -> pd.Series:
+    """By table: how many times as fast weald is, or its error over the peer's."""
+    ratios = (theirs[figure] / ours[figure]).dropna()
+    return 1 / ratios if figure == "error" else ratios
 
 
-def _against_rival(figures: dict[str, pd.DataFrame], catalog: Catalog) -> str:
-    rows = []
-    for table, ours in figures[OURS].iterrows():
-        rival, reference = figures["rival"].loc[table], figures["reference"].loc[table]
-        cells = [table, catalog[table]["use"], rival["entrant"] if rival["status"] == "ok" else "none"]
-        cells += [_speed(rival[figure] / ours[figure]) for figure in ("fit_seconds", "predict_seconds")]
-        rows.append(cells + [_error(ours["error"] / other["error"]) for other in (rival, reference)])
-    header = ["Table", "Use", "Rival", "Fit", "Predict", "Error / rival's", "Error / reference's"]
-    return _markdown(header, rows)
+def statistics(ratios: pd.Series, figure: str) -> list[str]:
+    """The median, the geometric mean, the count of wins and the worst table. One table can carry a mean."""
+    if figure == "error":
+        show, wins, worst = _error, ratios.round(3) < 1, ratios.idxmax()
+    else:
+        show, wins, worst = _speed, ratios > 1, ratios.idxmin()
+    return [
+        show(ratios.median()),
+        show(np.exp(np.log(ratios).mean())),
+        f"{wins.sum()} of {len(ratios)}",
+        f"{show(ratios[worst])} on `{worst}`",
+    ]
 
 
-def _measured(entrants: list[str], figures: dict[str, pd.DataFrame], catalog: Catalog) -> str:
-    def cell(row: pd.Series) -> str:
-        if row["status"] != "ok":
-            return "not run" if pd.isna(row["status"]) else row["status"]
-        return " / ".join(map(_number, row[FIGURES], (3, 2, 4)))
+def _overview(race: Race, figures: dict[str, pd.DataFrame], figure: str) -> str:
+    rows = [
+        [name, other, *statistics(ratios, figure)]
+        for name in figures
+        if race.entrants[name].ours
+        for other, theirs in opponents(race, figures).items()
+        if len(ratios := _ratios(figures[name], theirs, figure))
+    ]
+    return _markdown(["Entrant", "Against", "Median", "Geometric mean", "Wins", "Worst"], rows)
 
+
+def _each_table(ours: pd.DataFrame, theirs: pd.DataFrame, order: list[str]) -> str:
+    fit, predict, error = (_ratios(ours, theirs, figure).reindex(order) for figure in FIGURES)
+    rows = [
+        [table, theirs["entrant"][table], _speed(fit[table]), _speed(predict[table]), _error(error[table])]
+        for table in error.dropna().index
+    ]
+    return _markdown(["Table", "Peer", "Fit", "Predict", "Error"], rows)
+
+
+def _measured(entrants: list[str], results: pd.DataFrame, order: list[str], catalog: Catalog) -> str:
+    cells = {
+        (row["table"], row["entrant"]): (
+            " / ".join(map(_number, row[FIGURES], (3, 2, 4))) if row["status"] == "ok" else row["status"]
+        )
+        for _, row in results.iterrows()
+    }
     rows = [
         [table, "{train_rows:,} x {features:,}".format(**catalog[table])]
-        + [cell(figures[name].loc[table]) for name in entrants]
-        for table in figures["rival"].index
+        + [cells.get((table, name), "not run") for name in entrants]
+        for table in order
     ]
     return _markdown(["Table", "Training size", *entrants], rows)
 
@@ -119,42 +130,41 @@ def _measured(entrants: list[str], figures: dict[str, pd.DataFrame], catalog: Ca
 def _versions(race: Race, entrants: list[str]) -> str:
     installed = packages_distributions()
     modules = {race.entrants[name].family.partition(".")[0] for name in entrants} | set(entrants)
-    packages = sorted({package for module in modules for package in installed.get(module, [])})
+    packages = sorted({package for module in modules - {OURS} for package in installed.get(module, [])})
     return ", ".join(f"{package} {version(package)}" for package in packages)
 
 
-def write(name: str, results: pd.DataFrame, catalog: Catalog, out: Path) -> None:
+def write(name: str, results: pd.DataFrame, catalog: Catalog, use: str, out: Path) -> None:
+    """The page and the chart of the tables with this `use`."""
     race = RACES[name]
-    order = sorted(set(results["table"]), key=lambda table: catalog[table]["train_rows"])
-    figures = by_entrant(race, results, order)
-    entrants = [entrant for entrant in race.entrants if entrant in figures]
+    results = results[results["table"].map(lambda table: catalog[table]["use"]) == use]
+    order = sorted(set(results["table"]), key=lambda table: (catalog[table]["train_rows"], table))
+    entrants = [entrant for entrant in race.entrants if entrant in set(results["entrant"])]
+    figures = by_library(race, results)
+    peers = opponents(race, figures)
     parts = [
         f"# {race.title}",
-        f"Made by `python -m benchmarks.race FOLDER --race {name}`, with {THREADS} threads on {hardware()}. "
-        f"Versions: {_versions(race, entrants)}. Each entrant runs in its own process. A time is the best of "
-        "three runs, or one long run. Error is held-out RMSE or, for classes, the root of the Brier score; "
-        "on small tables it is the mean over seeds, which the CSV counts.",
+        f"Made by `python -m benchmarks.race FOLDER --race {name} --use {use}`, with {THREADS} threads on "
+        f"{hardware()}. Versions: {_versions(race, entrants)}. Each entrant runs in its own process. A time is "
+        "the best of three runs, or one long run. Error is held-out RMSE or, for classes, the root of the "
+        "Brier score; on small tables it is the mean over seeds.",
     ]
-    if OURS in figures:
-        peers = [peer for peer in entrants if race.entrants[peer].rival and not race.entrants[peer].ours]
-        within = (
-            f", among those within {race.tolerance:.0%} of the reference's error" if race.tolerance else ""
-        )
-        chart.draw(race, figures, out / f"{name}.png")
+    if OURS in figures and peers:
+        chart.draw(race, figures, order, out / f"{name}.png")
+        best = MOST_ACCURATE if MOST_ACCURATE in peers else next(iter(peers))
         parts += [
             f"![Fit time and error on each table, relative to weald]({name}.png)",
-            f"The rival on a table is the fastest to fit of {', '.join(peers)}{within}. The reference is "
-            f"{race.reference or 'whichever of them has the least error there'}. Fit and Predict say how "
-            "many times faster weald is; Error is weald's divided by the other's. Losses are in bold.",
-            "## Geometric means",
-            "weald's settings were tuned on the `develop` tables.",
-            _means(race, figures, catalog),
-            "## Each table",
-            _against_rival(figures, catalog),
+            "Fit and Predict say how many times as fast weald is. Error is weald's divided by the peer's. "
+            "Losses are in bold.",
         ]
+        if any("+" in entrant for entrant in entrants):
+            parts[-1] += " On each table, a peer counts in whichever of its variants has the lower error."
+        for title, figure in zip(("Fit", "Predict", "Error"), FIGURES, strict=True):
+            parts += [f"## {title}", _overview(race, figures, figure)]
+        parts += [f"## Each table: {OURS} against {best}", _each_table(figures[OURS], peers[best], order)]
     parts += [
         "## Seconds to fit / seconds to predict / error",
-        _measured(entrants, figures, catalog),
+        _measured(entrants, results, order, catalog),
         "## The tables' makers",
         "\n".join(f"- `{table}`: {catalog[table]['credit']}" for table in order),
     ]

@@ -27,22 +27,25 @@ from matplotlib import pyplot
 import weald
 
 
-def mixed(n_rows: int, n_numbers: int = 8, n_levels: int = 50, n_classes: int = 0) -> pd.DataFrame:
-    """Numbers, some with gaps, a text column, a date, and a target `y` that all of them bear on."""
+def mixed(n_rows: int, n_numbers: int = 8, n_categories: int = 50, n_classes: int = 0) -> pd.DataFrame:
+    """Numbers, some missing, a text column, a date, and a target `y` that all of them bear on."""
     random = np.random.default_rng(1)
-    numbers, level = random.normal(size=(n_rows, n_numbers)).round(3), random.integers(n_levels, size=n_rows)
+    numbers, category = (
+        random.normal(size=(n_rows, n_numbers)).round(3),
+        random.integers(n_categories, size=n_rows),
+    )
     day = random.integers(1500, size=n_rows)
     y = (
         numbers[:, 0] * numbers[:, 1]
         + numbers[:, 2]
-        + np.sin(level)
+        + np.sin(category)
         + np.sin(day / 58)
         + random.normal(size=n_rows) / 2
     )
     numbers[random.random(n_rows) < 0.1, 3] = np.nan
     table = pd.DataFrame(numbers, columns=[f"x{at}" for at in range(n_numbers)])
     return table.assign(
-        text="level " + pd.Series(level).astype(str),
+        text="category " + pd.Series(category).astype(str),
         day=np.datetime64("2020-01-01", "s") + day * 86_400,
         y=pd.qcut(y, n_classes, labels=False) if n_classes else y,
     )
@@ -53,7 +56,7 @@ SHAPES: dict[str, dict[str, int]] = {
     "usual": {"n_rows": 100_000},
     "wide": {"n_rows": 5_000, "n_numbers": 2_000},
     "classes": {"n_rows": 20_000, "n_classes": 100},
-    "levels": {"n_rows": 1_500_000, "n_levels": 2_000_000},
+    "categories": {"n_rows": 1_500_000, "n_categories": 2_000_000},
     "tall": {"n_rows": 5_000_000},
 }
 
@@ -239,10 +242,10 @@ def main() -> None:
                 try:
                     taken = warm_seconds(work[name])
                 except weald.InputError as error:
-                    print(f"{shape:8}{name:27}refused: {str(error)[:70]}", flush=True)
+                    print(f"{shape:12}{name:27}refused: {str(error)[:70]}", flush=True)
                     continue
                 fit = fit or taken
-                line = f"{shape:8}{name:27}{taken:8.3f} s{taken / fit:8.2f} fits   first call {first[name]:.2f} s"
+                line = f"{shape:12}{name:27}{taken:8.3f} s{taken / fit:8.2f} fits   first call {first[name]:.2f} s"
                 if name in others:
                     best, peer = min((warm_seconds(theirs), peer) for peer, theirs in others[name].items())
                     line += f"   {taken / best:.2f} times {peer}'s {best:.3f} s"

@@ -16,6 +16,8 @@ import pandas as pd
 from pyarrow import parquet
 
 DATE_PARTS = ("year", "month", "day", "dayofweek", "dayofyear", "hour")
+IDENTIFIER_MIN_VALUES = 10
+IDENTIFIER_MIN_ROWS_PER_VALUE = 3
 
 
 @dataclass
@@ -49,10 +51,15 @@ class Table:
         return self.y[self.train_rows :]
 
     @cached_property
+    def typed(self) -> pd.DataFrame:
+        """Every row, with text that holds only numbers and blanks as numbers."""
+        return self.features.apply(_parse_numbers)
+
+    @cached_property
     def categories(self) -> pd.DataFrame:
         """Every row, with dates as parts and text as categories."""
         columns = {}
-        for name, column in self.features.items():
+        for name, column in self.typed.items():
             if column.dtype.kind == "M":
                 parts = {f"{name}_{part}": getattr(column.dt, part) for part in DATE_PARTS}
                 columns |= {part: values for part, values in parts.items() if values.any()}
@@ -62,8 +69,21 @@ class Table:
         return pd.DataFrame(columns)
 
     @cached_property
+    def identifiers(self) -> list[str]:
+        """The integer columns that could be identifiers: those with many values, which repeat."""
+        counts = self.train.select_dtypes("integer").nunique()
+        most = self.train_rows / IDENTIFIER_MIN_ROWS_PER_VALUE
+        return list(counts.index[counts.between(IDENTIFIER_MIN_VALUES, most)])
+
+    @cached_property
+    def with_identifiers(self) -> pd.DataFrame:
+        """`categories`, and a categorical copy of each identifier. The number stays, as it may be a quantity."""
+        copies = self.features[self.identifiers].astype("category")
+        return self.categories.join(copies.add_suffix("_category"))
+
+    @cached_property
     def matrix(self) -> np.ndarray:
-        """Every row as float32, with text as codes and gaps below the column's least value."""
+        """Every row as float32, with text as codes and missing values below the column's least value."""
         matrix = np.empty(self.categories.shape, np.float32)
         for index, (_, column) in enumerate(self.categories.items()):
             numbers = column.cat.codes if column.dtype == "category" else column
@@ -92,6 +112,15 @@ class Table:
         return float(np.sqrt(np.sum(residuals**2) / len(residuals)))
 
 
+def _parse_numbers(column: pd.Series) -> pd.Series:
+    if not pd.api.types.is_string_dtype(column.dtype):
+        return column
+    try:
+        return pd.to_numeric(column.str.strip())
+    except ValueError:
+        return column
+
+
 def catalog(folder: str | Path) -> dict[str, dict[str, Any]]:
     entries = json.loads(Path(folder, "catalog.json").read_text(encoding="utf-8"))
     return {entry["name"]: entry for entry in entries}
@@ -109,10 +138,10 @@ def load(folder: str | Path, name: str) -> Table:
 
 
 def generated(rows: int, n_classes: int = 0) -> Table:
-    """A table with numbers, gaps, text and dates, on which an entrant warms up."""
+    """A table with numbers, missing values, text and dates, on which an entrant warms up."""
     random = np.random.default_rng(0)
-    features = pd.DataFrame(random.normal(size=(rows, 3)), columns=["a", "b", "gappy"])
-    features.loc[::7, "gappy"] = np.nan
+    features = pd.DataFrame(random.normal(size=(rows, 3)), columns=["a", "b", "c"])
+    features.loc[::7, "c"] = np.nan
     features["text"] = random.choice(list("wxyz"), rows)
     features["date"] = pd.date_range("2020-01-01", periods=rows)
     y = features["a"].to_numpy() + random.normal(size=rows)
