@@ -11,7 +11,7 @@ from benchmarks.entrants import OURS, Race
 
 GREEN = "#1b7a43"
 PEER_STYLES = [("#0072b2", "o"), ("#e69f00", "s"), ("#cc79a7", "D"), ("#555555", "^"), ("#56b4e9", "v")]
-ERROR_RANGE = (0.8, 1.25)
+LIMITS = {"fit_seconds": (0, np.inf), "error": (0.8, 1.25)}
 
 
 def draw(race: Race, figures: dict[str, pd.DataFrame], order: list[str], path: Path) -> None:
@@ -20,13 +20,14 @@ def draw(race: Race, figures: dict[str, pd.DataFrame], order: list[str], path: P
     rows = np.append(np.arange(len(ours)), len(ours) + 0.5)
 
     figure = Figure(figsize=(10, 1.9 + 0.27 * len(rows)), layout="constrained")
-    speed, error = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
-    for axes, column, limits in [(speed, "fit_seconds", (0, np.inf)), (error, "error", ERROR_RANGE)]:
+    columns = [column for column in LIMITS if ours[column].notna().any()]
+    panels = dict(zip(columns, figure.subplots(1, len(columns), sharey=True, squeeze=False)[0], strict=True))
+    for column, axes in panels.items():
         axes.axvline(1, color=GREEN, linewidth=2, label=OURS)
         for name, (colour, marker) in zip(peers, PEER_STYLES, strict=False):
             ratios = figures[name][column].reindex(order) / ours[column]
             ratios = np.append(ratios, ratios.median())
-            shown = np.clip(ratios, *limits)
+            shown = np.clip(ratios, *LIMITS[column])
             axes.scatter(shown, rows, 28, colour, marker, alpha=0.85, linewidths=0, label=name, zorder=3)
             # A point beyond the axis is drawn at the edge, in a ring.
             beyond = np.abs(shown - ratios) > 0
@@ -35,16 +36,18 @@ def draw(race: Race, figures: dict[str, pd.DataFrame], order: list[str], path: P
         axes.tick_params(which="both", length=0)
         axes.spines[:].set_visible(False)
 
-    speed.set_xscale("log")
-    speed.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
-    speed.xaxis.set_major_formatter("{x:g}\N{MULTIPLICATION SIGN}")
-    speed.set_xlabel("Time to fit, as a multiple of weald's (right: weald is faster)")
+    if speed := panels.get("fit_seconds"):
+        speed.set_xscale("log")
+        speed.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+        speed.xaxis.set_major_formatter("{x:g}\N{MULTIPLICATION SIGN}")
+        speed.set_xlabel("Time to fit, as a multiple of weald's (right: weald is faster)")
+    first, error = panels[columns[0]], panels["error"]
     error.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     error.xaxis.set_major_formatter(lambda ratio, _: f"{round(100 * (ratio - 1), 3):+g}%".replace("+0%", "0"))
     error.set_xlabel("Error against weald's (right: weald is better;\na ring marks a point beyond the axis)")
-    speed.set_yticks(rows, [*ours.index, "median"], parse_math=False)
-    speed.get_yticklabels()[-1].set_fontweight("bold")
-    speed.set_ylim(rows[-1] + 0.7, -0.7)
+    first.set_yticks(rows, [*ours.index, "median"], parse_math=False)
+    first.get_yticklabels()[-1].set_fontweight("bold")
+    first.set_ylim(rows[-1] + 0.7, -0.7)
     figure.suptitle(race.title, fontsize=10)
-    figure.legend(*speed.get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+    figure.legend(*first.get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
     figure.savefig(path, dpi=130)

@@ -1,6 +1,8 @@
 """The default forest beyond its error: what each step is worth, and how honest its scores and intervals are.
 
 python -m benchmarks.defaults FOLDER levers|honesty|intervals [TABLE ...]
+
+Without names, it takes the `report` tables.
 """
 
 import sys
@@ -31,7 +33,7 @@ def levers(table: tables.Table) -> list[str]:
         "max_features": 0.5 if codes[0].shape[1] < 200 else "sqrt",
         "min_samples_leaf": 1 if table.classify else 3,
     }
-    stages = [
+    steps = [
         (codes, {"refine": False, "n_estimators": 100, **fixed}),
         (codes, {"refine": False}),
         (codes, {}),
@@ -40,7 +42,7 @@ def levers(table: tables.Table) -> list[str]:
     ]
     errors = [
         table.error(table.predict(forest(table, **settings).fit(train, table.y_train), test))
-        for (train, test), settings in stages
+        for (train, test), settings in steps
     ]
     return [f"{error / errors[0]:.3f}" for error in errors[1:]]
 
@@ -103,15 +105,17 @@ STUDIES = {
 
 def main(folder: str, study: str, *names: str) -> None:
     measure, columns = STUDIES[study]
-    suits = {
-        "levers": lambda entry: entry["use"] == "develop",
-        "honesty": lambda entry: True,
-        "intervals": lambda entry: (
-            entry["task"] == "regression" and not entry["time"] and entry["train_rows"] < QUANTILE_FOREST_ROWS
-        ),
-    }[study]
+    entries = [entry for entry in tables.catalog(folder).values() if entry["use"] == "report"]
+    if study == "intervals":
+        entries = [
+            entry
+            for entry in entries
+            if entry["task"] == "regression"
+            and not entry["time"]
+            and entry["train_rows"] < QUANTILE_FOREST_ROWS
+        ]
     print(f"| Table | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
-    for name in names or [name for name, entry in tables.catalog(folder).items() if suits(entry)]:
+    for name in names or [entry["name"] for entry in entries]:
         cells = measure(tables.load(folder, name))
         print(f"| `{name}` | {' | '.join(cells + [''] * (len(columns) - len(cells)))} |", flush=True)
 

@@ -166,7 +166,7 @@ RACES = {
         },
     ),
     "auto": Race(
-        "Auto and gradient boosting at their defaults",
+        "Auto (weald) and the default booster (weald-boosting)",
         {OURS: _from_raw("Auto"), "weald-boosting": _from_raw("GradientBoosting")}
         | _both_typings("catboost", Entrant("benchmarks.peers.CatBoost", _CATBOOST))
         | _both_typings("lightgbm", Entrant("benchmarks.peers.LightGBM", _LIGHTGBM, _validation_rows)),

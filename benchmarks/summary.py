@@ -113,12 +113,13 @@ def _each_table(ours: pd.DataFrame, theirs: pd.DataFrame, order: list[str]) -> s
 
 
 def _measured(entrants: list[str], results: pd.DataFrame, order: list[str], catalog: Catalog) -> str:
-    cells = {
-        (row["table"], row["entrant"]): (
-            " / ".join(map(_number, row[FIGURES], (3, 2, 4))) if row["status"] == "ok" else row["status"]
-        )
-        for _, row in results.iterrows()
-    }
+    def cell(row: pd.Series) -> str:
+        if row["status"] != "ok":
+            return row["status"]
+        numbers = list(map(_number, row[FIGURES], (3, 2, 4)))
+        return f"not timed / {numbers[-1]}" if pd.isna(row["fit_seconds"]) else " / ".join(numbers)
+
+    cells = {(row["table"], row["entrant"]): cell(row) for _, row in results.iterrows()}
     rows = [
         [table, "{train_rows:,} x {features:,}".format(**catalog[table])]
         + [cells.get((table, name), "not run") for name in entrants]
@@ -153,14 +154,15 @@ def write(name: str, results: pd.DataFrame, catalog: Catalog, use: str, out: Pat
         chart.draw(race, figures, order, out / f"{name}.png")
         best = MOST_ACCURATE if MOST_ACCURATE in peers else next(iter(peers))
         parts += [
-            f"![Fit time and error on each table, relative to weald]({name}.png)",
+            f"![The peers on each table, relative to weald]({name}.png)",
             "Fit and Predict say how many times as fast weald is. Error is weald's divided by the peer's. "
-            "Losses are in bold.",
+            "Losses are in bold. Where a time is n/a, only the error was measured.",
         ]
         if any("+" in entrant for entrant in entrants):
             parts[-1] += " On each table, a peer counts in whichever of its variants has the lower error."
         for title, figure in zip(("Fit", "Predict", "Error"), FIGURES, strict=True):
-            parts += [f"## {title}", _overview(race, figures, figure)]
+            if results[figure].notna().any():
+                parts += [f"## {title}", _overview(race, figures, figure)]
         parts += [f"## Each table: {OURS} against {best}", _each_table(figures[OURS], peers[best], order)]
     parts += [
         "## Seconds to fit / seconds to predict / error",
