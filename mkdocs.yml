@@ -8,6 +8,7 @@ nav:
   - Tables:
       - Reading and writing: reading.md
       - Column types and missing values: columns.md
+      - Names and free text: text.md
   - Models:
       - Choosing a model: choosing-a-model.md
       - Random forests and trees: forests.md

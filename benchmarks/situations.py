@@ -371,6 +371,33 @@ def ordered_identifier(d: Draw) -> Sample:
     return d.regression(X, X.a + 5 * number / d.n)
 
 
+def sentences(d: Draw, n_words: int) -> pd.Series:
+    words = np.array(text(np.arange(500)))
+    return pd.Series(map(" ".join, d.choice(words, (d.n, n_words))))
+
+
+@situation()
+def random_words(d: Draw) -> Sample:
+    X = d.numbers(3).assign(comment=sentences(d, 8))
+    return d.regression(X, signal(X))
+
+
+@situation()
+def telling_words(d: Draw) -> Sample:
+    """One word in each text has an effect."""
+    codes, effect = d.categories(40)
+    X = d.numbers(3).assign(comment=sentences(d, 5) + " " + text(codes + 500))
+    return d.regression(X, signal(X) + effect)
+
+
+@situation(settings={"group": "author"})
+def near_copies_of_text(d: Draw) -> Sample:
+    """An author's four texts differ in one word, and share their noise."""
+    author = d.row // 4
+    X = d.numbers(3).assign(comment=sentences(d, 8).to_numpy()[author] + " " + sentences(d, 1), author=author)
+    return Sample(X, signal(X) + d.noise()[author], signal(X))
+
+
 # Rows that are not independent, or do not count alike
 
 

@@ -88,7 +88,7 @@ class _Candidates:
             model, raw = forest.model, forest.out_of_bag
             return None if raw is None else _Candidate(model.link, raw[self.rows], lambda: model)
         past = fit(self.dataset.take(self.splits[0][0])).model
-        features = apply_encoding(past.schema, by_rows(self.dataset.features)[self.rows])
+        features = apply_encoding(past.schema, self.dataset.schema, by_rows(self.dataset.features)[self.rows])
         return _Candidate(past.link, past.core.raw(features, self.n_threads), lambda: fit(self.dataset).model)
 
     def _within(self, params: ForestParams, seconds: float) -> ForestParams | None:

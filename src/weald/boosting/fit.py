@@ -13,12 +13,12 @@ from weald.boosting.params import BoostingParams, resolve_params
 from weald.calibration.conformal import calibrate
 from weald.calibration.temperature import with_least_shares
 from weald.dataset.dataset import Dataset
-from weald.dataset.encoder import apply_encoding
 from weald.dataset.splits import Split
 from weald.dataset.steps import choose_encoder
 from weald.model.ensemble import Ensemble
 from weald.model.model import Model
 from weald.runtime.progress import Progress
+from weald.table.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +63,12 @@ def validate_booster(
 
 
 def fit_booster_until(
-    given: Dataset, validation: Dataset, asked: BoostingParams, seed: int, n_threads: int
+    given: Dataset, validation: Callable[[Schema], Dataset], asked: BoostingParams, seed: int, n_threads: int
 ) -> FittedBooster:
     """Stops on the user's own `validation` rows, and never trains on them."""
     given.require_one_target()
     dataset = choose_encoder(given, n_threads).fit_transform()
-    both = dataset.followed_by(
-        replace(validation, features=apply_encoding(dataset.schema, validation.features))
-    )
+    both = dataset.followed_by(validation(dataset.schema))
     binned = BinnedDataset.of(both, resolve_params(asked, given, stops=asked.early_stopping), seed, n_threads)
     stopping = stop_early([binned], [(np.arange(given.n_rows), np.arange(given.n_rows, both.n_rows))], inf)
     return _calibrated(dataset, binned, stopping.ensemble, stopping.curves[: stopping.n_stages, 0], stopping)

@@ -36,7 +36,7 @@ Types = Annotated[
     Option(
         "--type",
         metavar="COLUMN=TYPE",
-        help="number, text, date, boolean, a date format (%d/%m/%Y) or categories in order (Low<High).",
+        help="number, text, category, words, date, boolean, a date format (%d/%m/%Y) or ordered categories (Low<High).",
     ),
 ]
 DateFormats = Annotated[

@@ -87,6 +87,10 @@ def joined(subforests: list[Subforest], n_rows: int) -> Model:
             features[slot] = replace(
                 own[0], rare=tuple(sorted(set(own[0].rare).intersection(*(one.rare for one in own))))
             )
+    for slot in first.schema.text_score_slots:
+        own = [one.schema.features[slot] for one in models]
+        mean = np.mean([one.weights for one in own], axis=0, dtype=np.float32)
+        features[slot] = replace(own[0], weights=mean.astype(np.float16))
     for model in models if link.bounds else ():
         link = replace(link, bounds=link.bounds.union(model.link.bounds))  # type: ignore[union-attr, arg-type]
     origin = replace(

@@ -9,12 +9,17 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 
 from weald.dataset.dataset import Dataset
 from weald.runtime.threads import thread_map
 from weald.table.categories import MISSING
+from weald.table.column import Column
 from weald.table.features import Feature
 from weald.table.schema import Schema
+from weald.table.text_features import NormalisedTextFunction
+from weald.text.ngrams import Texts
+from weald.text.ridge import TfIdf, inverse_frequencies
 
 N_CROSS_FITTING_FOLDS = 8
 _ROWS_WORTH_THREADS = 20_000
@@ -24,8 +29,9 @@ class Learned(NamedTuple):
     """One feature of a fitted step."""
 
     slot: int | None  # The feature that it replaces, or None for a new one.
-    feature: Feature
+    feature: Feature | None  # None if only the column changes.
     values: np.ndarray | None  # In every row. None if they are the same as before.
+    column: Column | None = None  # To replace the column of that name.
 
 
 class Step(Protocol):
@@ -42,6 +48,8 @@ class StepTarget:
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, self._codes = dataset, dict[int, np.ndarray]()
+        self._texts: dict[int, Texts] = {}
+        self._tf_idf: dict[tuple[int, int], TfIdf] = {}
 
     @cached_property
     def weights(self) -> np.ndarray | None:
@@ -57,24 +65,49 @@ class StepTarget:
         """The first target, with mean 0 and variance 1. Two classes are told apart by the first row's, not by name."""
         values = self.dataset.capped_targets[:, 0]
         values = values == values[0] if self.dataset.classes_per_target else values
+        return self.standardise(values)
+
+    def standardise(self, values: np.ndarray) -> np.ndarray:
         centred = values - np.average(values, weights=self.weights)
         centred /= np.abs(centred).max() or 1
         return centred / (np.sqrt(np.average(centred**2, weights=self.weights)) or 1)
 
     @cached_property
     def folds(self) -> np.ndarray:
+        return self.draw_folds(N_CROSS_FITTING_FOLDS)
+
+    def draw_folds(self, n_folds: int) -> np.ndarray:
         """Each row's cross-fitting fold. NumPy never changes this generator, so a saved model's can be redrawn."""
         units = self.dataset.units
         size = self.dataset.n_rows if units is None else units.max() + 1
-        folds = np.random.RandomState(0).randint(N_CROSS_FITTING_FOLDS, size=size)
+        folds = np.random.RandomState(0).randint(n_folds, size=size)
         return folds if units is None else folds[units]
+
+    @property
+    def reads_words(self) -> bool:
+        return bool(self._tf_idf)
+
+    def column(self, slot: int) -> Column:
+        schema = self.dataset.schema
+        return schema.columns[schema.features[slot].source]
+
+    def texts(self, slot: int) -> Texts:
+        """A column's categories, normalised once for all the folds."""
+        if slot not in self._texts:
+            self._texts[slot] = Texts.of(self.column(slot).category_array)
+        return self._texts[slot]
+
+    def tf_idf(self, slot: int, kinds: int, n_buckets: int) -> TfIdf:
+        if (slot, kinds) not in self._tf_idf:
+            ngrams = self.texts(slot).ngrams(kinds, n_buckets)
+            self._tf_idf[slot, kinds] = TfIdf.of(ngrams, inverse_frequencies(ngrams))
+        return self._tf_idf[slot, kinds]
 
     def weighted(self, values: np.ndarray) -> np.ndarray:
         return values if self.weights is None else values * self.weights
 
     def n_categories(self, slot: int) -> int:
-        schema = self.dataset.schema
-        return len(schema.columns[schema.features[slot].source].categories)
+        return len(self.column(slot).categories)
 
     def codes(self, slot: int) -> np.ndarray:
         """A categorical feature as integers. A missing value has the code after the last category's."""
@@ -107,14 +140,19 @@ class Encoder:
             fitted = np.zeros(given.n_rows, bool)
             fitted[rows] = True
         features, values = dict(enumerate(given.schema.features)), {}
-        n_threads = threads_for(given, self.n_threads)
+        columns = {column.name: column for column in given.schema.columns}
+        n_threads = self.n_threads if self._target.reads_words else threads_for(given, self.n_threads)
         for learned in thread_map(lambda step: step.fit(self._target, fitted), self.steps, n_threads):
-            for slot, feature, column in learned:
+            for slot, feature, by_row, column in learned:
                 slot = len(features) if slot is None else slot
-                features[slot] = feature
+                if feature is not None:
+                    features[slot] = feature
+                if by_row is not None:
+                    values[slot] = by_row
                 if column is not None:
-                    values[slot] = column
-        return Encoded(replace(given.schema, features=tuple(features.values())), values)
+                    columns[column.name] = column
+        schema = replace(given.schema, columns=tuple(columns.values()), features=tuple(features.values()))
+        return Encoded(schema, values)
 
     def fit_transform(self, rows: np.ndarray | None = None) -> Dataset:
         schema, values = self.fit(rows)
@@ -127,20 +165,33 @@ def threads_for(dataset: Dataset, n_threads: int) -> int:
     return n_threads if dataset.n_rows > _ROWS_WORTH_THREADS else 1
 
 
-def apply_encoding(
-    schema: Schema, features: Any, tables: dict[int, np.ndarray] | None = None, folds: Any = ...
-) -> Any:
-    """Encodes new rows, given with a code for every category, as `schema` does.
+def apply_encoding(schema: Schema, given: Schema, features: Any) -> Any:
+    """Encodes new rows as `schema` does. They come as `given` encodes them, with a code for every category."""
+    values = look_up(schema, features, schema.lookup_tables())
+    for source, column in enumerate(() if schema.is_identity else schema.columns):
+        if column.use_words:
+            codes = _as_codes(features[:, given.slots[source][0]], MISSING)
+            used, rows = np.unique(codes, return_inverse=True)
+            known = given.columns[source].category_array
+            texts = Texts.of(known.take(pa.array(used, mask=(used < 0) | (used >= len(known)))))
+            for slot in schema.slots[source]:
+                if isinstance(feature := schema.features[slot], NormalisedTextFunction):
+                    values[slot] = feature.of_texts(texts)[rows]
+    return with_columns(features, values)
 
-    Other `tables` can have a row for each fold, and `folds` then gives each row's.
-    """
-    tables = schema.lookup_tables() if tables is None else tables
+
+def look_up(
+    schema: Schema, features: Any, tables: dict[int, np.ndarray], folds: Any = ...
+) -> dict[int, np.ndarray]:
+    """The values of lookup tables, by slot. Tables can have a row for each fold, and `folds` then gives each row's."""
     values = {}
     for slot, table in tables.items():
         source = schema.features[slot].source
-        code_slot = next(at for at in schema.slots[source] if schema.features[at].operation == "code")
-        values[slot] = table[folds, _as_codes(features[:, code_slot], MISSING)]
-    return with_columns(features, values)
+        codes = _as_codes(features[:, schema.slots[source][0]], MISSING)
+        values[slot] = table[
+            folds, np.minimum(codes, schema.columns[source].n_codes)
+        ]  # Any later code is unseen.
+    return values
 
 
 def with_columns(features: np.ndarray, values: dict[int, np.ndarray]) -> np.ndarray:

@@ -13,7 +13,7 @@ from weald.dataset.targets import as_classes, as_numbers, columns_of, names_in, 
 from weald.dataset.weights import class_weights, read_weights
 from weald.errors import InputError
 from weald.model.outcome import Outcome
-from weald.table.encode import encode, learn
+from weald.table.encode import encode, learn, with_codes_for
 from weald.table.frames import Table
 from weald.table.keys import group_codes, time_key
 from weald.table.missing import blank, declare_missing, missing_for
@@ -68,6 +68,7 @@ def prepare(
     if schema is None:
         schema, features = learn(table, roles.column_types, n_threads)
     else:
+        schema = with_codes_for(schema, table)
         features = encode(schema, table, n_threads)
     copies = find_copies(schema, features, targets) if groups is None else None
     return Dataset(

@@ -72,6 +72,8 @@ class Estimator(BaseEstimator):
     ----------
     n_features_in_ : int
         The number of columns given to `fit`, without the target and the weights.
+    text_columns_ : list
+        The columns whose words the model uses. In `column_types`, "words" forces that and "category" forbids it.
     feature_names_in_ : ndarray
         Their names, if they had any.
     """
@@ -170,6 +172,12 @@ class Estimator(BaseEstimator):
     def predict_row(self, record: Any) -> Any:
         """`predict` for one `record`, a mapping from column names to raw values. It is thread-safe."""
         return self._model.predict_row(record)
+
+    @property
+    def text_columns_(self) -> list[Name]:
+        """The columns whose words the model uses."""
+        schema = self._model.schema
+        return list(dict.fromkeys(schema.names[schema.features[at].source] for at in schema.text_score_slots))
 
     def unseen_counts(self, X: Any) -> dict[Name, int]:
         """The number of rows whose category was not seen in training, for each column that has any."""

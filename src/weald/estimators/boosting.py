@@ -1,6 +1,7 @@
 """Gradient boosting."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from weald.estimators.structure import MadeOfTrees
 from weald.estimators.uncertain import Intervals, Sets
 from weald.table.encode import encode
 from weald.table.frames import as_table
+from weald.table.schema import Schema
 
 
 def _whole_between(least: int, most: int) -> Allowed:
@@ -83,7 +85,7 @@ class GradientBoosting(Staged, MadeOfTrees, SharedBoostingParams):
         if given is None:
             boosted = fit_booster(dataset, params, self._seed(), self._n_threads)
         else:
-            validation = self._validation_rows(dataset, *given)
+            validation = partial(self._validation_rows, dataset, *given)
             boosted = fit_booster_until(dataset, validation, params, self._seed(), self._n_threads)
         return {f"{name}_": getattr(boosted.params, name) for name in _CHOSEN} | {
             "model_": boosted.model,
@@ -92,7 +94,9 @@ class GradientBoosting(Staged, MadeOfTrees, SharedBoostingParams):
             "validation_loss_": boosted.validation_loss,
         }
 
-    def _validation_rows(self, dataset: Dataset, X: Any, y: Any, sample_weight: Any) -> Dataset:
+    def _validation_rows(
+        self, dataset: Dataset, X: Any, y: Any, sample_weight: Any, schema: Schema
+    ) -> Dataset:
         table = as_table(X)
         table.require_cells()
         outcome, targets = read_targets(table, y, dataset.roles)
@@ -113,9 +117,7 @@ class GradientBoosting(Staged, MadeOfTrees, SharedBoostingParams):
             raise InputError("Every row of X_val has a weight of zero.")
         return replace(
             dataset,
-            features=encode(
-                dataset.schema.with_own_codes(), table if kept.all() else table.take(kept), self._n_threads
-            ),
+            features=encode(schema, table if kept.all() else table.take(kept), self._n_threads),
             targets=targets[kept],
             weights=None if own is None and factors is None else weights[kept],
             class_factors=None if factors is None else factors[kept],

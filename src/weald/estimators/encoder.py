@@ -7,12 +7,17 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from weald.dataset.dataset import Roles
+from weald.dataset.prepare import prepare
+from weald.dataset.steps import text_encoder
+from weald.dataset.targets import names_in
 from weald.errors import InputError
 from weald.runtime.threads import thread_count, thread_map
 from weald.table.encode import ColumnTypes, encode, learn, unseen_counts
 from weald.table.features import Feature
 from weald.table.frames import Name, Table, as_table
 from weald.table.missing import MissingValues, declare_missing
+from weald.table.schema import Schema
 
 _MISSING_FILL = -1
 _SAMPLE = 2048
@@ -22,7 +27,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     """Turns a table of numbers, text, booleans, dates and missing values into a matrix of numbers.
 
     Text becomes ordinal codes that do not depend on the order of the rows, and a date becomes its calendar parts
-    and elapsed time. Missing values and unseen categories are NaN. No target is used, so `y` is ignored.
+    and elapsed time. Missing values and unseen categories are NaN. `y` is ignored, unless `words` is set.
 
     Parameters
     ----------
@@ -34,6 +39,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     fill_gaps : bool, default False
         Impute missing values: with the training median, or the code -1 in a categorical column. Each other
         column that had missing values in training gains an indicator, `name.missing`, after all the features.
+    words : {"regression", "classification"}, optional
+        Learn scores of the words of text columns from `y`, a target of this kind. `fit_transform` cross-fits them, so
+        it differs from `fit` followed by `transform`.
     dtype : numpy.float64 or numpy.float32, default numpy.float64
         The type of the result.
     n_jobs : int, optional
@@ -53,23 +61,25 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         *,
         missing_values: MissingValues = None,
         fill_gaps: bool = False,
+        words: str | None = None,
         dtype: Any = np.float64,
         n_jobs: int | None = None,
     ) -> None:
         self.column_types = column_types
         self.missing_values = missing_values
         self.fill_gaps = fill_gaps
+        self.words = words
         self.dtype = dtype
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learns each column's type and categories. `y` is ignored."""
-        self._learn(X)
+        self._learn(X, y)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit` and `transform` in one pass. `y` is ignored."""
-        return self._fill(self._learn(X))
+        return self._fill(self._learn(X, y))
 
     def transform(self, X: Any) -> Any:
         """The features, of shape (n, n_features). Columns are matched by name."""
@@ -109,12 +119,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             raise InputError("fill_gaps does not take a sparse matrix. Leave it off, or pass X.toarray().")
         return table
 
-    def _learn(self, X: Any) -> Any:
+    def _learn(self, X: Any, y: Any) -> Any:
         if self.dtype not in (np.float32, np.float64, "float32", "float64", float):
             raise InputError(f"dtype must be float32 or float64, not {self.dtype!r}.")
         table, n_threads = declare_missing(self._as_table(X), self.missing_values), thread_count(self.n_jobs)
         most_flags = table.n_columns if self.fill_gaps else 0
-        self.schema_, matrix = learn(table, self.column_types, n_threads, dtype=self.dtype, spare=most_flags)
+        if self.words is None:
+            self.schema_, matrix = learn(
+                table, self.column_types, n_threads, dtype=self.dtype, spare=most_flags
+            )
+        else:
+            self.schema_, matrix = self._learn_words(table, y, most_flags)
         self.n_features_in_ = table.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if table.named and all(isinstance(name, str) for name in table.names):
@@ -130,6 +145,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         by_source = {features[slot].source: slot for slot, (_, incomplete) in enumerate(found) if incomplete}
         self._flagged = list(by_source.values())
         return matrix[:, : len(features) + len(by_source)]
+
+    def _learn_words(self, table: Table, y: Any, spare: int) -> tuple[Schema, Any]:
+        if self.words not in ("regression", "classification"):
+            raise InputError(f"words must be 'regression', 'classification' or None, not {self.words!r}.")
+        if y is None or names_in(table, table.resolve(y)):
+            raise InputError("With `words`, y must hold the target's values. Leave the target out of X.")
+        roles, n_threads = (
+            Roles(self.words == "classification", column_types=self.column_types),
+            thread_count(self.n_jobs),
+        )
+        dataset = text_encoder(prepare(table, y, None, roles, n_threads), n_threads).fit_transform()
+        matrix = dataset.features.astype(self.dtype)
+        return dataset.schema, np.pad(matrix, [(0, 0), (0, spare)]) if spare else matrix
 
     def _fill(self, matrix: Any) -> Any:
         """Fill the missing values in place, and write the flags in the columns left spare for them."""

@@ -71,7 +71,7 @@ class Forest(SharedForestParams, Staged, Grown):
 
     def _kept_schema(self) -> Schema | None:
         continues = self.warm_start and self.__sklearn_is_fitted__()
-        return self.model_.schema.with_own_codes() if continues else None
+        return self.model_.schema if continues else None
 
     def _learn(self, dataset: Dataset) -> dict[str, Any]:
         settings, score = self._forest_params(), self._asks_for_score

@@ -7,6 +7,7 @@ from weald.explain.prediction_trust import Trust, trust
 from weald.explain.rule_text import rules
 from weald.explain.shap import ShapValues, shap_values
 from weald.explain.similar_rows import Neighbors, neighbors
+from weald.explain.words import strongest_words
 
 __all__ = [
     "Importance",
@@ -21,5 +22,6 @@ __all__ = [
     "redundancy",
     "rules",
     "shap_values",
+    "strongest_words",
     "trust",
 ]

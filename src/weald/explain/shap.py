@@ -12,6 +12,7 @@ from weald.explain.arguments import model_of, position_of, require_position, row
 from weald.explain.columns import group_columns, source_columns, typed_frame
 from weald.explain.kernels.tree_shap import shapley_values
 from weald.explain.labels import output_names, raw_scale, shown_value
+from weald.explain.words import moving_words
 from weald.model.model import Model
 from weald.runtime.results import PlottableResult
 from weald.table.frames import Name
@@ -36,6 +37,8 @@ class ShapValues(PlottableResult):
     scales: list[str]
     """The scale of each output."""
     predictions: np.ndarray
+    text_model: Model | None = None
+    """The model, if it uses words, so that reasons can name them."""
 
     @property
     def columns(self) -> list[Name]:
@@ -89,6 +92,10 @@ class ShapValues(PlottableResult):
         contributions = self.of_output(self.output_at(output, row))[0][row]
         values = [shown_value(value) for value in self.data.iloc[[row]].astype(object).iloc[0]]
         table = pd.DataFrame({"value": values, "contribution": contributions}, self.data.columns)
+        if (model := self.text_model) is not None:
+            at = self.output_at(output, row)
+            cells = zip(self.columns, self.data.iloc[row], contributions, strict=True)
+            table["words"] = [moving_words(model, name, text, at, size) for name, text, size in cells]
         return table.rename_axis("column").sort_values(
             "contribution", key=abs, ascending=False, kind="stable"
         )
@@ -161,7 +168,8 @@ def shap_values(model: Any, X: Any, *, groups: Mapping[Any, Any] | None = None) 
         values, bases = values[..., 0], bases[:, 0]
     scales = [raw_scale(fitted, output) for output in range(len(base))]
     outputs, scale = output_names(fitted), raw_scale(fitted)
-    return ShapValues(values, bases, data, outputs, scale, scales, predictions)
+    text_model = fitted if fitted.schema.text_score_slots else None
+    return ShapValues(values, bases, data, outputs, scale, scales, predictions, text_model)
 
 
 def contributions(

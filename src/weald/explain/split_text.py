@@ -15,6 +15,7 @@ from weald.runtime.results import printable
 from weald.table.categories import MISSING, UNSEEN
 from weald.table.column import Column
 from weald.table.features import Feature, Lookup, WordFlag
+from weald.table.text_features import NormalisedTextFunction, TextScore
 from weald.trees.nodes import NONE
 
 MISSING_NOTE = (
@@ -53,6 +54,8 @@ class SplitText:
         """The name of the column, or of the part of a date, that a split tests."""
         feature, name = self._feature(node), self.column_at(node).name
         name = name if isinstance(name, str) else f"column {name}"
+        if isinstance(feature, NormalisedTextFunction):
+            return f"{name} ({feature.name.rpartition('.')[2]}{' score' * isinstance(feature, TextScore)})"
         if feature.operation == "remainder":
             return f"{name} modulo {feature.step}"
         return (
@@ -65,7 +68,7 @@ class SplitText:
         """The conditions of the left and right branches, such as "<= 5" and "> 5"."""
         nodes, column, feature = self.nodes, self.column_at(node), self._feature(node)
         missing_side = int(nodes.missing_right[node])
-        if column.kind == "category":
+        if column.kind == "category" and isinstance(feature, Lookup):
             sent, missing_side = self._sides_of_categories(node)
             possible = self._categories_reaching(node)
             sets = [np.flatnonzero(possible & (sent == side)) for side in (0, 1)]
@@ -94,7 +97,7 @@ class SplitText:
     def _categories_reaching(self, node: int) -> np.ndarray:
         possible, source = np.ones(len(self.column_at(node).categories), bool), self._feature(node).source
         while (parent := self.nodes.parent[node]) != NONE:
-            if self._feature(parent).source == source:
+            if self._feature(parent).source == source and isinstance(self._feature(parent), Lookup):
                 possible &= self._sides_of_categories(parent)[0] == (node == self.nodes.right[parent])
             node = parent
         return possible

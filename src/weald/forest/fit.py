@@ -67,6 +67,9 @@ def grow_forest(ranked: RankedDataset, params: ForestParams, seeds: np.ndarray) 
     dataset, bags = ranked.dataset, ranked.bags(params.bootstrap, params.max_samples)
     ensemble, out_of_bag = grow_members(ranked, params, bags, seeds)
     bagging = Bagging(seeds, bags.n_draws, bags.replace, dataset.copies, ranked.fold_encodings)
+    if ranked.fold_features is not None and (slots := dataset.schema.text_score_slots):
+        scores = np.ascontiguousarray(ranked.fold_features[:, slots], np.float32)
+        bagging = replace(bagging, text_scores=scores, n_text_folds=len(ranked.ranks))
     model = Model(dataset.schema, ensemble, params.link(dataset), dataset.outcome, ranked.origin(), bagging)
     return FittedForest(model, params, bags, ranked.out_of_bag, out_of_bag)
 

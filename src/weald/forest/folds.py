@@ -12,7 +12,7 @@ import numpy as np
 from weald.cart.bags import BOOTSTRAP_SHARE, Bags, make_bags
 from weald.cart.ranked_dataset import RankedDataset
 from weald.dataset.dataset import Dataset
-from weald.dataset.encoder import Encoder, apply_encoding, with_columns
+from weald.dataset.encoder import Encoder, look_up, with_columns
 from weald.dataset.params import is_auto
 from weald.dataset.ranks.dense import Ranks
 from weald.dataset.ranks.features import AnyRanks, with_other_values
@@ -33,15 +33,21 @@ def encode_and_rank(encoder: Encoder, params: ForestParams, seed: int) -> Ranked
         return ranked
     folds = Bags.of(given.n_rows, given.units, 1, n_folds, replace=False).fold_of_row()
     ranks, tables = list[AnyRanks](), []
+    learned = ranked.dataset
+    scores = {slot: np.empty(given.n_rows, np.float32) for slot in learned.schema.text_score_slots}
     for fold in range(n_folds):
         schema, values = encoder.fit(np.flatnonzero(folds != fold))
         tables.append(schema.lookup_tables())
+        for slot, by_row in scores.items():
+            np.copyto(by_row, values[slot], where=folds == fold)
         if isinstance(ranked.all_ranks, Ranks):
             ranks.append(with_other_values(ranked.all_ranks, values, n_threads))
         else:
             ranks.append(rank_sparse(with_columns(given.features, values), ranked.order, n_threads))
     by_slot = {slot: np.array([one[slot] for one in tables], np.float32) for slot in tables[0]}
-    features = apply_encoding(ranked.dataset.schema, given.features, by_slot, folds)
+    features = with_columns(
+        learned.features, look_up(learned.schema, given.features, by_slot, folds) | scores
+    )
     return replace(ranked, ranks=tuple(ranks), fold_encodings=tuple(by_slot.values()), fold_features=features)
 
 

@@ -10,7 +10,7 @@ from weald.cart.bags import Bags
 from weald.cart.out_of_bag import out_of_bag_by_member, out_of_bag_raw
 from weald.dataset.dataset import Dataset
 from weald.dataset.duplicates import units_of
-from weald.dataset.encoder import apply_encoding
+from weald.dataset.encoder import look_up, with_columns
 from weald.dataset.steps import encoder_like
 from weald.errors import InputError
 from weald.model.model import Model
@@ -132,15 +132,24 @@ def out_of_bag_rows(model: Model, X: Any, actual: np.ndarray, n_threads: int) ->
     if not bags.leaves_rows_out:
         raise InputError("Every tree saw every row, so none is out of bag. Pass a table of other rows.")
     targets = model.outcome.to_targets(actual)
-    schema, tables = model.schema, model.bagging.fold_encodings  # type: ignore[union-attr]
-    scores = schema.features[schema.n_target_free :]
-    if tables or any(isinstance(one, TargetEncoding) and one.missing_encoding is None for one in scores):
-        plain = schema.with_own_codes()
-        features = encode(plain, table, n_threads)
-        if tables:
-            by_slot = dict(zip(schema.lookup_tables(), tables, strict=True))
-            features = apply_encoding(schema, features, by_slot, bags.fold_of_row())
-        else:  # A model of format 1 grew on scores that were cross-fitted once, and does not hold them.
-            given = Dataset(plain, features, targets, model.outcome, groups=groups)
-            features = encoder_like(schema, given, n_threads).fit_transform().features
+    schema, bagging = model.schema, model.bagging
+    assert bagging is not None
+    plain, learned = schema.with_own_codes(), schema.features[schema.n_target_free :]
+    if bagging.fold_encodings:
+        tables = dict(zip(schema.lookup_tables(), bagging.fold_encodings, strict=True))
+        features = with_columns(
+            features, look_up(schema, encode(plain, table, n_threads), tables, bags.fold_of_row())
+        )
+    elif any(isinstance(one, TargetEncoding) and one.missing_encoding is None for one in learned):
+        # A model of format 1 grew on scores that were cross-fitted once, and does not hold them.
+        given = Dataset(plain, encode(plain, table, n_threads), targets, model.outcome, groups=groups)
+        features = encoder_like(schema, given, n_threads).fit_transform().features
+    if bagging.text_scores is not None:
+        features = with_columns(
+            features, dict(zip(schema.text_score_slots, bagging.text_scores.T, strict=True))
+        )
+    elif schema.text_score_slots:
+        raise InputError(
+            "This model's text scores were fitted on every row, so none is out of bag. Pass a table of other rows."
+        )
     return OutOfBagRows(model, bags, features, targets)

@@ -61,7 +61,9 @@ def split_by_time(
     )
     n_rows = min(MOST_CALIBRATION_ROWS, validation_size(earlier))
     latest = ValidationSample.of(given, latest_rows[sample_rows(len(latest_rows), n_rows)])
-    return earlier, replace(latest, features=apply_encoding(earlier.dataset.schema, latest.features))
+    return earlier, replace(
+        latest, features=apply_encoding(earlier.dataset.schema, given.schema, latest.features)
+    )
 
 
 def validate_on_latest(

@@ -38,7 +38,11 @@ def choices(params: ForestParams, model: Model) -> dict[str, Any]:
         else 0.0,
         "correction_leaf": params.residual_leaf if has_residuals else None,
         "probability_power": model.link.power,
-        "scored_columns": [model.schema.columns[feature.source].name for feature in scores],
+        "scored_columns": [
+            model.schema.columns[feature.source].name
+            for feature in scores
+            if feature.operation == "target_encoding"
+        ],
         "features_left_out": [features[slot].name for slot in params.dropped_features.tolist()],
         "forced_splits": [(features[slot].name, *rest) for slot, *rest in params.forced.splits],
         "isolates_outliers": params.isolates_outliers,
@@ -72,7 +76,9 @@ def extend_forest(
     now, before = ([labels.tolist() for labels in one.outcome.classes] for one in (given, earlier))
     if now != before:
         raise InputError("warm_start needs the same classes as the earlier fit.")
-    dataset = replace(given, schema=earlier.schema, features=apply_encoding(earlier.schema, given.features))
+    dataset = replace(
+        given, schema=earlier.schema, features=apply_encoding(earlier.schema, given.schema, given.features)
+    )
     same_rows = fingerprint(earlier.schema.target_free(dataset.features)) == earlier.origin.fingerprint
     if same_rows:
         ranked = encode_and_rank(encoder_like(earlier.schema, given, n_threads), params, seed)

@@ -61,14 +61,21 @@ class Bagging:
     copies: np.ndarray | None = None  # Shape (2, n): each duplicate row, and the earlier row that it repeats.
     # If each member holds out a fold: each lookup table of the schema, with shape (folds, codes).
     fold_encodings: tuple[np.ndarray, ...] = ()
+    text_scores: np.ndarray | None = None
+    """Rows by text scores, each from the linear model that was fitted without the row's fold."""
+    n_text_folds: int = 1
 
     @property
     def n_folds(self) -> int:
-        return len(self.fold_encodings[0]) if self.fold_encodings else 1
+        return len(self.fold_encodings[0]) if self.fold_encodings else self.n_text_folds
 
     def check(self, schema: Schema, n_rows: int, n_members: int) -> None:
         require_intact(self.seeds.dtype == np.int64 and self.seeds.shape == (n_members,), "the seeds")
         require_intact(0 < self.n_draws <= n_rows * (MOST_DRAWS_A_ROW if self.replace else 1), "the bags")
+        require_intact(1 <= self.n_text_folds <= n_rows, "the folds")
+        if (scores := self.text_scores) is not None:
+            shaped = scores.shape == (n_rows, len(schema.text_score_slots))
+            require_intact(shaped and scores.dtype == np.float32 and self.n_folds > 1, "the folds")
         if self.copies is not None:
             require_intact(self.copies.dtype == np.int32 and self.copies.shape[:-1] == (2,), "the bags")
             later, earlier = self.copies

@@ -10,7 +10,7 @@ from weald import explain, plot
 from weald.explain.arguments import rows_to_explain
 from weald.explain.column_redundancy import redundancy_of
 from weald.explain.columns import typed_column
-from weald.explain.labels import rows_phrase
+from weald.explain.labels import output_names, raw_scale, rows_phrase
 from weald.reporting.context import ReportContext
 from weald.reporting.formatting import amount, precise_percent, quoted
 from weald.reporting.pictures import WIDTH, Picture, picture
@@ -30,6 +30,13 @@ class Bar(NamedTuple):
     figure: str
 
 
+class Words(NamedTuple):
+    column: Name
+    output: str
+    raising: list[str]
+    lowering: list[str]
+
+
 class Explanations(NamedTuple):
     summary: str
     bars: list[Bar]
@@ -37,6 +44,7 @@ class Explanations(NamedTuple):
     redundant: list[str]
     pictures: list[Picture]
     picture_method: str
+    words: list[Words]
 
 
 def importance_of(context: ReportContext) -> explain.Importance:
@@ -78,7 +86,18 @@ def of(context: ReportContext, importance: explain.Importance) -> Explanations:
         _redundant_sets(context, table.index),
         list(map(_picture, effects)),
         legend,
+        [one for name in context.estimator.text_columns_ for one in _words(context, name)],
     )
+
+
+def _words(context: ReportContext, name: Name) -> list[Words]:
+    found = []
+    for at, output in enumerate(output_names(context.model)[:_MOST_PICTURES]):
+        weights = explain.strongest_words(context.estimator, context.table, name, output=output)["weight"]
+        raising, lowering = weights.index[weights > 0].tolist(), weights.index[weights < 0].tolist()
+        if raising or lowering:
+            found.append(Words(name, raw_scale(context.model, at), raising, lowering[::-1]))
+    return found
 
 
 def _listed(names: Any) -> str:

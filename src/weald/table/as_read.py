@@ -82,7 +82,13 @@ def learn_as_read(table: Table, at: int, declared: Declared) -> tuple[Column, Ce
                 if cells.words is None or UNSEEN not in cells.words:
                     return column, cells
         as_text = declared is None and noted.kind == "category"
-        return learn_column(name, values, "text" if as_text else declared, noted.decimal, missing)
+        return learn_column(
+            name,
+            values,
+            {None: "text", False: "category", True: "words"}[noted.use_words] if as_text else declared,
+            noted.decimal,
+            missing,
+        )
     column, cells = learn_column(name, values, declared, missing=missing)
     if column.kind != noted.kind:
         return column, cells

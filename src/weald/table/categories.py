@@ -108,6 +108,8 @@ def category_codes(column: Column, values: pa.Array) -> np.ndarray:
     The number 7 is also the category "007", whose zeros it has lost, but the text "7" is not.
     Failing that, it may be a category in another letter case, Unicode form or kind of space.
     """
+    if column.free_text:
+        return np.where(to_mask(pc.not_equal(as_category_text(values), "")), UNSEEN, MISSING).astype(np.int32)
     if len(values) > max(_FEW, len(column.categories) // 16):  # Arrow must first hash every category.
         text = as_category_text(values).cast(pa.large_string())
         found = pc.index_in(text, column.category_array).fill_null(UNSEEN).to_numpy()

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from weald.table.frames import Name
 from weald.table.zones import LAST_YEAR
@@ -12,6 +13,7 @@ from weald.table.zones import LAST_YEAR
 Kind = Literal["number", "boolean", "category", "date"]
 
 MOST_CATEGORIES = 2**24  # Every code is exact in float32.
+_MOST_PLAIN_CATEGORIES, _SHORTEST_PHRASE = 100, 20  # The second is in bytes.
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Column:
     """Whether any year was written with two digits."""
     offsets: tuple[int, ...] = ()
     """The UTC offsets, in seconds, that training's text had. If there are any, dates keep their local time."""
+    use_words: bool | None = None
+    """Whether the words of a text give features. None leaves that to the fit."""
+    free_text: bool = False
+    """Whether the fit dropped the categories, so that the model does not store every row's text."""
 
     # A model saved in format 1 sets these, and so keeps reading tables by its own rules.
     whole_percents: bool = False
@@ -53,6 +59,24 @@ class Column:
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the fields, without the cached lookups."""
         return {one.name: getattr(self, one.name) for one in fields(self)}
+
+    @cached_property
+    def mean_bytes(self) -> float:
+        """The mean size of a category."""
+        return (pc.sum(pc.binary_length(self.category_array)).as_py() or 0) / max(len(self.categories), 1)
+
+    def may_use_words(self, n_present: int) -> bool:
+        """Whether a fit tries the words of this column, which has a value in so many rows.
+
+        Short categories that repeat are left out, so that a table of nothing else can be exported.
+        """
+        if self.use_words is not None:
+            return self.use_words
+        return self.has_many_texts and (2 * self.n_codes > n_present or self.mean_bytes >= _SHORTEST_PHRASE)
+
+    @property
+    def has_many_texts(self) -> bool:
+        return len(self.categories) > _MOST_PLAIN_CATEGORIES and not self.ordered
 
     @property
     def n_codes(self) -> int:

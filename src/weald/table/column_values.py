@@ -11,7 +11,9 @@ from weald.table.categories import MISSING, as_category_text
 from weald.table.cells import Cells, distinct, is_present
 from weald.table.column import Column
 from weald.table.features import DateFormula, Feature, Lookup, NumberFormula, TextFunction
+from weald.table.text_features import NormalisedTextFunction
 from weald.table.zones import TICKS_A_SECOND, local_clock
+from weald.text.ngrams import Texts
 
 _MIN_DATES_TO_DEDUPLICATE = 257
 
@@ -52,6 +54,10 @@ class ColumnValues:
         texts = as_category_text(self._as_given).cast(pa.large_string())
         return pc.if_else(self.values == MISSING, None, texts)
 
+    @cached_property
+    def _normalised(self) -> Texts:
+        return Texts.of(self._texts)
+
     def compute(self, feature: Feature) -> np.ndarray:
         """The feature for each of `values`, in any numeric type that holds it."""
         if isinstance(feature, Lookup):
@@ -62,6 +68,8 @@ class ColumnValues:
             values = feature.compute_array(self.values)
         elif isinstance(feature, DateFormula):
             values = feature.compute(self.values, self._fraction)
+        elif isinstance(feature, NormalisedTextFunction):
+            return feature.of_texts(self._normalised)
         else:
             assert isinstance(feature, TextFunction)
             return feature.compute(self._texts)

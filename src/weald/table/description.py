@@ -130,6 +130,9 @@ def _summarise(column: Column, cells: Cells, n_rows: int) -> _Row:
         )
     flag = _nearly_typed(column, codes) if column.kind == "category" else ""
     why = column.reason
+    if column.kind == "category" and column.may_use_words(n_present):
+        why = ("its words are used; " if column.use_words else "its words are used if they help; ") + why
+        identifies = identifies and not column.use_words and " " not in values.replace(", ", "")
     if column.kind in ("number", "date") and len(suspects := find_placeholders(present, different)):
         flag, why = (
             "placeholder",

@@ -18,7 +18,7 @@ from weald.table.column_values import ColumnValues
 from weald.table.default_features import EXACT_IN_FLOAT64, default_features, integer_bound
 from weald.table.features import CategoryCode, Feature, Number, WordFlag
 from weald.table.frames import Name, Table, as_table
-from weald.table.kinds import Declared
+from weald.table.kinds import Declared, learn_column
 from weald.table.schema import Schema
 
 ColumnTypes = Mapping[Name, Declared]
@@ -109,7 +109,12 @@ def encode(
         for slot in own:
             computed[slot] = typed.compute(features[slot]), typed.rows
         codes = cells.values if column.kind == "category" else cells.words
-        if unseen is not None and codes is not None and (new := codes == UNSEEN).any():
+        if (
+            unseen is not None
+            and codes is not None
+            and not column.free_text
+            and (new := codes == UNSEEN).any()
+        ):
             unseen[column.name] += int(np.count_nonzero(cells.holding(new).expand()))
 
     n_threads = n_threads if table.n_rows >= _ROWS_WORTH_THREADS else 1
@@ -118,6 +123,21 @@ def encode(
         with np.errstate(all="ignore"):
             computed[slot] = combination.compute(*map(_by_row, computed[inputs])), None
     return _assemble(computed[: len(schema.features)], table.n_rows, n_threads, dtype, spare)
+
+
+def with_codes_for(schema: Schema, table: Table) -> Schema:
+    """`Schema.with_own_codes`, in which every text of a table has a code if its words are used."""
+    if schema.is_identity:
+        return schema
+    columns, features = list(schema.columns), list(schema.features)
+    for at, position in enumerate(match_columns(schema, table)):
+        if (column := columns[at]).use_words:
+            values = values_for(column, table, position)
+            texts = learn_column(column.name, values, "text", missing=column.missing_values)[0].categories
+            new = tuple(text for text in texts if text not in column.codes)
+            columns[at] = replace(column, categories=column.categories + new, free_text=False)
+            features[schema.slots[at][0]] = CategoryCode(at, str(column.name))
+    return replace(schema, columns=tuple(columns), features=tuple(features)).with_own_codes()
 
 
 def _by_row(computed: _Computed) -> np.ndarray:
@@ -139,8 +159,11 @@ def warn_of_unseen(schema: Schema, unseen: Counter[Name], n_rows: int, n_trainin
     for name, count in unseen.most_common():
         if count < _FEWEST_TO_WARN:
             break
-        n_categories = len(schema.columns[schema.names.index(name)].categories)
-        if count / n_rows > _SHARE_TO_WARN + n_categories / n_training_rows:
+        column = schema.columns[schema.names.index(name)]
+        if (
+            not column.use_words
+            and count / n_rows > _SHARE_TO_WARN + len(column.categories) / n_training_rows
+        ):
             found.append(f"{name!r} ({count / n_rows:.0%} of the rows)")
     if found:
         more = f" and {len(found) - 3} more" if found[3:] else ""

@@ -29,7 +29,15 @@ from weald.table.number_text import looks_like_number
 
 Declared = str | Column | Iterable[Any] | None
 
-TYPE_NAMES: dict[str, Kind] = {"number": "number", "text": "category", "date": "date", "boolean": "boolean"}
+TYPE_NAMES: dict[str, Kind] = {
+    "number": "number",
+    "text": "category",
+    "category": "category",
+    "words": "category",
+    "date": "date",
+    "boolean": "boolean",
+}
+USES_WORDS = {"category": False, "words": True}
 DECLARED = "set by column_types"
 EMPTY = "no values"
 
@@ -113,7 +121,9 @@ def _with_categories(column: Column, cells: Cells) -> tuple[Column, Cells]:
 def _declare(name: Name, declared: str | Iterable[Any], decimal: str) -> Column:
     """The Column that a value of `column_types` stands for."""
     if isinstance(declared, str) and declared in TYPE_NAMES:
-        return Column(name, TYPE_NAMES[declared], decimal=decimal, reason=DECLARED)
+        return Column(
+            name, TYPE_NAMES[declared], decimal=decimal, reason=DECLARED, use_words=USES_WORDS.get(declared)
+        )
     if isinstance(declared, str) and "%" in declared:
         try:
             datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(declared), declared)

@@ -10,6 +10,7 @@ import numpy as np
 from weald.table.column import Column
 from weald.table.features import CategoryCode, Combination, Feature, Number, TargetEncoding
 from weald.table.frames import Name, places_left
+from weald.table.text_features import TextScore
 
 Item = TypeVar("Item")
 
@@ -132,6 +133,11 @@ class Schema:
             for slot, feature in enumerate(() if self.is_identity else self.features)
             if isinstance(feature, CategoryCode | TargetEncoding)
         }
+
+    @cached_property
+    def text_score_slots(self) -> list[int]:
+        features = enumerate(() if self.is_identity else self.features)
+        return [slot for slot, feature in features if isinstance(feature, TextScore)]
 
     def with_own_codes(self) -> "Schema":
         """The schema with nothing learned from the target: no categories merged, and a new code for unseen ones."""

@@ -1,0 +1,1 @@
+"""Words as features: n-grams, their hashes, and linear models of them."""
