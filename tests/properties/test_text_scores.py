@@ -114,14 +114,35 @@ def test_noise_shows_no_skill(noise, declared):
         pd.DataFrame({"text": text[entity], "size": rng.normal(size=1200)[entity]}),
         rng.normal(size=1200)[entity],
     )
-    group = None
     if noise == "near copies":
-        X, group = X.assign(text=X["text"] + " " + sentences(rng, 1200, 1), entity=entity), "entity"
-    model = forest(oob_score=True, column_types=declared, group=group).fit(X, y)
+        X = X.assign(text=X["text"] + " " + sentences(rng, 1200, 1))
+    model = forest(oob_score=True, column_types=declared).fit(X, y)
     assert model.oob_score_ < 0.03
     assert model.text_columns_ == ([] if declared is None else ["text"])
-    losses = booster(column_types=declared, group=group).fit(X, y).validation_loss_
+    losses = booster(column_types=declared).fit(X, y).validation_loss_
     assert losses.min() > 0.97 * losses[0]
+
+
+def test_near_copies_of_messages_with_random_classes_show_no_skill():
+    rng = np.random.default_rng(0)
+    entity = rng.permutation(1200) // 4
+    X = pd.DataFrame({"text": np.array(sentences(rng, 300, 10), object)[entity]})
+    X["text"] += " " + pd.Series(sentences(rng, 1200, 1))
+    model = weald.RandomForestClassifier(oob_score=True, random_state=0)
+    assert model.fit(X, rng.integers(2, size=300)[entity]).oob_score_ < 0.6  # 3.5 standard errors.
+
+
+def test_training_rows_are_recognised_by_their_texts_alone():
+    def messages(seed):
+        rng = np.random.default_rng(seed)
+        mood = rng.integers(2, size=800)
+        texts = [f"{rng.bytes(8).hex()} was {('awful', 'great')[one]}" for one in mood]
+        return pd.DataFrame({"text": ["order " + one for one in texts], "liked": mood})
+
+    train = messages(0)
+    model = weald.RandomForestClassifier(random_state=0).fit(train, "liked")
+    assert weald.evaluate(model, train[:400]).rows == "train"
+    assert weald.evaluate(model, messages(1)).rows == "held-out"
 
 
 def test_out_of_bag_figures_are_honest_and_survive_saving(fitted, tmp_path):

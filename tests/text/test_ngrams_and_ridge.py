@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
+from weald.text import near_copies
 from weald.text.ngrams import CHARACTERS, MOST_CHARACTERS, WHOLE, WORDS, Texts, split_words
 from weald.text.ridge import TfIdf, inverse_frequencies, solve
 
@@ -72,3 +73,15 @@ def test_each_lane_solves_its_own_ridge_regression():
             weighted @ dense + penalties[lane] * np.eye(257), weighted @ targets[:, lane]
         )
         np.testing.assert_allclose(predicted[:, lane], dense[:, :-1] @ weights[:-1], atol=1e-4)
+
+
+def test_min_hashes_match_a_slow_version():
+    texts = Texts.of(pa.array(["one two three", "", "four five one six"]))
+    ngrams, signatures = texts.ngrams(WORDS, 2**20), np.full((3, 32), 2**32 - 1, np.uint32)
+    near_copies._min_hashes(ngrams.starts, ngrams.buckets, near_copies._MULTIPLIERS, signatures)
+    for text, signature in enumerate(signatures):
+        buckets = ngrams.buckets[ngrams.starts[text] : ngrams.starts[text + 1]].tolist()
+        assert signature.tolist() == [
+            min(((one + 1) * factor % 2**32 for one in buckets), default=2**32 - 1)
+            for factor in near_copies._MULTIPLIERS.tolist()
+        ]

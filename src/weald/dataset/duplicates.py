@@ -1,22 +1,75 @@
-"""Finds exact copies of rows. A copy on each side of a split would flatter every validation score."""
+"""Finds copies of rows. A copy on each side of a split would flatter every validation score."""
 
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from weald.model.row_sketch import quick_hashes
 from weald.table.schema import Schema
+from weald.text.near_copies import similar_pairs
+from weald.text.ngrams import Texts
 
 _LEAST_SHARE = 0.005  # Fewer copies can flatter an error by no more than this.
 _FEWEST_KINDS = 30  # With this many kinds of row, their counts do not share a factor by chance.
+_MOST_NEAR_COPIES, _MOST_NEAR_SHARE = (
+    10,
+    0.01,
+)  # More than both are a template, which new rows will follow too.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def find_copies(schema: Schema, features: Any, targets: np.ndarray) -> np.ndarray | None:
-    """Two rows of positions: each later copy, and the row that it repeats. A text identifier may differ.
+    """Two rows of positions: each later copy, and the row that it repeats. A text identifier may differ, and
+    so may a few words of a free text.
 
     None if there are next to no copies, or so few kinds of row that new rows will be copies too.
     """
+    exact, near = _exact_copies(schema, features, targets), _near_copies(schema, features, targets)
+    if exact is None or near is None:
+        return near if exact is None else exact
+    return copies_in(_connected(np.hstack([exact, near]), len(targets)))
+
+
+def _near_copies(schema: Schema, features: Any, targets: np.ndarray) -> np.ndarray | None:
+    """Rows that are the same but for their free texts, which are similar. Words would give their target away."""
+    n_rows = len(targets)
+    distinct = {
+        schema.slots[source][0]: column
+        for source, column in enumerate(() if schema.is_identity else schema.columns)
+        if 2 * len(column.categories) > n_rows
+    }
+    free = {slot: column for slot, column in distinct.items() if column.may_use_words(n_rows)}
+    if not free:
+        return None
+    others = np.delete(features, list(distinct), axis=1)
+    keys = _hash_rows(others)[0] + _mix(_hash_rows(targets)[0])
+    rows = np.flatnonzero(_counts(keys) > 1)
+    if len(rows) <= _LEAST_SHARE * n_rows:
+        return None
+
+    def texts_of(slot: int) -> pa.Array:
+        codes = np.nan_to_num(features[rows, slot], nan=-1).astype(np.int64)
+        return free[slot].category_array.take(pa.array(codes, mask=codes < 0)).cast(pa.large_string())
+
+    space = pa.scalar(" ", pa.large_string())
+    joined = pc.binary_join_element_wise(*map(texts_of, free), space, null_handling="replace")
+    kinds = _connected(rows[similar_pairs(Texts.of(joined), keys[rows])], n_rows)
+    is_template = _counts(kinds) > max(_MOST_NEAR_COPIES, _MOST_NEAR_SHARE * n_rows)
+    copies = copies_in(np.where(is_template, n_rows + np.arange(n_rows), kinds))
+    return copies if copies.shape[1] > _LEAST_SHARE * n_rows else None
+
+
+def _connected(pairs: np.ndarray, n_rows: int) -> np.ndarray:
+    """A code for each row, which it shares with those that the pairs connect it to."""
+    from scipy.sparse import coo_array, csgraph
+
+    graph = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape=(n_rows, n_rows))
+    return csgraph.connected_components(graph, directed=False)[1]
+
+
+def _exact_copies(schema: Schema, features: Any, targets: np.ndarray) -> np.ndarray | None:
     n_rows = len(targets)
     n_categories = {
         slot: len(schema.columns[one.source].categories)

@@ -11,6 +11,8 @@ from weald.table.features import TextFunction
 from weald.text.ngrams import CHARACTERS, WHOLE, WORDS, Texts
 from weald.text.ridge import squared, sum_buckets, unit_scales
 
+_N_TIE_BREAKS = 2**16
+
 
 class NormalisedTextFunction(TextFunction):
     """Reads normalised text, which all the features of a column share."""
@@ -27,12 +29,17 @@ class NormalisedTextFunction(TextFunction):
 
 
 class TextLength(NormalisedTextFunction):
-    """In bytes. It takes the place of the codes of a column whose categories are not kept."""
+    """In bytes. It takes the place of the codes of a column whose categories are not kept.
+
+    A hash of the words breaks ties, so that the features tell rows apart and a model can recognise its training rows.
+    """
 
     operation = "text_length"
 
     def of_texts(self, texts: Texts) -> np.ndarray:
-        return np.where(texts.sizes > 0, texts.sizes, np.nan).astype(np.float32)
+        whole, lengths = texts.ngrams(WHOLE, _N_TIE_BREAKS), np.where(texts.sizes > 0, texts.sizes, np.nan)
+        lengths[np.diff(whole.starts) > 0] += whole.buckets / (2 * _N_TIE_BREAKS)
+        return lengths.astype(np.float32)
 
 
 class FirstNumber(NormalisedTextFunction):
